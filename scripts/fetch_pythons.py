@@ -1,0 +1,36 @@
+"""Installs the conda-forge interpreters that the tests profile, each in CACHE/python/NAME."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+
+SPECS = {
+    **{f"3.{minor}": f"python 3.{minor}.* *_cpython" for minor in range(8, 13)},
+    **{f"3.{minor}": f"python 3.{minor}.* *_cp3{minor}" for minor in range(13, 16)},
+    **{f"3.{minor}t": f"python 3.{minor}.* *_cp3{minor}t" for minor in (13, 14)},
+}
+
+
+async def fetch(cache: Path) -> None:
+    gateway = rattler.Gateway(cache_dir=cache / "conda/index")
+    for name, spec in SPECS.items():
+        prefix = cache / "python" / name
+        if (prefix / ".complete").exists():
+            continue
+        print(f"Installing Python {name} in {prefix}", file=sys.stderr)
+        records = await rattler.solve(
+            ["conda-forge"],
+            [spec, "pip"],
+            gateway=gateway,
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, prefix, cache_dir=cache / "conda/packages", show_progress=False
+        )
+        (prefix / ".complete").touch()
+
+
+if __name__ == "__main__":
+    asyncio.run(fetch(Path(sys.argv[1])))

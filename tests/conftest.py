@@ -1,0 +1,55 @@
+"""The two tiers of tests, and the fixtures that all of them share."""
+
+import pytest
+from hypothesis import settings
+
+from support.pythons import CPYTHONS, Python
+from support.targets import Processes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the whole matrix")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `python` runs on each one that its `pythons` mark names.
+
+    The default is every CPython. The core tier runs those in `core=`, or else the first.
+    """
+    if "python" not in metafunc.fixturenames:
+        return
+    mark = metafunc.definition.get_closest_marker("pythons")
+    names = mark and mark.args or CPYTHONS
+    core = mark and mark.kwargs.get("core") or names[:1]
+    metafunc.parametrize(
+        "python",
+        [
+            pytest.param(Python(name), id=name, marks=[] if name in core else [pytest.mark.full])
+            for name in names
+        ],
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [i for i in items if not i.get_closest_marker("full")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A test of the chosen tier that cannot run has failed."""
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def processes():
+    """Starts processes, and ends them and their descendants after the test."""
+    with Processes() as started:
+        yield started

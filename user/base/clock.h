@@ -1,0 +1,29 @@
+/* Time, in nanoseconds. */
+#pragma once
+
+#include <sys/time.h>
+
+#include "base/util.h"
+
+#define NS_PER_US 1000ULL
+#define NS_PER_MS 1000000ULL
+#define NS_PER_S 1000000000ULL
+
+/* CLOCK_MONOTONIC, the clock of samples and events. */
+uint64_t clock_now(void);
+
+/* Since the epoch. */
+uint64_t clock_wall(void);
+
+/* Reads 90, 1.5s, 250ms, 10m, 2h and the like; a bare number is in seconds. */
+bool duration_parse(const char *text, uint64_t *ns);
+
+/* Three significant digits and a unit: 412ms, 1.50s. It lasts to the end of the expression. */
+#define duration_text(ns) (duration_format(ns).text)
+
+struct duration_buffer {
+	char text[24];
+};
+
+struct duration_buffer duration_format(uint64_t ns);
+struct timeval duration_to_timeval(uint64_t ns);

@@ -1,0 +1,56 @@
+#include "model/labels.h"
+
+#include <string.h>
+
+static void labels_set(struct labels *labels, const char *key, const char *text, int64_t number)
+{
+	struct label label = { xstrdup(key), text ? xstrdup(text) : NULL, number }, *place;
+	size_t at = 0;
+
+	vec_reserve(&labels->list, labels->list.count + 1);
+	while (at < labels->list.count && strcmp(labels->list.items[at].key, key) < 0)
+		at++;
+	place = &labels->list.items[at];
+	if (at < labels->list.count && !strcmp(place->key, key)) {
+		free(place->key);
+		free(place->text);
+	} else {
+		memmove(place + 1, place, (labels->list.count++ - at) * sizeof(*place));
+	}
+	*place = label;
+	labels->memo = (struct memo){ 0 };
+}
+
+void labels_set_text(struct labels *labels, const char *key, const char *text)
+{
+	labels_set(labels, key, text, 0);
+}
+
+void labels_set_number(struct labels *labels, const char *key, int64_t number)
+{
+	labels_set(labels, key, NULL, number);
+}
+
+void labels_set_all(struct labels *labels, const struct labels *from)
+{
+	vec_for_each(&from->list, label)
+		labels_set(labels, label->key, label->text, label->number);
+}
+
+const struct label *labels_find(const struct labels *labels, const char *key)
+{
+	vec_for_each(&labels->list, label)
+		if (!strcmp(label->key, key))
+			return label;
+	return NULL;
+}
+
+void labels_release(struct labels *labels)
+{
+	vec_for_each(&labels->list, label) {
+		free(label->key);
+		free(label->text);
+	}
+	vec_release(&labels->list);
+	labels->memo = (struct memo){ 0 };
+}

@@ -1,0 +1,30 @@
+/* Whose a sample is: a small set of keys, each with a text or a number. */
+#pragma once
+
+#include "base/vec.h"
+#include "model/frame.h"
+
+#define LABEL_PID "pid"			/* number */
+#define LABEL_TID "tid"			/* number */
+#define LABEL_COMMAND "command"		/* the process's name: its script, where it runs one */
+#define LABEL_THREAD "thread"		/* the thread's name */
+#define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
+#define LABEL_SERVICE "service"
+
+struct label {
+	char *key;
+	char *text; /* NULL for a number */
+	int64_t number;
+};
+
+/* Sorted by key. It owns its strings, and all zeroes is an empty set. */
+struct labels {
+	VEC(struct label) list;
+	struct memo memo;
+};
+
+void labels_set_text(struct labels *labels, const char *key, const char *text);
+void labels_set_number(struct labels *labels, const char *key, int64_t number);
+void labels_set_all(struct labels *labels, const struct labels *from);
+const struct label *labels_find(const struct labels *labels, const char *key);
+void labels_release(struct labels *labels);

@@ -1,0 +1,11 @@
+#include "model/process.h"
+
+void process_release(struct process *process)
+{
+	free(process->runtime);
+	free(process->version);
+	free(process->command_line);
+	free(process->name);
+	free(process->problem);
+	labels_release(&process->labels);
+}

@@ -1,0 +1,28 @@
+/* A Python process, from its start or exec to its exit or next exec. */
+#pragma once
+
+#include "model/labels.h"
+
+enum process_traits {
+	TRAIT_FREE_THREADED = 1 << 0,
+	TRAIT_JIT = 1 << 1, /* built with a compiler to machine code */
+	TRAIT_FRAME_POINTERS = 1 << 2,
+	TRAIT_UNTESTED = 1 << 3, /* newer than any release that pybpf knows */
+};
+
+/* It owns its strings, which are printable. */
+struct process {
+	int pid; /* in pybpf's pid namespace */
+	unsigned int uid;
+	char *runtime; /* "CPython" */
+	char *version; /* "3.14.2" */
+	unsigned int traits;
+	char *command_line; /* the arguments, joined by spaces */
+	char *name;	    /* the script or module that it runs, or else its program */
+	char *problem;	    /* why it gives no stacks, or NULL */
+
+	struct labels labels; /* which all its samples carry */
+	void *owner;	      /* for the consumer's use */
+};
+
+void process_release(struct process *process);

@@ -1,0 +1,54 @@
+/* A run of observation: finds the targets, samples them, and hands over what it sees. */
+#pragma once
+
+#include "base/error.h"
+#include "discover/targets.h"
+#include "model/event.h"
+#include "model/sample.h"
+#include "model/tally.h"
+
+struct event_base;
+struct session;
+
+struct session_options {
+	struct targets targets;
+	unsigned int rate;
+	enum mode mode;
+	bool full_filenames;
+	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
+};
+
+/* Any may be NULL. They run from the event loop, or from a call into the session. */
+struct session_hooks {
+	void *context;
+
+	/* Comes before its samples, and may add to its labels. It lives until process_ended. */
+	void (*process_started)(void *context, struct process *process);
+	void (*process_ended)(void *context, struct process *process);
+	void (*sample)(void *context, const struct sample *sample);
+
+	/* The command, or every process asked for, has exited. */
+	void (*finished)(void *context);
+};
+
+/* Starts sampling, and the command if there is one. The work is done as `loop` runs. */
+struct session *session_open(const struct session_options *options,
+			     const struct session_hooks *hooks, struct event_base *loop,
+			     struct error *error);
+
+/* Hands over all that has been sampled so far. */
+void session_drain(struct session *session);
+
+/* Stops sampling, and drains. */
+void session_stop(struct session *session);
+
+void session_tally(const struct session *session, struct tally *tally);
+
+/* Passes a signal that was meant for it on to the command. False if none is running. */
+bool session_signal_command(struct session *session, int signal);
+
+/*
+ * Ends every process that the hooks know, waits for the command if there is one, and returns the
+ * status for pybpf to exit with: the command's, or else 0.
+ */
+int session_close(struct session *session);
