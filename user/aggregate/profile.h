@@ -4,37 +4,73 @@
 #include "model/event.h"
 #include "model/sample.h"
 
+/*
+ * Past these, a new stack is counted as a lone [truncated], a new frame is [truncated], and a new
+ * set of labels is empty. The total stays right.
+ */
+#define PROFILE_STACKS_MAX (1 << 21)
+#define PROFILE_SLOTS_MAX (1 << 26) /* the depths of all distinct stacks, added up */
+#define PROFILE_FRAMES_MAX (1 << 20)
+#define PROFILE_LABELS_MAX (1 << 18)
+
+/* Past these, later samples are still counted but have no time, and later events are left out. */
+#define PROFILE_TICKS_MAX (1 << 20)
+#define PROFILE_EVENTS_MAX (1 << 16)
+
 /* What was recorded, and how. */
 struct profile_info {
-	enum mode mode;
+	enum mode mode;	    /* says nothing while period_ns is 0 */
 	uint64_t period_ns; /* what one count stands for; 0 where unknown */
 	uint64_t start_wall_ns;
 	uint64_t start_ns; /* the same instant on the clock of samples */
 	uint64_t duration_ns;
 	char *title; /* owned: the target, as the user would name it */
 	char *tally; /* owned: see tally_describe() */
+	char *unit;  /* owned: NULL for samples, else another producer's, as "alloc_space/bytes" */
 };
 
 struct profile_options {
-	bool timeline; /* also keep, within a bound, when each sample was taken */
+	bool timeline;	   /* also keep, within a bound, when each sample was taken */
+	size_t stacks_max; /* a lower bound than PROFILE_STACKS_MAX, or 0 */
 };
 
 /* The samples that have one stack and one set of labels. */
 struct profile_entry {
 	const uint32_t *frames; /* leaf first, for profile_frame() */
-	uint32_t depth;
-	uint32_t labels; /* for profile_labels() */
+	uint32_t depth;		/* never 0 */
+	uint32_t labels;	/* for profile_labels() */
 	uint64_t count;
 };
 
+/* One sample on the timeline. It stands for the `count` periods that end at `time_ns`. */
+struct profile_tick {
+	uint64_t time_ns; /* on the clock of profile_info.start_ns */
+	uint32_t entry;	  /* for profile_entry() */
+	uint32_t count;
+};
+
+struct profile_event {
+	enum event_kind kind;
+	uint64_t time_ns; /* at its start, on the clock of profile_info.start_ns */
+	uint64_t duration_ns;
+	const uint32_t *frames; /* leaf first */
+	uint32_t depth;		/* may be 0 */
+	uint32_t labels;
+};
+
+/* `options` may be NULL. */
 struct profile *profile_new(const struct profile_options *options);
 void profile_free(struct profile *profile);
 struct profile_info *profile_info(struct profile *profile);
+const struct profile_info *profile_about(const struct profile *profile);
 
 void profile_add(struct profile *profile, const struct sample *sample);
 void profile_add_event(struct profile *profile, const struct event *event);
 
 uint64_t profile_total(const struct profile *profile);
+
+/* How much of the total is under [truncated] because the profile was full. */
+uint64_t profile_overflow(const struct profile *profile);
 
 /* Entries, frames and label sets are each numbered from 0, in the order of first sight. */
 size_t profile_entry_count(const struct profile *profile);
@@ -43,3 +79,20 @@ size_t profile_frame_count(const struct profile *profile);
 const struct frame *profile_frame(const struct profile *profile, uint32_t id);
 size_t profile_labels_count(const struct profile *profile);
 const struct labels *profile_labels(const struct profile *profile, uint32_t id);
+
+/* Ticks and events are in the order of arrival until profile_sort_timeline(). */
+size_t profile_tick_count(const struct profile *profile);
+const struct profile_tick *profile_tick(const struct profile *profile, size_t at);
+size_t profile_event_count(const struct profile *profile);
+const struct profile_event *profile_event(const struct profile *profile, size_t at);
+void profile_sort_timeline(struct profile *profile);
+
+/* How much of the total the ticks stand for: all of it, unless the timeline is partial. */
+uint64_t profile_timed_total(const struct profile *profile);
+
+/* The steps of profile_add(), for those who fill a profile from a file or from another one. */
+uint32_t profile_put_frame(struct profile *profile, const struct frame *frame);
+uint32_t profile_put_labels(struct profile *profile, const struct labels *labels);
+uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *entry);
+void profile_put_tick(struct profile *profile, const struct profile_tick *tick);
+void profile_put_event(struct profile *profile, const struct profile_event *event);

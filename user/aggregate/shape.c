@@ -1,0 +1,159 @@
+#include "aggregate/shape.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+#define NO_FRAME UINT32_MAX
+
+/* Outermost first. */
+enum root {
+	ROOT_PROCESS,
+	ROOT_THREAD,
+	ROOT_INTERPRETER,
+	ROOT_COUNT
+};
+
+static const char *const root_prefixes[] = { "[process ", "[thread ", "[interpreter " };
+
+struct shaped_labels {
+	uint32_t id;
+	uint32_t roots[ROOT_COUNT];
+};
+
+struct shaper {
+	struct profile *to;
+	uint32_t *frames;	      /* by the old id */
+	struct shaped_labels *labels; /* by the old id */
+	VEC(uint32_t) stack;
+};
+
+static uint32_t root_frame(struct profile *profile, enum root root, const struct label *label)
+{
+	char *name;
+	uint32_t id;
+
+	if (!label)
+		return NO_FRAME;
+	name = label->text ? xasprintf("%s%s]", root_prefixes[root], label->text)
+			   : xasprintf("%s%" PRId64 "]", root_prefixes[root], label->number);
+	id = profile_put_frame(profile, &(struct frame){ .name = name, .kind = FRAME_MARKER });
+	free(name);
+	return id;
+}
+
+static struct shaped_labels shape_labels(struct profile *to, const struct labels *labels,
+					 const struct shape *shape)
+{
+	const struct label *thread = labels_find(labels, LABEL_THREAD);
+	const struct label *sources[ROOT_COUNT] = {
+		[ROOT_PROCESS] = shape->processes ? labels_find(labels, LABEL_PID) : NULL,
+		[ROOT_THREAD] = shape->threads ? thread ?: labels_find(labels, LABEL_TID) : NULL,
+		[ROOT_INTERPRETER] = labels_find(labels, LABEL_INTERPRETER),
+	};
+	struct shaped_labels shaped = { .id = profile_put_labels(to, labels) };
+
+	for (int root = 0; root < ROOT_COUNT; root++)
+		shaped.roots[root] = root_frame(to, root, sources[root]);
+	return shaped;
+}
+
+/* Leaves the new stack in shaper->stack. */
+static void shape_stack(struct shaper *shaper, const uint32_t *frames, uint32_t depth,
+			uint32_t labels)
+{
+	struct shaped_labels shaped = shaper->labels[labels];
+
+	/* A profile that was saved with roots has them already. */
+	for (int root = 0; root < ROOT_COUNT && depth; root++) {
+		uint32_t outermost = shaper->frames[frames[depth - 1]];
+
+		if (text_starts_with(profile_frame(shaper->to, outermost)->name,
+				     root_prefixes[root])) {
+			shaped.roots[root] = outermost;
+			depth--;
+		}
+	}
+	shaper->stack.count = 0;
+	for (uint32_t i = 0; i < depth; i++)
+		vec_push(&shaper->stack, shaper->frames[frames[i]]);
+	for (int root = ROOT_COUNT - 1; root >= 0; root--)
+		if (shaped.roots[root] != NO_FRAME)
+			vec_push(&shaper->stack, shaped.roots[root]);
+}
+
+static void shape_samples(struct shaper *shaper, const struct profile *from)
+{
+	uint32_t *entries = xcalloc(profile_entry_count(from), sizeof(*entries));
+
+	for (size_t i = 0; i < profile_entry_count(from); i++) {
+		struct profile_entry entry = *profile_entry(from, i);
+
+		shape_stack(shaper, entry.frames, entry.depth, entry.labels);
+		entry.frames = shaper->stack.items;
+		entry.depth = shaper->stack.count;
+		entry.labels = shaper->labels[entry.labels].id;
+		entries[i] = profile_put_entry(shaper->to, &entry);
+	}
+	for (size_t i = 0; i < profile_tick_count(from); i++) {
+		struct profile_tick tick = *profile_tick(from, i);
+
+		tick.entry = entries[tick.entry];
+		profile_put_tick(shaper->to, &tick);
+	}
+	for (size_t i = 0; i < profile_event_count(from); i++) {
+		struct profile_event event = *profile_event(from, i);
+
+		shape_stack(shaper, event.frames, event.depth, event.labels);
+		event.frames = shaper->stack.items;
+		event.depth = shaper->stack.count;
+		event.labels = shaper->labels[event.labels].id;
+		profile_put_event(shaper->to, &event);
+	}
+	free(entries);
+}
+
+static bool has_subinterpreters(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile_labels_count(profile); i++)
+		if (labels_find(profile_labels(profile, i), LABEL_INTERPRETER))
+			return true;
+	return false;
+}
+
+static void info_copy(struct profile_info *to, const struct profile_info *from)
+{
+	*to = *from;
+	to->title = from->title ? xstrdup(from->title) : NULL;
+	to->tally = from->tally ? xstrdup(from->tally) : NULL;
+	to->unit = from->unit ? xstrdup(from->unit) : NULL;
+}
+
+struct profile *profile_reshape(const struct profile *profile, const struct shape *shape)
+{
+	struct shaper shaper = { 0 };
+
+	if (!shape->processes && !shape->threads && !shape->no_lines &&
+	    !has_subinterpreters(profile))
+		return NULL;
+	shaper.to = profile_new(&(struct profile_options){ .timeline = true });
+	info_copy(profile_info(shaper.to), profile_about(profile));
+
+	shaper.frames = xcalloc(profile_frame_count(profile), sizeof(*shaper.frames));
+	for (size_t i = 0; i < profile_frame_count(profile); i++) {
+		struct frame frame = *profile_frame(profile, i);
+
+		if (shape->no_lines)
+			frame.line = 0;
+		shaper.frames[i] = profile_put_frame(shaper.to, &frame);
+	}
+	shaper.labels = xcalloc(profile_labels_count(profile), sizeof(*shaper.labels));
+	for (size_t i = 0; i < profile_labels_count(profile); i++)
+		shaper.labels[i] = shape_labels(shaper.to, profile_labels(profile, i), shape);
+
+	shape_samples(&shaper, profile);
+	free(shaper.frames);
+	free(shaper.labels);
+	vec_release(&shaper.stack);
+	return shaper.to;
+}

@@ -1,0 +1,16 @@
+/* Reshaping the stacks of a profile, the same for every format. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+struct shape {
+	bool processes; /* a [process PID] root */
+	bool threads;	/* a [thread NAME] root, under that */
+	bool no_lines;	/* one frame for each function */
+};
+
+/*
+ * A reshaped copy, or NULL where it would be no different. Whatever the shape, the samples of a
+ * subinterpreter get an [interpreter N] root, under the other two. No root is added twice.
+ */
+struct profile *profile_reshape(const struct profile *profile, const struct shape *shape);

@@ -1,0 +1,130 @@
+#include "cmd/output.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+#define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, svg or text"
+
+enum {
+	OPTION_PROCESSES = 0x1100,
+	OPTION_EMBED_SOURCE,
+};
+
+static error_t parse_output(int key, char *arg, struct argp_state *state)
+{
+	struct output *output = state->input;
+
+	switch (key) {
+	case 'f':
+		output->format = format_by_name(arg);
+		if (!output->format)
+			argp_error(state, "there is no format '%s': choose " FORMAT_NAMES, arg);
+		return 0;
+	case 'o':
+		if (!*arg)
+			argp_error(state, "-o needs the name of a file, or - for stdout");
+		output->path = arg;
+		return 0;
+	case 't':
+		output->options.shape.threads = true;
+		return 0;
+	case OPTION_PROCESSES:
+		output->options.shape.processes = true;
+		return 0;
+	case 'F':
+		output->options.shape.no_lines = true;
+		return 0;
+	case OPTION_EMBED_SOURCE:
+		output->options.embed_source = true;
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+const struct argp options_output = {
+	.options =
+		(const struct argp_option[]){
+			{ .doc = "Output:" },
+			{ "format", 'f', "FORMAT", .doc = FORMAT_NAMES },
+			{ "output", 'o', "FILE",
+			  .doc = "Where to write; - is stdout. Without -f, its extension decides the format" },
+			{ "threads", 't', .doc = "Split the stacks by thread" },
+			{ "processes", OPTION_PROCESSES, .doc = "Split the stacks by process" },
+			{ "no-lines", 'F', .doc = "Merge the lines of each function" },
+			{ "function", 'F', .flags = OPTION_ALIAS | OPTION_HIDDEN },
+			{ "embed-source", OPTION_EMBED_SOURCE,
+			  .doc = "Put the source of the hot functions in the HTML page" },
+			{ 0 },
+		},
+	.parser = parse_output,
+};
+
+static const char *make_dated_name(struct output *output)
+{
+	const char *extension = output->format->extensions[0];
+	char *name = output->dated_name, stem[32];
+	time_t now = time(NULL);
+
+	strftime(stem, sizeof(stem), "pybpf-%Y%m%d-%H%M%S", localtime(&now));
+	snprintf(name, sizeof(output->dated_name), "%s%s", stem, extension);
+	for (int copy = 2; !access(name, F_OK); copy++)
+		snprintf(name, sizeof(output->dated_name), "%s-%d%s", stem, copy, extension);
+	return name;
+}
+
+int output_open(struct output *output, struct error *error)
+{
+	const char *no_color = getenv("NO_COLOR");
+	bool terminal;
+
+	if (!output->format && output->path)
+		output->format = format_by_extension(output->path);
+	if (!output->format)
+		output->format = output->fallback ?: &format_html ?: &format_text ?: &format_folded;
+	if (!output->path)
+		output->path = output->format->to_stdout ? "-" : make_dated_name(output);
+
+	output->file = file_create(output->path, error);
+	if (!output->file)
+		return -EIO;
+	terminal = isatty(fileno(file_stream(output->file)));
+	output->options.colour = terminal && !(no_color && *no_color);
+	if (terminal && output->format->binary) {
+		output_close(output);
+		return error_set(error, -EINVAL,
+				 "%s is binary, and the output is a terminal\n"
+				 "Name a file with -o, or redirect it.",
+				 output->format->name);
+	}
+	return 0;
+}
+
+int output_write(struct output *output, struct profile *profile, struct error *error)
+{
+	int result = format_write(output->format, profile, &output->options,
+				  file_stream(output->file), error);
+
+	if (!result)
+		return output_commit(output, error);
+	output_close(output);
+	return result;
+}
+
+int output_commit(struct output *output, struct error *error)
+{
+	int result = file_commit(output->file, error);
+
+	output->file = NULL;
+	if (!result && output->path == output->dated_name)
+		log_info("wrote %s", output->path);
+	return result;
+}
+
+void output_close(struct output *output)
+{
+	file_discard(output->file);
+	output->file = NULL;
+}
