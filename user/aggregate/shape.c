@@ -28,6 +28,15 @@ struct shaper {
 	VEC(uint32_t) stack;
 };
 
+bool frame_is_root(const struct frame *frame)
+{
+	for (int root = 0; root < ROOT_COUNT; root++)
+		if (frame->kind == FRAME_MARKER &&
+		    text_starts_with(frame->name, root_prefixes[root]))
+			return true;
+	return false;
+}
+
 static uint32_t root_frame(struct profile *profile, enum root root, const struct label *label)
 {
 	char *name;

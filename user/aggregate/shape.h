@@ -9,6 +9,9 @@ struct shape {
 	bool no_lines;	/* one frame for each function */
 };
 
+/* Whether it is one of the roots that profile_reshape() adds. */
+bool frame_is_root(const struct frame *frame);
+
 /*
  * A reshaped copy, or NULL where it would be no different. Whatever the shape, the samples of a
  * subinterpreter get an [interpreter N] root, under the other two. No root is added twice.

@@ -8,9 +8,11 @@
 
 #define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, svg or text"
 
+char *source_read(const char *path, size_t *size) __attribute__((weak));
+
 enum {
 	OPTION_PROCESSES = 0x1100,
-	OPTION_EMBED_SOURCE,
+	OPTION_SOURCE,
 };
 
 static error_t parse_output(int key, char *arg, struct argp_state *state)
@@ -37,8 +39,8 @@ static error_t parse_output(int key, char *arg, struct argp_state *state)
 	case 'F':
 		output->options.shape.no_lines = true;
 		return 0;
-	case OPTION_EMBED_SOURCE:
-		output->options.embed_source = true;
+	case OPTION_SOURCE:
+		output->options.read_source = source_read;
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -55,7 +57,7 @@ const struct argp options_output = {
 			{ "processes", OPTION_PROCESSES, .doc = "Split the stacks by process" },
 			{ "no-lines", 'F', .doc = "Merge the lines of each function" },
 			{ "function", 'F', .flags = OPTION_ALIAS | OPTION_HIDDEN },
-			{ "embed-source", OPTION_EMBED_SOURCE,
+			{ "source", OPTION_SOURCE,
 			  .doc = "Put the source of the hot functions in the HTML page" },
 			{ 0 },
 		},
@@ -83,7 +85,7 @@ int output_open(struct output *output, struct error *error)
 	if (!output->format && output->path)
 		output->format = format_by_extension(output->path);
 	if (!output->format)
-		output->format = output->fallback ?: &format_html ?: &format_text ?: &format_folded;
+		output->format = output->fallback ?: &format_html ?: &format_text;
 	if (!output->path)
 		output->path = output->format->to_stdout ? "-" : make_dated_name(output);
 

@@ -17,7 +17,7 @@ struct output {
 	char dated_name[64];
 };
 
-/* -f, -o, --threads, --processes, --no-lines and --embed-source. Its input is a struct output. */
+/* -f, -o, --threads, --processes, --no-lines and --source. Its input is a struct output. */
 extern const struct argp options_output;
 
 /*

@@ -1,7 +1,10 @@
 #include "present/format.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 static const struct format_ops *const formats[] = {
@@ -36,13 +39,17 @@ const struct format_ops *format_by_extension(const char *path)
 int format_write(const struct format_ops *format, struct profile *profile,
 		 const struct format_options *options, FILE *out, struct error *error)
 {
-	struct profile *shaped;
+	struct format_options own = *options;
+	struct profile *shaped, *before = NULL;
 	int result;
 
 	if (format->timeline)
 		profile_sort_timeline(profile);
 	shaped = profile_reshape(profile, &options->shape);
-	result = format->write(shaped ? shaped : profile, options, out, error);
+	if (options->before && (before = profile_reshape(options->before, &options->shape)))
+		own.before = before;
+	result = format->write(shaped ? shaped : profile, &own, out, error);
+	profile_free(before);
 	profile_free(shaped);
 	return result;
 }
@@ -77,4 +84,29 @@ char *frame_spell(const struct frame *frame)
 	else
 		text = xasprintf("%s (%s:%u)%s", frame->name, frame->file, frame->line, suffix);
 	return escape_semicolons(text);
+}
+
+char *function_spell(const struct frame *frame)
+{
+	return frame_spell(
+		&(struct frame){ .name = frame->name, .file = frame->file, .kind = frame->kind });
+}
+
+char *profile_describe(const struct profile *profile)
+{
+	const struct profile_info *info = profile_about(profile);
+	uint64_t total = profile_total(profile);
+	char rate[96] = "", span[48] = "";
+
+	if (info->period_ns)
+		snprintf(rate, sizeof(rate), " of %s time at %.6g Hz (%s)", mode_name(info->mode),
+			 round(10.0 * NS_PER_S / info->period_ns) / 10,
+			 duration_text(total * info->period_ns));
+	if (info->duration_ns)
+		snprintf(span, sizeof(span), " over %s", duration_text(info->duration_ns));
+	return xasprintf("%" PRIu64 " %s%s%s", total,
+			 info->unit
+				 ?: total == 1 ? "sample"
+					       : "samples",
+			 rate, span);
 }

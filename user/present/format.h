@@ -6,11 +6,27 @@
 #include "aggregate/shape.h"
 #include "base/error.h"
 
+/* What a page that is served over a store was asked for, and what else it may offer. */
+struct format_query {
+	const char *since, *until, *service;
+	const char *const *services;
+	size_t service_count;
+};
+
 struct format_options {
 	struct shape shape; /* applied by format_write(): a writer need not look at it */
-	bool embed_source;
 	bool colour;
-	size_t rows; /* of a table; 0 for the format's default */
+	size_t rows;   /* of a table; 0 for the format's default */
+	bool by_total; /* how a table is sorted */
+
+	/* The text of a source file, for free(), or NULL. Unset unless sources are to be embedded.
+	 */
+	char *(*read_source)(const char *path, size_t *size);
+	const struct format_query *query; /* may be NULL */
+
+	/* For a format that `compares`: show the change from this one. It is reshaped too. */
+	const struct profile *before;
+	bool absolute; /* compare counts, and not shares */
 };
 
 struct format_ops {
@@ -20,6 +36,7 @@ struct format_ops {
 	bool timeline;		   /* it has a use for profile_options.timeline */
 	bool to_stdout;		   /* where it goes when no file is named */
 	bool binary;
+	bool compares; /* it honours format_options.before */
 
 	/* Ticks and events are in order of time. Whoever owns `out` checks it for write errors. */
 	int (*write)(const struct profile *profile, const struct format_options *options, FILE *out,
@@ -27,8 +44,7 @@ struct format_ops {
 };
 
 extern const struct format_ops format_html __attribute__((weak));
-extern const struct format_ops format_folded, format_pprof;
-extern const struct format_ops format_text __attribute__((weak));
+extern const struct format_ops format_folded, format_pprof, format_text;
 
 /* These give NULL where there is none. */
 const struct format_ops *format_by_name(const char *name);
@@ -40,3 +56,9 @@ int format_write(const struct format_ops *format, struct profile *profile,
 
 /* A frame as folded stacks spell it, such as "Class.method (pkg/file.py:42)", for free(). */
 char *frame_spell(const struct frame *frame);
+
+/* The same without its line or JIT suffix: "Class.method (pkg/file.py)". */
+char *function_spell(const struct frame *frame);
+
+/* "1994 samples of cpu time at 499 Hz (4.00s) over 4.01s", for free(). */
+char *profile_describe(const struct profile *profile);
