@@ -5,7 +5,7 @@ BUILD   ?= build
 CACHE   ?= $(or $(PYBPF_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pybpf)
 VENV    := $(CACHE)/venv
 
-first-tool = $(firstword $(shell PATH="$$PATH:/usr/sbin"; for t in $1; do command -v $$t; done) $1)
+first-tool = $(firstword $(shell PATH="$$PATH:/usr/sbin"; for t in $1; do command -v $$t; done; :) $1)
 CLANG      ?= $(call first-tool,clang-16 clang)
 BPFTOOL    ?= $(call first-tool,bpftool)
 PKG_CONFIG ?= pkg-config

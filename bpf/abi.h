@@ -1,0 +1,86 @@
+/* What the BPF programs and user space share, and nothing else. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/abi/counters.h"
+#include "bpf/abi/cpython.h"
+#include "bpf/abi/records.h"
+
+#define PROCESSES_MAX 32768
+#define THREADS_MAX 16384
+#define BINARIES_MAX 8192
+#define LAYOUTS_MAX 256
+
+enum scope {
+	SCOPE_ALL,
+	SCOPE_MEMBERS, /* the processes in the `members` map */
+	SCOPE_CGROUP,
+};
+
+/* Fixed before the programs are loaded, so that the verifier drops what a run does not use. */
+struct settings {
+	__u32 scope;
+	__u32 follow_children;
+	__u32 pid_namespace; /* its inode, or 0 for the initial one */
+	__u32 wake_above;    /* bytes in the ring at which user space is woken early */
+	__u32 walk_options;
+};
+
+enum walk_options {
+	WALK_ENTRIES = 1 << 0,	 /* emit WORD_ENTRY */
+	WALK_ADDRESSES = 1 << 1, /* emit WORD_ADDRESS */
+};
+
+enum runtime_kind {
+	RUNTIME_CPYTHON = 1,
+};
+
+/* How to walk the stacks of one build of a runtime. */
+struct layout {
+	__u32 kind;
+	union {
+		struct cpython_layout cpython;
+	};
+};
+
+/* Layouts are numbered from 1. */
+#define LAYOUT_NONE 0
+#define LAYOUT_REFUSED 0xffff
+
+/*
+ * A file, as both sides see it. The device is left out, and so is the upper half of the inode,
+ * because overlayfs and btrfs tell stat() other values than those in the mapped inode.
+ */
+struct binary_key {
+	__u64 size;
+	__u32 inode;
+	__u32 modified;
+};
+
+/* What user space has found out about a file of code. */
+struct binary {
+	__u32 layout;
+	__u32 page;   /* of the file, where the mapping begins that... */
+	__s64 anchor; /* ...lies this far before the runtime's state */
+	__u32 serial; /* user space's own name for it */
+	__u32 unused;
+};
+
+/* By pid in pybpf's namespace. An exec or an exit removes it. */
+struct process_state {
+	__u32 layout;
+	__u32 binary; /* its serial */
+	__u64 anchor; /* the address of the runtime's state: _PyRuntime */
+
+	/* Tells apart address spaces that repeat an address. 0 until the process is announced. */
+	__u32 instance;
+
+	/* While it has no layout: when its mappings were last searched, and how large they were. */
+	__u32 searches;
+	__u64 searched_ns;
+	__u64 searched_pages;
+
+	/* Where user space wrote this entry: mm->start_stack, in case an exec overtook it. */
+	__u64 expected_stack;
+};

@@ -1,0 +1,66 @@
+/*
+ * Where things are in one build of CPython. A field named after a member is that member's offset,
+ * and 0 where the version has none. scripts/layout_probe.c says how each is derived.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* The walker reads each of these objects whole, into a buffer of this size. */
+#define CPYTHON_THREAD_MAX 512
+#define CPYTHON_FRAME_MAX 128
+#define CPYTHON_CODE_MAX 256
+#define CPYTHON_HEADER_MAX 128 /* of a str or a bytes */
+
+#define CPYTHON_FIELDS(FIELD)                                                                      \
+	FIELD(runtime_interpreters)                                                                \
+	FIELD(runtime_current) /* the thread state that holds the one GIL, up to 3.11 */           \
+	FIELD(interpreter_next)                                                                    \
+	FIELD(interpreter_id)                                                                      \
+	FIELD(interpreter_threads)                                                                 \
+	FIELD(interpreter_code_generation) /* goes up whenever a code object is freed */           \
+	FIELD(thread_next)                                                                         \
+	FIELD(thread_interpreter)                                                                  \
+	FIELD(thread_id)                                                                           \
+	FIELD(thread_status)                                                                       \
+	FIELD(thread_frame) /* or its _PyCFrame, where there is a cframe_frame */                  \
+	FIELD(thread_base_frame)                                                                   \
+	FIELD(thread_chunk)    /* followed by datastack_top */                                     \
+	FIELD(status_gilstate) /* masks in thread_status */                                        \
+	FIELD(status_active)                                                                       \
+	FIELD(cframe_frame)                                                                        \
+	FIELD(cframe_previous)                                                                     \
+	FIELD(frame_previous)                                                                      \
+	FIELD(frame_code)                                                                          \
+	FIELD(frame_instruction)                                                                   \
+	FIELD(frame_index_unit) /* not 0 where the instruction is an int, counting so many bytes   \
+				 */                                                                \
+	FIELD(frame_owner)                                                                         \
+	FIELD(frame_is_entry)                                                                      \
+	FIELD(frame_tlbc_index)                                                                    \
+	FIELD(owner_entry) /* this value of frame_owner, and any above, marks a call from C */     \
+	FIELD(code_name)                                                                           \
+	FIELD(code_qualname)                                                                       \
+	FIELD(code_file)                                                                           \
+	FIELD(code_lines)                                                                          \
+	FIELD(code_first_line)                                                                     \
+	FIELD(code_version)                                                                        \
+	FIELD(code_frame_words)                                                                    \
+	FIELD(code_bytecode)                                                                       \
+	FIELD(code_tlbc)                                                                           \
+	FIELD(str_length) /* followed by the hash */                                               \
+	FIELD(str_state)                                                                           \
+	FIELD(str_kind_shift) /* in str_state; `compact` and `ascii` follow the kind's 3 bits */   \
+	FIELD(str_ascii_data)                                                                      \
+	FIELD(str_compact_data)                                                                    \
+	FIELD(bytes_size)                                                                          \
+	FIELD(bytes_data)
+
+struct cpython_layout {
+#define FIELD(name) __u32 name;
+	CPYTHON_FIELDS(FIELD)
+#undef FIELD
+
+	/* How much of each object the fields above span. */
+	__u32 thread_span, frame_span, code_span;
+};

@@ -1,0 +1,104 @@
+/* What goes through the ring buffer. Each record starts with its kind. */
+#pragma once
+
+#include <linux/types.h>
+
+enum record_kind {
+	RECORD_SAMPLE = 1,
+	RECORD_CODE,
+	RECORD_PROCESS,
+	RECORD_EXIT,
+	RECORD_INSPECT,
+};
+
+/* RECORD_EXIT: it has exited or exec'd. RECORD_INSPECT: it maps code that we have not seen. */
+struct raw_notice {
+	__u32 kind;
+	__u32 pid;
+};
+
+#define ARGUMENTS_MAX 1024
+
+/* A Python process, ahead of its samples. It may be gone when this is read. */
+struct raw_process {
+	__u32 kind;
+	__u32 pid;
+	__u32 uid;
+	__u32 binary;
+	__u64 anchor;
+	__u64 cgroup; /* its id in the v2 hierarchy */
+	__u32 mount_namespace;
+	__u32 arguments_size;
+	char arguments[ARGUMENTS_MAX];
+};
+
+/*
+ * Each CPU caches the code objects that it has met in a table of slots, which user space mirrors.
+ * RECORD_CODE says what a slot holds from now on, and a sample names its frames by slot.
+ */
+#define CODE_SLOTS 8192
+#define CODE_UNKNOWN CODE_SLOTS
+
+enum code_part {
+	CODE_NAME,
+	CODE_QUALNAME,
+	CODE_FILE,
+	CODE_LINES,
+	CODE_PARTS,
+};
+
+#define CODE_PART_MAX 4096
+
+struct raw_code_part {
+	__u64 object; /* its address, so that user space can try again */
+	__u32 size;   /* in bytes */
+	__u16 width;  /* of a character */
+	__u16 copied; /* whether it is in `data` */
+};
+
+struct raw_code {
+	__u32 kind;
+	__u32 pid;
+	__u16 cpu;
+	__u16 slot;
+	__u32 first_line;
+	__u64 address;
+	struct raw_code_part parts[CODE_PARTS];
+	__u8 data[CODE_PARTS * CODE_PART_MAX]; /* the copied parts, end to end */
+};
+
+/* A stack is a run of words, leaf first, each with a tag in its top byte. */
+enum word_tag {
+	WORD_CODE = 1, /* a Python frame: slot << 32 | offset of its instruction in bytes */
+	WORD_ADDRESS,  /* of the frame in the word before */
+	WORD_ENTRY, /* the frames since the last one run in the C function that owns this address */
+	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
+};
+
+#define WORD(tag, value) ((__u64)(tag) << 56 | WORD_VALUE(value))
+#define WORD_TAG(word) ((word) >> 56)
+#define WORD_VALUE(word) ((__u64)(word) & ((1ULL << 56) - 1))
+
+#define OFFSET_NOT_STARTED 0xffffffff
+
+#define FRAMES_MAX 4096
+#define WORDS_MAX 16384
+
+enum sample_flags {
+	SAMPLE_HOLDS_GIL = 1 << 0,
+};
+
+struct raw_sample {
+	__u32 kind;
+	__u32 pid;
+	__u32 tid;
+	__u16 cpu;
+	__u16 flags;
+	__u64 time_ns;
+	__u64 thread_id; /* the runtime's: threading.get_ident() */
+	__u32 count;
+	__u32 interpreter;
+	__u32 length; /* in words */
+	__u32 unused;
+	__u64 words[WORDS_MAX];
+};

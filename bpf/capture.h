@@ -1,0 +1,111 @@
+/*
+ * Takes the current thread's stack, for any trigger:
+ *
+ *	walk = capture_begin(count);
+ *	if (walk) {
+ *		capture_stack(walk);
+ *		capture_end(walk);
+ *	}
+ */
+#pragma once
+
+#include "bpf/recognise.h"
+#include "bpf/walk/runtime.h"
+
+static __always_inline void capture_count(enum loss loss, __u32 count)
+{
+	struct counters *here = counters_here();
+	__u64 index = loss;
+
+	bounded(index);
+	if (here && index < LOSS_COUNT) {
+		here->taken += count;
+		here->losses[index] += count;
+	}
+}
+
+static __always_inline bool capture_aim(struct walk *walk, const struct process_state *process)
+{
+	__u32 id = process->layout;
+
+	if (walk->layout_id != id) {
+		const struct layout *layout = bpf_map_lookup_elem(&layouts, &id);
+
+		if (!layout)
+			return false;
+		bpf_probe_read_kernel(&walk->layout, sizeof(walk->layout), layout);
+		walk->layout_id = id;
+	}
+	walk->instance = process->instance;
+	walk->anchor = process->anchor;
+	return true;
+}
+
+/* Returns a walk with an empty sample worth `count`, if this is a Python that we are to observe. */
+static __always_inline struct walk *capture_begin(__u32 count)
+{
+	__u32 pid = current_pid();
+	struct process_state *process;
+	struct walk *walk;
+
+	if (!pid)
+		return NULL;
+	/* Only a process in scope gets an entry, but it may leave a cgroup afterwards. */
+	process = bpf_map_lookup_elem(&processes, &pid);
+	if ((!process || settings.scope == SCOPE_CGROUP) && !current_in_scope(pid))
+		return NULL;
+	walk = walk_acquire();
+	if (!walk) {
+		if (process && process->instance)
+			capture_count(LOSS_BUSY, count);
+		return NULL;
+	}
+	if (!process || !process->instance) {
+		walk->sample.pid = pid;
+		process_recognise(walk);
+		process = bpf_map_lookup_elem(&processes, &pid);
+	}
+	if (process && process->instance && capture_aim(walk, process)) {
+		walk_begin(walk, pid, current_tid(), bpf_ktime_get_ns());
+		walk->sample.count = count;
+		return walk;
+	}
+	if (process && process->layout != LAYOUT_NONE)
+		capture_count(process->layout == LAYOUT_REFUSED ? LOSS_REFUSED : LOSS_RING_FULL,
+			      count);
+	walk_release(walk);
+	return NULL;
+}
+
+/* Fills in the sample, or sets the walk's loss. */
+WALK_ROUTINE(capture_stack)
+{
+	__u32 tid = walk->sample.tid;
+	struct thread_memo *memo = bpf_map_lookup_elem(&threads, &tid);
+
+	if (memo && memo->instance == walk->instance)
+		walk->thread = *memo;
+	else
+		walk->thread = (struct thread_memo){ .instance = walk->instance };
+	walk->thread_pointer = task_thread_pointer(task_current());
+
+	walk_runtime(walk);
+
+	if (memo)
+		*memo = walk->thread;
+	else
+		bpf_map_update_elem(&threads, &tid, &walk->thread, BPF_ANY);
+	return 0;
+}
+
+/* Sends the sample or counts its loss, and releases the walk. */
+static __always_inline void capture_end(struct walk *walk)
+{
+	__u64 size = walk_sample_size(walk);
+
+	bounded(size);
+	if (!walk->loss && !(size <= sizeof(walk->sample) && ring_send(&walk->sample, size, false)))
+		walk->loss = LOSS_RING_FULL;
+	capture_count(walk->loss, walk->sample.count);
+	walk_release(walk);
+}

@@ -1,0 +1,60 @@
+/* The maps and settings that all programs share. User space joins the maps up by name. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/walk/state.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct settings settings = { 0 };
+
+#define MAP(name, kind, entries, key_type, value_type)                                             \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_##kind);                                                 \
+		__uint(max_entries, entries);                                                      \
+		__uint(key_size, sizeof(key_type));                                                \
+		__uint(value_size, sizeof(value_type));                                            \
+	} name SEC(".maps")
+
+MAP(processes, HASH, PROCESSES_MAX, __u32, struct process_state);
+MAP(members, HASH, PROCESSES_MAX, __u32, __u8);
+MAP(threads, LRU_HASH, THREADS_MAX, __u32, struct thread_memo);
+MAP(binaries, LRU_HASH, BINARIES_MAX, struct binary_key, struct binary);
+MAP(layouts, ARRAY, LAYOUTS_MAX, __u32, struct layout);
+MAP(counters, PERCPU_ARRAY, 1, __u32, struct counters);
+MAP(scope_cgroup, CGROUP_ARRAY, 1, __u32, __u32);
+
+/* A value of a per-CPU map is limited to 32 KB, so this is a plain one with an entry per CPU. */
+MAP(walks, ARRAY, 1, __u32, struct walk);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} ring SEC(".maps");
+
+static __always_inline struct counters *counters_here(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&counters, &zero);
+}
+
+#define COUNT(counter, amount)                                                                     \
+	do {                                                                                       \
+		struct counters *counters_ = counters_here();                                      \
+		if (counters_)                                                                     \
+			counters_->counter += (amount);                                            \
+	} while (0)
+
+/* A wake-up costs more than a sample does, so user space comes by on a timer unless it must. */
+static __always_inline bool ring_send(void *record, __u64 size, bool urgent)
+{
+	urgent = urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.wake_above;
+	return !bpf_ringbuf_output(&ring, record, size,
+				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}

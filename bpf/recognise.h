@@ -1,0 +1,125 @@
+/* Keeps the `processes` map: which processes run Python, and where its state lies in each. */
+#pragma once
+
+#include "bpf/mappings.h"
+
+/* A process that maps code all the time, as a JIT does, is then searched once in this long. */
+#define SEARCHES_AT_ONCE 32
+#define SEARCH_INTERVAL_NS 500000000
+
+/* Claims this CPU's walk, unless we have interrupted another program that is using it. */
+static __always_inline struct walk *walk_acquire(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct walk *walk = walk_of(cpu);
+
+	if (!walk || walk->busy)
+		return NULL;
+	walk->busy = true;
+	barrier();
+	walk->cpu = cpu;
+	return walk;
+}
+
+static __always_inline void walk_release(struct walk *walk)
+{
+	barrier();
+	walk->busy = false;
+}
+
+static __always_inline bool process_runs_python(const struct process_state *process)
+{
+	return process->layout != LAYOUT_NONE && process->layout != LAYOUT_REFUSED;
+}
+
+static __always_inline bool process_notify(enum record_kind kind, __u32 pid, bool urgent)
+{
+	struct raw_notice notice = { kind, pid };
+
+	return ring_send(&notice, sizeof(notice), urgent);
+}
+
+/* Describes the current process to user space under `pid`, which may be that of a new child. */
+static __always_inline void process_announce(struct walk *walk, __u32 pid,
+					     struct process_state *process)
+{
+	struct task_struct *task = task_current();
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	struct raw_process *record = &walk->process;
+	__u64 start = BPF_CORE_READ(mm, arg_start), size = BPF_CORE_READ(mm, arg_end) - start;
+
+	if (size > ARGUMENTS_MAX)
+		size = ARGUMENTS_MAX;
+	record->kind = RECORD_PROCESS;
+	record->pid = pid;
+	record->uid = bpf_get_current_uid_gid();
+	record->binary = process->binary;
+	record->anchor = process->anchor;
+	record->cgroup = bpf_get_current_cgroup_id();
+	record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+	record->arguments_size =
+		walk_read_span(walk, record->arguments, size, ARGUMENTS_MAX, start) ? size : 0;
+	if (ring_send(record, sizeof(*record), false))
+		process->instance = bpf_get_prandom_u32() | 1;
+}
+
+static __always_inline void process_search(struct walk *walk, __u32 pid,
+					   struct process_state *process, struct mm_struct *mm)
+{
+	const struct mapping_search *search = &walk->search;
+	__u64 pages = BPF_CORE_READ(mm, exec_vm), now;
+
+	/* Only a change in the amount of code can have brought an interpreter. */
+	if (pages == process->searched_pages)
+		return;
+	now = bpf_ktime_get_ns();
+	if (process->searches >= SEARCHES_AT_ONCE &&
+	    now - process->searched_ns < SEARCH_INTERVAL_NS)
+		return;
+	process->searches++;
+	process->searched_ns = now;
+
+	mappings_search(walk, mm);
+	if (search->found.layout != LAYOUT_NONE) {
+		process->anchor = search->found.anchor;
+		process->binary = search->found.serial;
+		barrier();
+		process->layout = search->found.layout;
+	} else if (!search->unfamiliar || process_notify(RECORD_INSPECT, pid, true)) {
+		process->searched_pages = pages;
+	}
+}
+
+/* Brings the entry of the current process up to date. Its pid is in the walk's sample. */
+WALK_ROUTINE(process_recognise)
+{
+	struct task_struct *task = task_current();
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	struct process_state *process, blank = { 0 };
+	__u32 pid = walk->sample.pid;
+
+	/* The entry of an exiting process has been removed, and must not come back. */
+	if (!mm || BPF_CORE_READ(task, flags) & (PF_EXITING | PF_KTHREAD))
+		return 0;
+	process = bpf_map_lookup_elem(&processes, &pid);
+	if (process && process->expected_stack &&
+	    process->expected_stack != BPF_CORE_READ(mm, start_stack)) {
+		process_notify(RECORD_EXIT, pid, false);
+		*process = blank;
+	}
+	if (!process) {
+		bpf_map_update_elem(&processes, &pid, &blank, BPF_NOEXIST);
+		process = bpf_map_lookup_elem(&processes, &pid);
+	}
+	if (!process) {
+		COUNT(table_full, 1);
+		return 0;
+	}
+	process->expected_stack = 0;
+
+	if (process->layout == LAYOUT_NONE)
+		process_search(walk, pid, process, mm);
+	if (process_runs_python(process) && !process->instance)
+		process_announce(walk, pid, process);
+	return 0;
+}

@@ -1,0 +1,229 @@
+/*
+ * Walks the frames of a CPython thread.
+ *
+ * From 3.11 a thread's frames lie end to end in the chunks of its data stack, and a chunk is taken
+ * in one read. Generators, the frames that mark a call from C, and all frames of older versions
+ * lie elsewhere and cost a read each.
+ */
+#pragma once
+
+#include "bpf/walk/cpython_code.h"
+#include "bpf/walk/cpython_thread.h"
+
+#define OWNER_THREAD 0
+#define CHUNK_HEADER 24
+#define STACK_REFERENCE_TAGS 3ULL
+#define BYTECODE_MAX (1 << 28)
+
+#define frame_field(type, frame, offset) walk_field(type, frame, offset, CPYTHON_FRAME_MAX)
+
+/* Reads the chunk that `frame` is in, from its start up to that frame: the callers lie below. */
+WALK_INLINE void cpython_read_chunk(struct walk *walk)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u64 size = py->frame + walk->layout.cpython.frame_span - py->chunk;
+
+	py->window = py->chunk;
+	py->window_size = py->chunk = 0;
+	if (walk_read_span(walk, py->frames, size, CHUNK_SIZE, py->window)) {
+		py->window_size = py->frame - py->window + 1;
+		py->chunk = frame_field(__u64, py->frames, 0);
+	}
+}
+
+WALK_INLINE const __u8 *cpython_read_frame(struct walk *walk)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u8 *spare = py->frames + CHUNK_SIZE;
+
+	if (py->chunk && py->frame - py->chunk < CHUNK_SIZE)
+		cpython_read_chunk(walk);
+	if (py->frame - py->window < py->window_size)
+		return py->frames + (py->frame - py->window) % CHUNK_SIZE;
+	if (walk_read_span(walk, spare, walk->layout.cpython.frame_span, CPYTHON_FRAME_MAX,
+			   py->frame))
+		return spare;
+	return 0;
+}
+
+/* The offset of the frame's instruction in bytes; negative before the first. */
+WALK_INLINE __s64 cpython_offset(const struct cpython_layout *layout, const __u8 *frame,
+				 const struct code_slot *slot)
+{
+	if (layout->frame_index_unit)
+		return (__s64)frame_field(__s32, frame, layout->frame_instruction) *
+		       layout->frame_index_unit;
+	return frame_field(__u64, frame, layout->frame_instruction) - slot->bytecode;
+}
+
+/*
+ * The compiler is free to publish a frame before it has linked it, so the leaf may point at
+ * whatever called the last frame in its place. Its true caller ends just where it begins.
+ */
+WALK_INLINE bool cpython_leaf_is_linked(const struct cpython_walk *py, const struct code_slot *slot)
+{
+	return !slot->frame_words || py->frame + 8 * slot->frame_words == py->leaf ||
+	       py->leaf % 4096 == CHUNK_HEADER;
+}
+
+WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on_data_stack)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 key = frame_field(__u64, frame, layout->frame_code) & ~STACK_REFERENCE_TAGS;
+	struct code_slot *slot;
+	__s64 offset = 0;
+	__u64 at;
+
+	if (py->depth++ == FRAMES_MAX)
+		return walk_truncate(walk, LOSS_TOO_DEEP);
+	if (layout->frame_tlbc_index)
+		key |= (__u64)frame_field(__u16, frame, layout->frame_tlbc_index) << TLBC_SHIFT;
+	if (!key)
+		return walk_fail(walk, LOSS_TORN);
+
+	at = cpython_find_code(walk, key);
+	if (walk->loss)
+		return STEP_DONE;
+	bounded(at);
+	if (at < CODE_SLOTS) {
+		slot = &walk->slots[at];
+		slot->used = walk->serial;
+		offset = cpython_offset(layout, frame, slot);
+		if (offset < -2 || offset >= BYTECODE_MAX)
+			return walk_fail(walk, LOSS_TORN);
+		if (py->check_leaf && on_data_stack && !cpython_leaf_is_linked(py, slot))
+			return walk_fail(walk, LOSS_TORN);
+	}
+	walk_push(walk, WORD_CODE, at << 32 | (offset < 0 ? OFFSET_NOT_STARTED : offset));
+	if (walk_option(walk, WALK_ADDRESSES))
+		walk_push(walk, WORD_ADDRESS, py->frame);
+	return STEP_AGAIN;
+}
+
+/* 3.11 has no frames for calls from C, but a flag, and a _PyCFrame on the C stack for each. */
+WALK_INLINE void cpython_mark_entry(struct walk *walk)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+
+	if (!layout->frame_is_entry) {
+		walk_push(walk, WORD_ENTRY, py->frame);
+		return;
+	}
+	walk_push(walk, WORD_ENTRY, py->cframe);
+	walk_read_word(walk, &py->cframe, py->cframe + layout->cframe_previous);
+}
+
+WALK_ROUTINE(cpython_step)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	const __u8 *frame = cpython_read_frame(walk);
+	__u32 owner;
+
+	/* A bad pointer next to the leaf is a link that is still to be written. */
+	if (!frame)
+		return py->steps > 1 ? walk_truncate(walk, LOSS_CUT_UNREADABLE)
+				     : walk_fail(walk, py->steps ? LOSS_TORN : LOSS_UNREADABLE);
+
+	owner = layout->frame_owner ? frame_field(__u8, frame, layout->frame_owner) : OWNER_THREAD;
+	if (owner < layout->owner_entry) {
+		if (cpython_take_frame(walk, frame, owner == OWNER_THREAD))
+			return STEP_DONE;
+		py->on_data_stack |= owner == OWNER_THREAD;
+		py->at_entry =
+			layout->frame_is_entry && frame_field(__u8, frame, layout->frame_is_entry);
+	} else {
+		py->at_entry = true;
+	}
+	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
+		cpython_mark_entry(walk);
+	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry;
+
+	/* Brent's method: a cycle comes back to the frame of the last step that was a power of 2.
+	 */
+	if (!(py->steps & (py->steps + 1)))
+		py->cycle_mark = py->frame;
+	py->steps++;
+	py->frame = frame_field(__u64, frame, layout->frame_previous);
+	if (py->frame == py->cycle_mark)
+		return walk_fail(walk, py->steps > 2 ? LOSS_FRAME_CYCLE : LOSS_TORN);
+	return py->frame && py->frame != py->base ? STEP_AGAIN : STEP_DONE;
+}
+
+WALK_LOOP(cpython_steps, cpython_step, 3 * FRAMES_MAX)
+
+WALK_INLINE void cpython_read_interpreter(struct walk *walk)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 value;
+
+	py->interpreter = thread_field(walk, __u64, layout->thread_interpreter);
+	if (py->interpreter != walk->thread.main_interpreter &&
+	    walk_read_word(walk, &value, py->interpreter + layout->interpreter_id)) {
+		walk->sample.interpreter = value;
+		if (!value)
+			walk->thread.main_interpreter = py->interpreter;
+	}
+
+	py->generation = 0;
+	if (layout->interpreter_code_generation &&
+	    walk_read_word(walk, &value, py->interpreter + layout->interpreter_code_generation))
+		py->generation = walk_mix(value << 16, walk->sample.interpreter) | 1;
+}
+
+/* Forgets the last stack, and aims at the data stack of the thread state in `thread`. */
+WALK_INLINE void cpython_begin_frames(struct walk *walk)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+
+	py->leaf = py->frame;
+	py->steps = py->depth = 0;
+	py->at_entry = py->on_data_stack = py->check_leaf = py->data_stack_used = false;
+	py->window_size = py->chunk = py->base = py->last_key = py->last_file = 0;
+	if (layout->thread_base_frame)
+		py->base = thread_field(walk, __u64, layout->thread_base_frame);
+	if (layout->thread_chunk) {
+		py->chunk = thread_field(walk, __u64, layout->thread_chunk);
+		py->top = thread_field(walk, __u64, layout->thread_chunk + 8);
+		py->data_stack_used = py->top > py->chunk + CHUNK_HEADER + 8;
+	}
+}
+
+/* A whole stack starts with a call from C, and takes in the data stack if that is in use. */
+WALK_INLINE bool cpython_reached_root(const struct walk *walk)
+{
+	const struct cpython_walk *py = &walk->cpython;
+
+	if (!walk->layout.cpython.frame_owner)
+		return true;
+	return py->at_entry && (py->on_data_stack || !py->data_stack_used);
+}
+
+WALK_ROUTINE(cpython_walk)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u64 last;
+
+	if (!cpython_find_thread(walk))
+		return STEP_DONE;
+	cpython_read_interpreter(walk);
+	cpython_begin_frames(walk);
+
+	/* A frame above the top has been popped, and its code may be gone. */
+	if (py->chunk && py->frame - py->chunk < CHUNK_SIZE && py->frame >= py->top &&
+	    py->top - py->chunk < CHUNK_SIZE)
+		return walk_fail(walk, LOSS_TORN);
+
+	if (!cpython_steps(walk))
+		return walk_truncate(walk, LOSS_TOO_DEEP);
+	last = walk->sample.words[(walk->sample.length - 1) % WORDS_MAX];
+	if (walk->loss || (walk->sample.length && WORD_TAG(last) == WORD_TRUNCATED))
+		return STEP_DONE;
+	if (!py->depth)
+		return walk_fail(walk, LOSS_NO_FRAMES);
+	return cpython_reached_root(walk) ? STEP_DONE : walk_fail(walk, LOSS_TORN);
+}

@@ -1,0 +1,255 @@
+/*
+ * Turns the address of a code object into a slot of the cache, and describes the object to user
+ * space when the slot is new. Addresses are reused all the time, so a hit must be proved:
+ *
+ *   3.14 on       by the interpreter's count of freed code objects, read once for the whole stack
+ *   3.12 on       by co_version, one read for each frame
+ *   before that   by the hashes of its name and its file, two reads for each frame
+ */
+#pragma once
+
+#include "bpf/walk/env.h"
+
+#define CODE_PROBES 8
+#define TLBC_SHIFT 48
+#define TLBC_ENTRIES 8 /* the offset of `entries` in a _PyCodeArray */
+
+#define code_field(walk, type, offset)                                                             \
+	walk_field(type, (walk)->cpython.code, offset, CPYTHON_CODE_MAX)
+#define header_field(walk, type, offset)                                                           \
+	walk_field(type, (walk)->cpython.header, offset, CPYTHON_HEADER_MAX)
+
+WALK_INLINE __u64 code_address(__u64 key)
+{
+	return key & ((1ULL << TLBC_SHIFT) - 1);
+}
+
+WALK_INLINE __u32 code_home(const struct walk *walk, __u64 key)
+{
+	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> 40) % CODE_SLOTS;
+}
+
+WALK_INLINE bool code_is_in(const struct walk *walk, const struct code_slot *slot, __u64 key)
+{
+	return slot->key == key && slot->instance == walk->instance;
+}
+
+/* Fills in a part's size and width, and returns the address of its bytes, or 0. */
+WALK_INLINE __u64 cpython_locate_str(struct walk *walk, struct raw_code_part *part)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	__u64 length;
+	__u32 state;
+
+	if (!walk_read_span(walk, walk->cpython.header, layout->str_ascii_data, CPYTHON_HEADER_MAX,
+			    part->object))
+		return 0;
+	length = header_field(walk, __u64, layout->str_length);
+	state = header_field(walk, __u32, layout->str_state) >> (layout->str_kind_shift & 31);
+	if (length >> 24 || !(state & 8))
+		return 0;
+	part->width = state & 7;
+	part->size = length * part->width;
+	return part->object + (state & 16 ? layout->str_ascii_data : layout->str_compact_data);
+}
+
+WALK_INLINE __u64 cpython_locate_bytes(struct walk *walk, struct raw_code_part *part)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	__u64 size;
+
+	if (!walk_read_word(walk, &size, part->object + layout->bytes_size) || size >> 30)
+		return 0;
+	part->width = 1;
+	part->size = size;
+	return part->object + layout->bytes_data;
+}
+
+/* Sums up the string at `candidate`, by the hash that it has cached or else by its end. */
+WALK_ROUTINE(cpython_hash_str)
+{
+	struct cpython_walk *py = &walk->cpython;
+	struct raw_code_part part = { .object = py->candidate };
+	__u64 data = cpython_locate_str(walk, &part), hash, size;
+
+	if (!data)
+		return 0;
+	hash = header_field(walk, __u64, walk->layout.cpython.str_length + 8);
+	if (hash != ~0ULL)
+		return hash;
+
+	size = part.size < sizeof(py->text) ? part.size : sizeof(py->text);
+	__builtin_memset(py->text, 0, sizeof(py->text));
+	walk_read_span(walk, py->text, size, sizeof(py->text), data + part.size - size);
+	for (unsigned int i = 0; i < sizeof(py->text) / sizeof(py->text[0]); i++)
+		hash = walk_mix(hash, py->text[i]);
+	return hash;
+}
+
+/* Of the code object that has been read into `code`. */
+WALK_ROUTINE(cpython_fingerprint)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 name = code_field(walk, __u64, layout->code_name);
+	__u64 file = code_field(walk, __u64, layout->code_file);
+	__u64 hash = walk_mix(name, code_field(walk, __u32, layout->code_first_line));
+	__u32 version = layout->code_version ? code_field(walk, __u32, layout->code_version) : 0;
+
+	hash = walk_mix(walk_mix(hash, file), code_field(walk, __u64, layout->code_lines));
+	if (version)
+		return walk_mix(hash, version);
+
+	if (file != py->last_file) {
+		py->candidate = py->last_file = file;
+		py->last_file_hash = cpython_hash_str(walk);
+	}
+	py->candidate = name;
+	hash = walk_mix(hash, (__u32)cpython_hash_str(walk));
+	return walk_mix(hash, py->last_file_hash);
+}
+
+/* Appends the part whose number is in `budget` to the record. False if it stays behind. */
+WALK_ROUTINE(cpython_copy_part)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u64 index = py->budget % CODE_PARTS, used = py->data_size, data;
+	struct raw_code_part *part = &walk->code.parts[index];
+
+	if (!part->object)
+		return true;
+	data = index == CODE_LINES ? cpython_locate_bytes(walk, part)
+				   : cpython_locate_str(walk, part);
+	bounded(used);
+	if (!data || used > sizeof(walk->code.data) - CODE_PART_MAX ||
+	    !walk_read_span(walk, walk->code.data + used, part->size, CODE_PART_MAX, data))
+		return false;
+	py->data_size += part->size;
+	part->copied = true;
+	return true;
+}
+
+/* Tells user space that `slot` now holds the code object that has been read into `code`. */
+WALK_ROUTINE(cpython_describe)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	struct raw_code *record = &walk->code;
+	__u32 whole = true;
+	__u64 size;
+
+	record->kind = RECORD_CODE;
+	record->pid = walk->sample.pid;
+	record->cpu = walk->cpu;
+	record->slot = py->slot;
+	record->address = code_address(py->key);
+	record->first_line = code_field(walk, __u32, layout->code_first_line);
+	__builtin_memset(record->parts, 0, sizeof(record->parts));
+	record->parts[CODE_NAME].object = code_field(walk, __u64, layout->code_name);
+	record->parts[CODE_FILE].object = code_field(walk, __u64, layout->code_file);
+	record->parts[CODE_LINES].object = code_field(walk, __u64, layout->code_lines);
+	if (layout->code_qualname)
+		record->parts[CODE_QUALNAME].object =
+			code_field(walk, __u64, layout->code_qualname);
+
+	py->data_size = 0;
+	for (int part = 0; part < CODE_PARTS; part++) {
+		py->budget = part;
+		whole &= cpython_copy_part(walk);
+	}
+
+	/* What stayed behind has to be fetched before the object is freed. */
+	size = __builtin_offsetof(struct raw_code, data) + py->data_size;
+	bounded(size);
+	return size <= sizeof(*record) && walk_emit(walk, record, size, !whole);
+}
+
+/* The slot that has `key`, or else the stalest that this walk has not used, or CODE_UNKNOWN. */
+WALK_ROUTINE(cpython_choose_slot)
+{
+	__u64 key = walk->cpython.key;
+	__u32 home = code_home(walk, key), oldest = 0;
+
+	for (int probe = 0; probe < CODE_PROBES; probe++) {
+		__u32 at = (home + probe) % CODE_SLOTS;
+		const struct code_slot *slot = &walk->slots[at];
+		__u32 age = (__u16)(walk->serial - slot->used);
+
+		if (!slot->key || code_is_in(walk, slot, key))
+			return at;
+		/* One number, so that the verifier has one comparison to follow. */
+		if (age * CODE_SLOTS + at > oldest)
+			oldest = age * CODE_SLOTS + at;
+	}
+	return oldest >= CODE_SLOTS ? oldest % CODE_SLOTS : CODE_UNKNOWN;
+}
+
+/* In a free-threaded build, each thread may run a copy of its own. */
+WALK_INLINE bool cpython_locate_bytecode(struct walk *walk, __u64 *bytecode)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	__u64 copy = walk->cpython.key >> TLBC_SHIFT;
+
+	*bytecode = code_address(walk->cpython.key) + layout->code_bytecode;
+	return !copy ||
+	       walk_read_word(walk, bytecode,
+			      code_field(walk, __u64, layout->code_tlbc) + TLBC_ENTRIES + 8 * copy);
+}
+
+WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_slot *slot, __u64 key)
+{
+	return code_is_in(walk, slot, key) && walk->cpython.generation &&
+	       slot->generation == walk->cpython.generation;
+}
+
+/* The slow way from `key` to a slot, or to CODE_UNKNOWN. */
+WALK_ROUTINE(cpython_check_code)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u32 at = cpython_choose_slot(walk), fingerprint;
+	struct code_slot *slot = &walk->slots[at % CODE_SLOTS];
+
+	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key))
+		return at;
+	if (!walk_read_span(walk, py->code, layout->code_span, CPYTHON_CODE_MAX,
+			    code_address(py->key)))
+		return CODE_UNKNOWN;
+
+	fingerprint = cpython_fingerprint(walk);
+	if (!code_is_in(walk, slot, py->key) || slot->fingerprint != fingerprint) {
+		py->slot = at;
+		if (!cpython_describe(walk)) {
+			walk->loss = LOSS_RING_FULL;
+			return CODE_UNKNOWN;
+		}
+		slot->key = py->key;
+		slot->instance = walk->instance;
+		slot->fingerprint = fingerprint;
+		slot->frame_words = layout->code_frame_words
+					    ? code_field(walk, __u32, layout->code_frame_words)
+					    : 0;
+	}
+	slot->generation = 0;
+	if (!cpython_locate_bytecode(walk, &slot->bytecode))
+		return CODE_UNKNOWN;
+	slot->generation = py->generation;
+	return at;
+}
+
+WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u32 at = code_home(walk, key);
+
+	/* Recursion needs no second proof. */
+	if (key == py->last_key)
+		return py->slot;
+	if (!cpython_is_proved(walk, &walk->slots[at], key)) {
+		py->key = key;
+		at = cpython_check_code(walk);
+	}
+	py->last_key = key;
+	py->slot = at;
+	return at;
+}

@@ -1,0 +1,82 @@
+/* Everything that one walk needs. It is too large for the BPF stack, so each CPU has one. */
+#pragma once
+
+#include "bpf/abi.h"
+
+#define CHUNK_SIZE 16384
+
+/* What is remembered of a thread from one sample to the next. */
+struct thread_memo {
+	__u64 state; /* the runtime's, for this thread */
+	__u64 main_interpreter;
+	__u32 instance;
+	__u32 misses; /* searches in a row that found no state */
+};
+
+struct code_slot {
+	__u64 key; /* the code object's address, and which thread's copy of its bytecode */
+	__u64 bytecode;
+	__u32 instance;
+	__u32 generation; /* the interpreter's, when the fingerprint was last checked */
+	__u32 fingerprint;
+	__u16 used; /* by this walk */
+	__u16 frame_words;
+};
+
+struct cpython_walk {
+	/* The thread. */
+	__u64 interpreter, next_interpreter, candidate, cframe;
+	__u32 budget, generation;
+
+	/* The frame that comes next, and what is known of those before it. */
+	__u64 frame, leaf, base, cycle_mark;
+	__u32 steps, depth;
+	__u8 at_entry, on_data_stack, check_leaf, data_stack_used;
+
+	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
+	__u64 window, window_size, chunk, top;
+
+	/* The code object being looked up, and the last one that was. */
+	__u64 key, last_key, last_file;
+	__u32 slot, last_file_hash, data_size;
+
+	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
+	__u8 thread[CPYTHON_THREAD_MAX + 16];
+	__u8 code[CPYTHON_CODE_MAX + 8];
+	__u8 header[CPYTHON_HEADER_MAX + 16];
+	__u64 text[8];
+	__u8 frames[CHUNK_SIZE + CPYTHON_FRAME_MAX + 8];
+};
+
+/* See mappings.h. */
+struct mapping_search {
+	__u64 root, next, entry, last;
+	struct binary found;
+	__u32 unfamiliar;
+};
+
+struct walk {
+	/* Set by the caller. */
+	__u32 busy;
+	__u32 cpu;
+	__u32 layout_id;
+	__u32 instance;
+	__u64 anchor;
+	__u64 thread_pointer;
+	struct thread_memo thread;
+	struct layout layout;
+
+	__u32 loss; /* why there is no stack */
+	__u16 serial;
+	union {
+		struct mapping_search search;
+		struct cpython_walk cpython;
+	};
+
+	struct raw_sample sample;
+	struct code_slot slots[CODE_SLOTS];
+	union {
+		struct raw_code code;
+		struct raw_process process;
+	};
+};
