@@ -1,5 +1,6 @@
 #include "aggregate/profile.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "base/table.h"
@@ -16,7 +17,7 @@ struct profile {
 	struct profile_options options;
 	struct profile_info info;
 	uint64_t total, timed_total, overflow;
-	size_t slots;
+	size_t slots, text_size;
 
 	VEC(struct frame *) frames;
 	VEC(struct labels *) labels;
@@ -103,9 +104,12 @@ uint32_t profile_put_frame(struct profile *profile, const struct frame *frame)
 
 		if (own)
 			return own->memo.id;
-		if (profile->frames.count >= PROFILE_FRAMES_MAX && frame != &frame_truncated)
+		if ((profile->frames.count >= PROFILE_FRAMES_MAX ||
+		     profile->text_size >= PROFILE_TEXT_MAX) &&
+		    frame != &frame_truncated)
 			continue;
 		own = frame_copy(frame);
+		profile->text_size += malloc_usable_size(own);
 		own->memo = (struct memo){ profile->serial, profile->frames.count };
 		vec_push(&profile->frames, own);
 		table_insert(&profile->frame_table, hash, own);
@@ -148,10 +152,15 @@ uint32_t profile_put_labels(struct profile *profile, const struct labels *labels
 
 		if (own)
 			return own->memo.id;
-		if (profile->labels.count >= PROFILE_LABELS_MAX && labels->list.count)
+		if ((profile->labels.count >= PROFILE_LABELS_MAX ||
+		     profile->text_size >= PROFILE_TEXT_MAX) &&
+		    labels->list.count)
 			continue;
 		own = xcalloc(1, sizeof(*own));
 		labels_set_all(own, labels);
+		vec_for_each(&own->list, label)
+			profile->text_size += sizeof(*label) + malloc_usable_size(label->key) +
+					      malloc_usable_size(label->text);
 		own->memo = (struct memo){ profile->serial, profile->labels.count };
 		vec_push(&profile->labels, own);
 		table_insert(&profile->labels_table, hash, own);
@@ -304,6 +313,14 @@ void profile_sort_timeline(struct profile *profile)
 {
 	vec_sort(&profile->ticks, tick_compare);
 	vec_sort(&profile->events, event_compare);
+}
+
+void profile_info_copy(struct profile_info *to, const struct profile_info *from)
+{
+	*to = *from;
+	to->title = from->title ? xstrdup(from->title) : NULL;
+	to->tally = from->tally ? xstrdup(from->tally) : NULL;
+	to->unit = from->unit ? xstrdup(from->unit) : NULL;
 }
 
 struct profile_info *profile_info(struct profile *profile)

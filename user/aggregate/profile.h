@@ -12,6 +12,7 @@
 #define PROFILE_SLOTS_MAX (1 << 26) /* the depths of all distinct stacks, added up */
 #define PROFILE_FRAMES_MAX (1 << 20)
 #define PROFILE_LABELS_MAX (1 << 18)
+#define PROFILE_TEXT_MAX (256 << 20) /* bytes, of frames and labels */
 
 /* Past these, later samples are still counted but have no time, and later events are left out. */
 #define PROFILE_TICKS_MAX (1 << 20)
@@ -63,6 +64,9 @@ struct profile *profile_new(const struct profile_options *options);
 void profile_free(struct profile *profile);
 struct profile_info *profile_info(struct profile *profile);
 const struct profile_info *profile_about(const struct profile *profile);
+
+/* `to` holds no strings of its own yet. */
+void profile_info_copy(struct profile_info *to, const struct profile_info *from);
 
 void profile_add(struct profile *profile, const struct sample *sample);
 void profile_add_event(struct profile *profile, const struct event *event);

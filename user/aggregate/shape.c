@@ -130,14 +130,6 @@ static bool has_subinterpreters(const struct profile *profile)
 	return false;
 }
 
-static void info_copy(struct profile_info *to, const struct profile_info *from)
-{
-	*to = *from;
-	to->title = from->title ? xstrdup(from->title) : NULL;
-	to->tally = from->tally ? xstrdup(from->tally) : NULL;
-	to->unit = from->unit ? xstrdup(from->unit) : NULL;
-}
-
 struct profile *profile_reshape(const struct profile *profile, const struct shape *shape)
 {
 	struct shaper shaper = { 0 };
@@ -146,7 +138,7 @@ struct profile *profile_reshape(const struct profile *profile, const struct shap
 	    !has_subinterpreters(profile))
 		return NULL;
 	shaper.to = profile_new(&(struct profile_options){ .timeline = true });
-	info_copy(profile_info(shaper.to), profile_about(profile));
+	profile_info_copy(profile_info(shaper.to), profile_about(profile));
 
 	shaper.frames = xcalloc(profile_frame_count(profile), sizeof(*shaper.frames));
 	for (size_t i = 0; i < profile_frame_count(profile); i++) {

@@ -1,4 +1,5 @@
-/* Folded stacks: one a line, root first, then the count. */
+/* Folded stacks: one a line, root first, then the count. A difference has two, as flamegraph.pl
+ * reads. */
 #include <inttypes.h>
 
 #include "present/format.h"
@@ -9,7 +10,7 @@ static int folded_write(const struct profile *profile, const struct format_optio
 {
 	struct stacks stacks;
 
-	stacks_collect(&stacks, profile);
+	stacks_collect(&stacks, profile, options->before);
 	vec_for_each(&stacks.list, stack) {
 		for (uint32_t i = 0; i < stack->depth; i++) {
 			const struct spelling *frame = &stacks.spellings.items[stack->frames[i]];
@@ -18,6 +19,8 @@ static int folded_write(const struct profile *profile, const struct format_optio
 				putc_unlocked(';', out);
 			fwrite_unlocked(frame->text, 1, frame->length, out);
 		}
+		if (options->before)
+			fprintf(out, " %" PRIu64, stack->before);
 		fprintf(out, " %" PRIu64 "\n", stack->count);
 	}
 	stacks_release(&stacks);
@@ -29,5 +32,6 @@ const struct format_ops format_folded = {
 	.alias = "raw",
 	.extensions = { ".folded", ".collapsed", ".raw" },
 	.to_stdout = true,
+	.compares = true,
 	.write = folded_write,
 };

@@ -44,7 +44,11 @@ struct format_ops {
 };
 
 extern const struct format_ops format_html __attribute__((weak));
-extern const struct format_ops format_folded, format_pprof, format_text;
+extern const struct format_ops format_folded, format_pprof, format_speedscope;
+extern const struct format_ops format_perfetto, format_svg, format_text;
+
+/* The tables of format_text, for --json. It is not among the formats of -f. */
+extern const struct format_ops format_json;
 
 /* These give NULL where there is none. */
 const struct format_ops *format_by_name(const char *name);

@@ -189,6 +189,9 @@ static void encode_labels(struct writer *writer, const struct labels *labels, st
 	vec_for_each(&labels->list, label) {
 		uint64_t key = string_id(writer, label->key);
 
+		/* pprof cannot tell an empty text from the number 0. */
+		if (label->text && !*label->text)
+			continue;
 		if (label->text)
 			write_label(out, key, PPROF_LABEL_TEXT, string_id(writer, label->text), 0);
 		else
@@ -219,7 +222,8 @@ static size_t begin_sample(struct writer *writer, const struct profile_entry *en
 static void write_time(struct writer *writer, uint64_t time_ns)
 {
 	write_label(&writer->out, writer->time_key, PPROF_LABEL_NUMBER,
-		    time_ns - writer->info->start_ns, writer->nanoseconds);
+		    time_ns - writer->info->start_ns + writer->info->start_wall_ns,
+		    writer->nanoseconds);
 }
 
 /* The ticks of one entry are a list through `next`, in which 0 is the end and 1 the first tick. */

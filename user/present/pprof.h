@@ -75,7 +75,7 @@ enum {
 
 /*
  * The timeline is in labels, so that other tools add up the same totals. A sample has one time
- * for each tick, from the profile's start, and as many counts unless all are 1. An event is a
+ * for each tick, since the epoch, and as many counts unless all are 1. An event is a
  * sample of value 0 with a kind, one time and a duration.
  */
 #define PPROF_KEY_TIME "pybpf.time"

@@ -5,39 +5,51 @@
 #include "present/format.h"
 
 struct numbered_spelling {
-	char *text;
-	uint32_t frame;
+	struct spelling spelling;
+	size_t number;
 };
 
 static int spelling_compare(const void *left, const void *right)
 {
 	const struct numbered_spelling *a = left, *b = right;
+	int order = strcmp(a->spelling.text, b->spelling.text);
 
-	return strcmp(a->text, b->text) ?: (a->frame > b->frame) - (a->frame < b->frame);
+	return order ? order : (a->number > b->number) - (a->number < b->number);
 }
 
-void stacks_spell(struct stacks *stacks, const struct profile *profile)
+/* The frames of `before` are numbered after those of `profile`. */
+static void spell_both(struct stacks *stacks, const struct profile *profile,
+		       const struct profile *before, spell_fn *spell)
 {
-	size_t count = profile_frame_count(profile);
+	size_t own = profile_frame_count(profile);
+	size_t count = own + (before ? profile_frame_count(before) : 0);
 	struct numbered_spelling *all = xcalloc(count, sizeof(*all));
 	const char *last = NULL;
 
 	*stacks = (struct stacks){ .spelling_of = xcalloc(count, sizeof(uint32_t)) };
-	for (size_t i = 0; i < count; i++)
-		all[i] = (struct numbered_spelling){ frame_spell(profile_frame(profile, i)), i };
+	for (size_t i = 0; i < count; i++) {
+		const struct frame *frame =
+			i < own ? profile_frame(profile, i) : profile_frame(before, i - own);
+		char *text = spell(frame);
+
+		all[i] = (struct numbered_spelling){ { text, strlen(text), frame }, i };
+	}
 	qsort(all, count, sizeof(*all), spelling_compare);
 	for (size_t i = 0; i < count; i++) {
-		if (last && !strcmp(last, all[i].text)) {
-			free(all[i].text);
+		if (last && !strcmp(last, all[i].spelling.text)) {
+			free(all[i].spelling.text);
 		} else {
-			last = all[i].text;
-			vec_push(&stacks->spellings,
-				 (struct spelling){ all[i].text, strlen(last),
-						    profile_frame(profile, all[i].frame) });
+			last = all[i].spelling.text;
+			vec_push(&stacks->spellings, all[i].spelling);
 		}
-		stacks->spelling_of[all[i].frame] = stacks->spellings.count - 1;
+		stacks->spelling_of[all[i].number] = stacks->spellings.count - 1;
 	}
 	free(all);
+}
+
+void stacks_spell(struct stacks *stacks, const struct profile *profile, spell_fn *spell)
+{
+	spell_both(stacks, profile, NULL, spell);
 }
 
 static int stack_compare(const void *left, const void *right)
@@ -50,28 +62,53 @@ static int stack_compare(const void *left, const void *right)
 	return (a->depth > b->depth) - (a->depth < b->depth);
 }
 
-void stacks_collect(struct stacks *stacks, const struct profile *profile)
+static size_t count_slots(const struct profile *profile)
 {
-	size_t slots = 0, kept = 0;
-	uint32_t *slot;
+	size_t slots = 0;
 
-	stacks_spell(stacks, profile);
-	for (size_t i = 0; i < profile_entry_count(profile); i++)
+	for (size_t i = 0; profile && i < profile_entry_count(profile); i++)
 		slots += profile_entry(profile, i)->depth;
-	slot = stacks->slots = xcalloc(slots, sizeof(*slot));
+	return slots;
+}
+
+/* Returns the next free slot. */
+static uint32_t *list_entries(struct stacks *stacks, const struct profile *profile,
+			      const uint32_t *spelling_of, bool is_before, uint32_t *slot)
+{
 	for (size_t i = 0; i < profile_entry_count(profile); i++) {
 		const struct profile_entry *entry = profile_entry(profile, i);
+		struct spelled_stack stack = { .frames = slot, .depth = entry->depth };
 
-		vec_push(&stacks->list, (struct spelled_stack){ slot, entry->depth, entry->count });
+		*(is_before ? &stack.before : &stack.count) = entry->count;
+		vec_push(&stacks->list, stack);
 		for (uint32_t at = entry->depth; at--;)
-			*slot++ = stacks->spelling_of[entry->frames[at]];
+			*slot++ = spelling_of[entry->frames[at]];
 	}
+	return slot;
+}
+
+void stacks_collect(struct stacks *stacks, const struct profile *profile,
+		    const struct profile *before)
+{
+	struct spelled_stack *last = NULL;
+	size_t kept = 0;
+	uint32_t *slot;
+
+	spell_both(stacks, profile, before, before ? function_spell : frame_spell);
+	stacks->slots = xcalloc(count_slots(profile) + count_slots(before), sizeof(*slot));
+	slot = list_entries(stacks, profile, stacks->spelling_of, false, stacks->slots);
+	if (before)
+		list_entries(stacks, before, stacks->spelling_of + profile_frame_count(profile),
+			     true, slot);
 	vec_sort(&stacks->list, stack_compare);
 	vec_for_each(&stacks->list, stack) {
-		if (kept && !stack_compare(&stacks->list.items[kept - 1], stack))
-			stacks->list.items[kept - 1].count += stack->count;
-		else
-			stacks->list.items[kept++] = *stack;
+		if (last && !stack_compare(last, stack)) {
+			last->count += stack->count;
+			last->before += stack->before;
+		} else {
+			last = &stacks->list.items[kept++];
+			*last = *stack;
+		}
 	}
 	stacks->list.count = kept;
 }

@@ -4,7 +4,7 @@
 #include "aggregate/profile.h"
 
 struct spelling {
-	char *text; /* see frame_spell() */
+	char *text;
 	size_t length;
 	const struct frame *frame; /* one of those that read so */
 };
@@ -12,7 +12,7 @@ struct spelling {
 struct spelled_stack {
 	const uint32_t *frames; /* root first; indices of spellings */
 	uint32_t depth;
-	uint64_t count;
+	uint64_t count, before;
 };
 
 struct stacks {
@@ -22,9 +22,13 @@ struct stacks {
 	uint32_t *slots;
 };
 
-/* Only the spellings. */
-void stacks_spell(struct stacks *stacks, const struct profile *profile);
+/* frame_spell() or function_spell(). */
+typedef char *spell_fn(const struct frame *frame);
 
-/* The spellings and the list. */
-void stacks_collect(struct stacks *stacks, const struct profile *profile);
+/* Only the spellings. */
+void stacks_spell(struct stacks *stacks, const struct profile *profile, spell_fn *spell);
+
+/* The spellings and the list. Given a `before`, it has the stacks of both, by function. */
+void stacks_collect(struct stacks *stacks, const struct profile *profile,
+		    const struct profile *before);
 void stacks_release(struct stacks *stacks);

@@ -3,6 +3,7 @@
 
 #include "aggregate/ranking.h"
 #include "present/format.h"
+#include "present/text_diff.h"
 
 #define FUNCTION_ROWS 25
 #define LINE_ROWS 10
@@ -71,8 +72,8 @@ static void write_rest(const struct page *page, size_t rest)
 			rest, page->plain);
 }
 
-static int text_write(const struct profile *profile, const struct format_options *options,
-		      FILE *out, struct error *error)
+static void write_tables(const struct profile *profile, const struct format_options *options,
+			 FILE *out)
 {
 	const struct profile_info *info = profile_about(profile);
 	struct page page = { out, profile, "", "", "", 0 };
@@ -99,6 +100,12 @@ static int text_write(const struct profile *profile, const struct format_options
 	ranking_build(&ranking, profile, true);
 	write_table(&page, "LINE", &ranking, is_hot_line, options->rows ? rows : LINE_ROWS);
 	ranking_release(&ranking);
+}
+
+static int text_write(const struct profile *profile, const struct format_options *options,
+		      FILE *out, struct error *error)
+{
+	(options->before ? text_write_diff : write_tables)(profile, options, out);
 	return 0;
 }
 
@@ -106,5 +113,6 @@ const struct format_ops format_text = {
 	.name = "text",
 	.extensions = { ".txt", ".text" },
 	.to_stdout = true,
+	.compares = true,
 	.write = text_write,
 };

@@ -1,0 +1,35 @@
+/* What grew and what shrank between two profiles, and whether chance explains it. */
+#pragma once
+
+#include "aggregate/ranking.h"
+
+struct change {
+	uint64_t before, after;
+	double points; /* the growth, in percent of a whole profile */
+	bool noise;    /* two runs of the same program could well differ so much */
+};
+
+struct diff_row {
+	const struct frame *frame;
+	struct change own, total;
+};
+
+struct diff {
+	double before_total, after_total;
+	bool absolute;	    /* by amounts, as opposed to shares */
+	double after_scale; /* from the second's counts to the first's, by their rates */
+	double z;	    /* how many standard errors are noise; 0 where counts are no samples */
+
+	/* A row for each function. Growth beyond noise comes first, and such shrinking last. */
+	VEC(struct diff_row) rows;
+};
+
+/* Neither profile is empty, and both outlive the diff. */
+void diff_build(struct diff *diff, const struct profile *before, const struct profile *after,
+		bool absolute);
+void diff_sort_by_total(struct diff *diff);
+struct change diff_judge(const struct diff *diff, uint64_t before, uint64_t after);
+
+/* The change that speaks for a row: its own, unless only its total is beyond noise. */
+const struct change *diff_row_change(const struct diff_row *row);
+void diff_release(struct diff *diff);

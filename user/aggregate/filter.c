@@ -1,0 +1,84 @@
+#include "aggregate/filter.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+int filter_add_pattern(struct filter *filter, const char *pattern, bool ignores,
+		       struct error *error)
+{
+	struct filter_pattern *compiled = xmalloc(sizeof(*compiled));
+	int problem = regcomp(&compiled->regex, pattern, REG_EXTENDED | REG_NOSUB);
+	char why[128];
+
+	if (problem) {
+		regerror(problem, &compiled->regex, why, sizeof(why));
+		free(compiled);
+		return error_set(error, -EINVAL,
+				 "'%s' is not a regular expression: %s\n"
+				 "Put a backslash before a bracket that stands for itself.",
+				 pattern, why);
+	}
+	compiled->ignores = ignores;
+	filter->focuses |= !ignores;
+	vec_push(&filter->patterns, compiled);
+	return 0;
+}
+
+void filter_add_label(struct filter *filter, const char *key, const char *value)
+{
+	vec_push(&filter->labels, (struct label){ .key = xstrdup(key), .text = xstrdup(value) });
+}
+
+static bool pattern_matches(const struct filter_pattern *pattern, const char *text)
+{
+	return text && !regexec(&pattern->regex, text, 0, NULL, 0);
+}
+
+unsigned int filter_judge_frame(const struct filter *filter, const struct frame *frame)
+{
+	unsigned int verdict = filter->focuses ? 0 : FILTER_FOCUSED;
+
+	vec_for_each(&filter->patterns, pattern)
+		if (pattern_matches(*pattern, frame->name) ||
+		    pattern_matches(*pattern, frame->file))
+			verdict |= (*pattern)->ignores ? FILTER_IGNORED : FILTER_FOCUSED;
+	return verdict;
+}
+
+static bool wants_label(const struct filter *filter, const struct label *label)
+{
+	char number[24];
+
+	snprintf(number, sizeof(number), "%" PRId64, label->number);
+	vec_for_each(&filter->labels, wanted)
+		if (!strcmp(wanted->key, label->key) &&
+		    !strcmp(wanted->text, label->text ? label->text : number))
+			return true;
+	return false;
+}
+
+bool filter_wants_labels(const struct filter *filter, const struct labels *labels)
+{
+	vec_for_each(&filter->labels, wanted) {
+		const struct label *label = labels_find(labels, wanted->key);
+
+		if (!label || !wants_label(filter, label))
+			return false;
+	}
+	return true;
+}
+
+void filter_release(struct filter *filter)
+{
+	vec_for_each(&filter->patterns, pattern) {
+		regfree(&(*pattern)->regex);
+		free(*pattern);
+	}
+	vec_for_each(&filter->labels, label) {
+		free(label->key);
+		free(label->text);
+	}
+	vec_release(&filter->patterns);
+	vec_release(&filter->labels);
+}

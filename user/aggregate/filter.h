@@ -1,0 +1,36 @@
+/* Which samples of a saved profile are wanted. All zeroes wants every one. */
+#pragma once
+
+#include <regex.h>
+
+#include "base/moment.h"
+#include "model/labels.h"
+
+struct filter_pattern {
+	regex_t regex;
+	bool ignores;
+};
+
+struct filter {
+	struct time_range range;
+	VEC(struct filter_pattern *) patterns;
+	bool focuses;
+	VEC(struct label) labels;
+};
+
+/* A stack passes if it has no FILTER_IGNORED frame, and a FILTER_FOCUSED one. */
+enum filter_verdict {
+	FILTER_FOCUSED = 1 << 0,
+	FILTER_IGNORED = 1 << 1,
+};
+
+/* An extended regular expression, to look for in the name and in the file of each frame. */
+int filter_add_pattern(struct filter *filter, const char *pattern, bool ignores,
+		       struct error *error);
+
+/* A sample must have every key that is added, with any one of the values given for it. */
+void filter_add_label(struct filter *filter, const char *key, const char *value);
+
+unsigned int filter_judge_frame(const struct filter *filter, const struct frame *frame);
+bool filter_wants_labels(const struct filter *filter, const struct labels *labels);
+void filter_release(struct filter *filter);

@@ -1,0 +1,341 @@
+#include "aggregate/merge.h"
+
+#include <string.h>
+
+#define UNSEEN UINT32_MAX
+#define UNWANTED (UINT32_MAX - 1)
+
+/* One profile on its way into another. */
+struct transfer {
+	struct merge *merge;
+	const struct filter *filter;
+	const struct profile *from;
+	struct profile *to;
+
+	/* By the ids of `from`. Only what a wanted sample uses is carried over. */
+	uint8_t *verdicts;
+	uint32_t *frames, *labels;
+	VEC(uint32_t) stack;
+
+	uint64_t to_wall; /* added to a time; it may wrap */
+	uint64_t from_period, to_period, carried;
+};
+
+static const struct filter no_filter;
+
+const char *unit_name(const struct profile_info *info)
+{
+	static const char *const names[] = {
+		[MODE_CPU] = "samples of cpu time",
+		[MODE_WALL] = "samples of wall time",
+		[MODE_OFFCPU] = "samples of offcpu time",
+		[MODE_GIL] = "samples of gil time",
+	};
+
+	if (info->unit)
+		return info->unit;
+	return info->period_ns ? names[info->mode] : "samples";
+}
+
+bool units_alike(const struct profile_info *a, const struct profile_info *b)
+{
+	if (a->unit || b->unit)
+		return a->unit && b->unit && !strcmp(a->unit, b->unit);
+	return !a->period_ns || !b->period_ns || a->mode == b->mode;
+}
+
+/* What rounding takes from one count goes to the next, so that the time adds up. */
+static uint64_t rescale(struct transfer *transfer, uint64_t count)
+{
+	uint64_t time;
+
+	if (transfer->from_period == transfer->to_period)
+		return count;
+	time = count * transfer->from_period + transfer->carried;
+	transfer->carried = time % transfer->to_period;
+	return time / transfer->to_period;
+}
+
+static uint32_t transfer_labels(struct transfer *transfer, uint32_t id)
+{
+	const struct labels *labels = profile_labels(transfer->from, id);
+	struct labels kept = { 0 };
+
+	if (!filter_wants_labels(transfer->filter, labels))
+		return UNWANTED;
+	if (!transfer->merge->drop_labels)
+		return profile_put_labels(transfer->to, labels);
+	kept.list.items = (struct label *)labels_find(labels, LABEL_INTERPRETER);
+	kept.list.count = !!kept.list.items;
+	return profile_put_labels(transfer->to, &kept);
+}
+
+/* Turns the ids into those of the sum, or returns false if the filter does not want them. */
+static bool transfer_stack(struct transfer *transfer, const uint32_t **frames, uint32_t depth,
+			   uint32_t *labels)
+{
+	unsigned int verdict = transfer->filter->focuses ? 0 : FILTER_FOCUSED;
+
+	for (uint32_t i = 0; transfer->filter->patterns.count && i < depth; i++)
+		verdict |= transfer->verdicts[(*frames)[i]];
+	if (verdict != FILTER_FOCUSED)
+		return false;
+	if (transfer->labels[*labels] == UNSEEN)
+		transfer->labels[*labels] = transfer_labels(transfer, *labels);
+	*labels = transfer->labels[*labels];
+	if (*labels == UNWANTED)
+		return false;
+
+	vec_reserve(&transfer->stack, depth);
+	for (uint32_t i = 0; i < depth; i++) {
+		uint32_t id = (*frames)[i];
+
+		if (transfer->frames[id] == UNSEEN)
+			transfer->frames[id] =
+				profile_put_frame(transfer->to, profile_frame(transfer->from, id));
+		transfer->stack.items[i] = transfer->frames[id];
+	}
+	*frames = transfer->stack.items;
+	return true;
+}
+
+/* Samples with no time of their own were taken after the last that has one. */
+static bool wants_untimed(struct transfer *transfer, uint64_t last_tick_ns)
+{
+	const struct profile_info *info = profile_about(transfer->from);
+	const struct time_range *range = &transfer->filter->range;
+	uint64_t start = MAX(info->start_wall_ns, last_tick_ns);
+	uint64_t end = info->start_wall_ns + info->duration_ns;
+
+	if (profile_timed_total(transfer->from) == profile_total(transfer->from) ||
+	    !time_range_overlaps(range, start, end))
+		return false;
+	if (start < range->since_ns || (range->until_ns && end > range->until_ns))
+		transfer->merge->coarse = true;
+	return true;
+}
+
+static void transfer_samples(struct transfer *transfer)
+{
+	const struct profile *from = transfer->from;
+	struct share {
+		uint64_t timed, wanted;
+		uint32_t id;
+	} *shares = xcalloc(profile_entry_count(from), sizeof(*shares));
+	uint32_t *counts = xcalloc(profile_tick_count(from), sizeof(*counts));
+	uint64_t last_tick = 0;
+	bool untimed;
+
+	for (size_t i = 0; i < profile_tick_count(from); i++) {
+		const struct profile_tick *tick = profile_tick(from, i);
+		uint64_t time = tick->time_ns + transfer->to_wall, count = 0;
+
+		if (time_range_overlaps(&transfer->filter->range, time, time))
+			count = rescale(transfer, tick->count);
+		counts[i] = MIN(count, UINT32_MAX);
+		shares[tick->entry].timed += tick->count;
+		shares[tick->entry].wanted += count;
+		last_tick = MAX(last_tick, time);
+	}
+	untimed = wants_untimed(transfer, last_tick);
+	for (size_t i = 0; i < profile_entry_count(from); i++) {
+		struct profile_entry entry = *profile_entry(from, i);
+
+		entry.count = shares[i].wanted +
+			      (untimed ? rescale(transfer, entry.count - shares[i].timed) : 0);
+		shares[i].id = UNWANTED;
+		if (entry.count &&
+		    transfer_stack(transfer, &entry.frames, entry.depth, &entry.labels))
+			shares[i].id = profile_put_entry(transfer->to, &entry);
+	}
+	for (size_t i = 0; i < profile_tick_count(from); i++) {
+		const struct profile_tick *tick = profile_tick(from, i);
+		struct profile_tick moved = { tick->time_ns + transfer->to_wall,
+					      shares[tick->entry].id, counts[i] };
+
+		if (moved.count && moved.entry != UNWANTED)
+			profile_put_tick(transfer->to, &moved);
+	}
+	free(shares);
+	free(counts);
+}
+
+static void transfer_events(struct transfer *transfer)
+{
+	for (size_t i = 0; i < profile_event_count(transfer->from); i++) {
+		struct profile_event event = *profile_event(transfer->from, i);
+
+		event.time_ns += transfer->to_wall;
+		if (time_range_overlaps(&transfer->filter->range, event.time_ns,
+					event.time_ns + event.duration_ns) &&
+		    transfer_stack(transfer, &event.frames, event.depth, &event.labels))
+			profile_put_event(transfer->to, &event);
+	}
+}
+
+static uint32_t *unseen_ids(size_t count)
+{
+	return memset(xreallocarray(NULL, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
+}
+
+static void transfer_all(struct merge *merge, const struct profile *from,
+			 const struct filter *filter)
+{
+	const struct profile_info *info = profile_about(from);
+	uint64_t overflow = profile_overflow(merge->sum);
+	uint64_t period = profile_about(merge->sum)->period_ns;
+	struct transfer transfer = {
+		.merge = merge,
+		.filter = filter,
+		.from = from,
+		.to = merge->sum,
+		.verdicts = xcalloc(profile_frame_count(from), 1),
+		.frames = unseen_ids(profile_frame_count(from)),
+		.labels = unseen_ids(profile_labels_count(from)),
+		.to_wall = info->start_wall_ns - info->start_ns,
+		.from_period = period ? info->period_ns : 0,
+		.to_period = period,
+		.carried = period / 2,
+	};
+
+	for (size_t i = 0; i < profile_frame_count(from); i++)
+		transfer.verdicts[i] = filter_judge_frame(filter, profile_frame(from, i));
+	transfer_samples(&transfer);
+	transfer_events(&transfer);
+	merge->overflow += profile_overflow(merge->sum) - overflow;
+	free(transfer.verdicts);
+	free(transfer.frames);
+	free(transfer.labels);
+	vec_release(&transfer.stack);
+}
+
+/* Counts at the higher of two rates lose nothing to rounding, so the sum moves to that. */
+static void adopt_rate(struct merge *merge, uint64_t period_ns)
+{
+	struct profile *old = merge->sum;
+	struct profile_info *info = profile_info(old);
+
+	if (period_ns == info->period_ns)
+		return;
+	if (!period_ns || !info->period_ns) {
+		merge->rate_lost = true;
+		info->period_ns = 0;
+		return;
+	}
+	merge->rescaled = true;
+	if (period_ns > info->period_ns)
+		return;
+	merge->sum = profile_new(&merge->options);
+	profile_info_copy(profile_info(merge->sum), info);
+	profile_info(merge->sum)->period_ns = period_ns;
+	transfer_all(merge, old, &no_filter);
+	profile_free(old);
+}
+
+static void widen_span(struct profile_info *sum, const struct profile_info *info,
+		       const struct time_range *range)
+{
+	uint64_t start = info->start_wall_ns, end = start + info->duration_ns;
+
+	if (!start) {
+		sum->duration_ns += sum->start_wall_ns ? 0 : info->duration_ns;
+		return;
+	}
+	if (!time_range_overlaps(range, start, end))
+		return;
+	start = MAX(start, range->since_ns);
+	end = range->until_ns ? MIN(end, range->until_ns) : end;
+	if (sum->start_wall_ns) {
+		end = MAX(end, sum->start_wall_ns + sum->duration_ns);
+		start = MIN(start, sum->start_wall_ns);
+	}
+	sum->start_ns = sum->start_wall_ns = start;
+	sum->duration_ns = end - start;
+}
+
+static void note_services(struct merge *merge, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile_labels_count(profile); i++) {
+		const struct label *label = labels_find(profile_labels(profile, i), LABEL_SERVICE);
+		bool skip = !label || !label->text || merge->services.count >= MERGE_SERVICES_MAX;
+
+		for (size_t at = 0; !skip && at < merge->services.count; at++)
+			skip = !strcmp(merge->services.items[at], label->text);
+		if (!skip)
+			vec_push(&merge->services, xstrdup(label->text));
+	}
+}
+
+/* In nanoseconds where that is known, which bounds the count at any rate. */
+static double magnitude(const struct profile *profile)
+{
+	return profile ? (double)profile_total(profile) * MAX(profile_about(profile)->period_ns, 1)
+		       : 0;
+}
+
+static int merge_check(const struct merge *merge, const struct profile *profile, const char *name,
+		       const struct time_range *range, struct error *error)
+{
+	const struct profile_info *info = profile_about(profile);
+
+	if (merge->sum && !units_alike(profile_about(merge->sum), info))
+		return error_set(
+			error, -EINVAL,
+			"cannot merge unlike units: %s counts %s, and what came before it counts %s\n"
+			"Report on each kind by itself.",
+			name, unit_name(info), unit_name(profile_about(merge->sum)));
+	if ((range->since_ns || range->until_ns) && !info->start_wall_ns)
+		return error_set(error, -EINVAL,
+				 "%s does not say when it was recorded\n"
+				 "--since and --until need a pprof file or an agent's directory.",
+				 name);
+	if (magnitude(merge->sum) + magnitude(profile) >= MERGE_TOTAL_MAX)
+		return error_set(error, -EOVERFLOW,
+				 "%s takes the total past 2^62\nCheck that its counts are real.",
+				 name);
+	return 0;
+}
+
+int merge_add(struct merge *merge, const struct profile *profile, const char *name,
+	      struct error *error)
+{
+	const struct filter *filter = merge->filter ? merge->filter : &no_filter;
+	const struct profile_info *info = profile_about(profile);
+	int result = merge_check(merge, profile, name, &filter->range, error);
+	struct profile_info *sum;
+
+	if (result)
+		return result;
+	if (merge->sum) {
+		adopt_rate(merge, info->period_ns);
+		sum = profile_info(merge->sum);
+		/* What was said of one recording is not true of several. */
+		free(sum->tally);
+		sum->tally = NULL;
+		if (sum->title && (!info->title || strcmp(sum->title, info->title))) {
+			free(sum->title);
+			sum->title = NULL;
+		}
+	} else {
+		merge->sum = profile_new(&merge->options);
+		sum = profile_info(merge->sum);
+		profile_info_copy(sum, info);
+		sum->start_ns = sum->start_wall_ns = sum->duration_ns = 0;
+	}
+	widen_span(sum, info, &filter->range);
+	note_services(merge, profile);
+	transfer_all(merge, profile, filter);
+	merge->inputs++;
+	merge->unfiltered += profile_total(profile);
+	merge->overflow += profile_overflow(profile);
+	return 0;
+}
+
+void merge_release(struct merge *merge)
+{
+	profile_free(merge->sum);
+	merge->sum = NULL;
+	vec_for_each(&merge->services, service)
+		free(*service);
+	vec_release(&merge->services);
+}

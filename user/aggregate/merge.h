@@ -1,0 +1,38 @@
+/* Adding saved profiles up, one at a time, through a filter. */
+#pragma once
+
+#include "aggregate/filter.h"
+#include "aggregate/profile.h"
+
+#define MERGE_SERVICES_MAX 1024
+
+/* No sum may reach this, in counts or in nanoseconds: pprof's values are signed. */
+#define MERGE_TOTAL_MAX (1ULL << 62)
+
+/* Set the first three, and leave the rest zero. */
+struct merge {
+	const struct filter *filter; /* may be NULL */
+	struct profile_options options;
+	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
+
+	struct profile *sum;  /* NULL until something is added. Its clock is the wall clock. */
+	size_t inputs;	      /* how many were added */
+	uint64_t unfiltered;  /* what they held */
+	uint64_t overflow;    /* see profile_overflow() */
+	bool rescaled;	      /* their rates differed, and counts are now at the highest */
+	bool rate_lost;	      /* some stated a rate and some did not */
+	bool coarse;	      /* samples with no time of their own may lie outside the range */
+	VEC(char *) services; /* those seen, whatever the filter */
+};
+
+/* `name` is for errors: the units are unlike, or a range is asked of a profile with no time. */
+int merge_add(struct merge *merge, const struct profile *profile, const char *name,
+	      struct error *error);
+
+void merge_release(struct merge *merge);
+
+/* Whether the counts of one can be set against those of the other, given their rates. */
+bool units_alike(const struct profile_info *a, const struct profile_info *b);
+
+/* "samples of cpu time", "samples" or "alloc_space/bytes". */
+const char *unit_name(const struct profile_info *info);

@@ -1,0 +1,17 @@
+/* Reading an agent's directory: a FORMAT file, beside windows named START-DURATION.pb.gz. */
+#pragma once
+
+#include "aggregate/merge.h"
+
+#define STORE_FORMAT_FILE "FORMAT"
+#define STORE_FORMAT "pybpf-store 1"
+
+/* Both numbers are nanoseconds, the first since the epoch. False for any other name. */
+bool store_window_parse(const char *name, uint64_t *start_ns, uint64_t *duration_ns);
+
+/*
+ * Adds each window that overlaps the range of the merge's filter, oldest first and one at a time.
+ * A window that cannot be read is named on stderr and skipped. Where none is added, merge->sum
+ * stays as it was.
+ */
+int store_read(const char *directory, struct merge *merge, struct error *error);
