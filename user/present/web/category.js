@@ -1,0 +1,57 @@
+// What kind of code a frame is, which decides its colour.
+
+/** @typedef {keyof typeof CATEGORIES} Category */
+
+export const CATEGORIES = {
+  application: "Application",
+  library: "Library",
+  native: "Native",
+  kernel: "Kernel",
+  jit: "JIT",
+  waiting: "Waiting",
+  gc: "Collector",
+  marker: "Other",
+};
+
+const INSTALLED = /(^|\/)(site-packages|dist-packages|lib_pypy|lib(64)?\/(python|pypy)[\d.]*t?)\//;
+
+// Folded text has no whole paths, so there the standard library is known by its names.
+const STANDARD = new Set(
+  `_collections_abc _strptime _weakrefset abc argparse ast asyncio base64 bisect calendar codecs
+  collections concurrent configparser contextlib copy copyreg csv ctypes dataclasses datetime
+  decimal difflib email encodings enum fnmatch fractions functools genericpath glob gzip hashlib
+  heapq hmac html http importlib inspect ipaddress json linecache logging multiprocessing os pathlib
+  pickle pkgutil posixpath pprint queue random re runpy selectors shutil socket socketserver
+  sqlite3 ssl statistics string subprocess tarfile tempfile textwrap threading tokenize traceback
+  typing unittest urllib uuid warnings weakref wsgiref xml zipfile`.split(/\s+/),
+);
+
+/**
+ * The first part of a file's name below its import root.
+ * @param {string} file
+ */
+export function packageOf(file) {
+  if (file.startsWith("<frozen ")) return file.slice(8).split(/[.>]/, 1)[0];
+  const below = file.split(INSTALLED).at(-1) ?? "";
+  return below.split("/", 1)[0].replace(/\.py$/, "");
+}
+
+/**
+ * @param {string} file
+ * @param {string} path
+ */
+function isLibrary(file, path) {
+  if (file.startsWith("<frozen ") || INSTALLED.test(path || file)) return true;
+  return !path.startsWith("/") && STANDARD.has(packageOf(file));
+}
+
+/**
+ * @param {import("./payload.js").RawFrame} frame
+ * @returns {Category}
+ */
+export function categoryOf([name, file, path, , , kind]) {
+  if (kind === "python") return isLibrary(file, path) ? "library" : "application";
+  if (kind === "native" || kind === "kernel") return kind;
+  if (name.startsWith("[wait ")) return "waiting";
+  return name === "[gc]" ? "gc" : "marker";
+}

@@ -1,0 +1,142 @@
+// The toolbar and the legend.
+
+import { CATEGORIES } from "./category.js";
+import { changeOf } from "./change.js";
+import { byId, element, fill, swatch } from "./dom.js";
+import { countMatches } from "./search.js";
+import { countCategories } from "./selection.js";
+import { describeChange, instant, percent } from "./units.js";
+import { SWITCHES } from "./view.js";
+
+/** @import { Category } from "./category.js" */
+/** @import { Facets } from "./facets.js" */
+/** @import { Profile } from "./profile.js" */
+/** @import { Matches } from "./search.js" */
+/** @import { Selected } from "./selection.js" */
+/** @import { Update, View } from "./view.js" */
+
+const MOST_CHOICES = 5000;
+const NATURAL = new Intl.Collator("en", { numeric: true });
+
+/**
+ * @param {Profile} profile
+ * @returns {string[]}
+ */
+export function tabsOf(profile) {
+  return ["flame", "functions", ...(profile.pauses.length ? ["pauses"] : [])];
+}
+
+export class Controls {
+  #search = /** @type {HTMLInputElement} */ (byId("search"));
+  /** @type {Map<string, HTMLSelectElement>} */ #filters = new Map();
+
+  /**
+   * @param {Profile} profile
+   * @param {Facets} facets
+   * @param {() => View} view
+   * @param {Update} update
+   */
+  constructor(profile, facets, view, update) {
+    for (const tab of tabsOf(profile)) {
+      Object.assign(byId(`tab-${tab}`), { hidden: false, onclick: () => update({ tab }) });
+    }
+    const offered = {
+      invert: true,
+      lines: !profile.before && profile.symbols.frames.some((frame) => frame.line),
+      fold: profile.symbols.funcs.some((func) => func.library),
+      processes: facets.has("process") && profile.roots.some((root) => root.process >= 0),
+      threads: facets.has("thread") && profile.roots.some((root) => root.thread >= 0),
+      earlier: Boolean(profile.before),
+    };
+    for (const key of SWITCHES) {
+      byId(key).hidden = !offered[key] && !view()[key];
+      byId(key).onclick = () => update({ [key]: !view()[key], zoom: [] });
+    }
+    for (const [key, choices] of facets) {
+      const values = [...choices.keys()].slice(0, MOST_CHOICES).sort(NATURAL.compare);
+      const options = values.map((value) => new Option(value, value));
+      const select = element(
+        "select",
+        { ariaLabel: key },
+        new Option(`Any ${key}`, ""),
+        ...options,
+      );
+      select.onchange = () => {
+        const chosen = [...this.#filters].filter(([, { value }]) => value);
+        update({ filters: Object.fromEntries(chosen.map(([name, { value }]) => [name, value])) });
+      };
+      this.#filters.set(key, select);
+    }
+    fill(byId("filters"), ...this.#filters.values());
+    this.#search.oninput = () => update({ search: this.#search.value });
+    byId("range").onclick = () => update({ range: null });
+    byId("unzoom").onclick = () => update({ zoom: [], func: "" });
+    byId("theme").onclick = () => {
+      const dark = getComputedStyle(document.documentElement).colorScheme === "dark";
+      update({ theme: dark ? "light" : "dark" });
+    };
+    byId("show-help").onclick = () => /** @type {HTMLDialogElement} */ (byId("help")).showModal();
+  }
+
+  /** @param {View} view */
+  show(view) {
+    for (const tab of ["flame", "functions", "pauses"]) {
+      byId(`tab-${tab}`).ariaSelected = String(tab === view.tab);
+      byId(tab).hidden = tab !== view.tab;
+    }
+    for (const key of SWITCHES) byId(key).ariaPressed = String(view[key]);
+    for (const [key, select] of this.#filters) {
+      select.value = view.filters[key] ?? "";
+      select.selectedIndex = Math.max(select.selectedIndex, 0);
+      select.classList.toggle("set", Boolean(select.value));
+    }
+    if (this.#search.value !== view.search) this.#search.value = view.search;
+    byId("switches").hidden = byId("status").hidden = view.tab !== "flame";
+    byId("unzoom").hidden = !view.zoom.length;
+    byId("range").hidden = !view.range;
+    byId("range").textContent = `${view.range?.map(instant).join(" – ")} ×`;
+  }
+}
+
+/**
+ * @param {Selected} selected
+ * @param {Matches | null} matches
+ */
+export function showMatched(selected, matches) {
+  const output = byId("matched");
+  if (!matches || matches.invalid) return fill(output, matches && "invalid pattern");
+  const change = changeOf(countMatches(selected, matches), selected.total);
+  fill(
+    output,
+    selected.profile.before ? describeChange(change) : `${percent(change.after)} matched`,
+  );
+}
+
+/**
+ * @param {Selected} selected
+ * @param {() => View} view
+ * @param {Update} update
+ */
+export function showLegend(selected, view, update) {
+  const { profile, total } = selected;
+  if (profile.before) {
+    const keys = Object.entries({ grew: "Grew", shrank: "Shrank", marker: "Within noise" });
+    return fill(
+      byId("legend"),
+      ...keys.map(([key, name]) => element("span", {}, swatch(key), name)),
+      total.rule.absolute && element("span", "place", "100% is the earlier total"),
+    );
+  }
+  const counts = countCategories(selected);
+  const present = new Set(profile.symbols.frames.map((frame) => frame.category));
+  const keys = /** @type {Category[]} */ (Object.keys(CATEGORIES));
+  const items = keys
+    .filter((key) => (key === "marker" ? counts.get(key) : present.has(key)))
+    .map((key) => {
+      const onclick = () => update({ search: view().search === `is:${key}` ? "" : `is:${key}` });
+      const share = element("span", "place", ` ${percent((counts.get(key) ?? 0) / total.count)}`);
+      const title = "The share of samples that end in such a frame. Click to highlight them.";
+      return element("button", { onclick, title }, swatch(key), CATEGORIES[key], share);
+    });
+  fill(byId("legend"), ...items);
+}

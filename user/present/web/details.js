@@ -1,0 +1,217 @@
+// The side panel: one function, one pause, or else the functions to look at first.
+
+import { changeOf } from "./change.js";
+import { byId, element, fill, funcName, swatch, withBar } from "./dom.js";
+import { changeLabel } from "./functions.js";
+import { PAUSE_KINDS } from "./pauses.js";
+import { placeOf } from "./profile.js";
+import { addEntry } from "./selection.js";
+import { sourceListing } from "./source.js";
+import { countNeighbours } from "./totals.js";
+import { describeChange, instant, longAmount, percent, timeSpan } from "./units.js";
+import { intern } from "./util.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Func, Pause } from "./profile.js" */
+/** @import { Amount, Selected } from "./selection.js" */
+/** @import { FuncTotals, Totals } from "./totals.js" */
+/** @import { Update } from "./view.js" */
+
+const MOST_IN_OVERVIEW = 10;
+const MOST_NEIGHBOURS = 30;
+
+/** @typedef {[Func, Amount][]} Ranking */
+
+/**
+ * Charges each sample to the innermost application frame in its stack.
+ * @param {Selected} selected
+ * @returns {Ranking}
+ */
+function chargeApplication({ profile, counts }) {
+  const { stacks, starts, symbols } = profile;
+  /** @type {Map<Func, Amount>} */
+  const amounts = new Map();
+  for (let entry = 0; entry < counts.length; entry++) {
+    for (let at = starts[entry + 1] - 1; counts[entry] && at >= starts[entry]; at--) {
+      const { func } = symbols.frames[stacks[at]];
+      if (func.category !== "application") continue;
+      const amount = intern(amounts, func, () => ({ count: 0, before: 0 }));
+      addEntry(amount, profile, counts, entry);
+      break;
+    }
+  }
+  return [...amounts];
+}
+
+export class Details {
+  #panel = byId("details");
+  #update;
+
+  /** @param {Update} update */
+  constructor(update) {
+    this.#update = update;
+  }
+
+  /**
+   * @param {Selected} selected
+   * @param {FuncTotals[]} rows
+   */
+  showOverview(selected, rows) {
+    if (selected.profile.before) return this.#showChanges(selected, rows);
+    /** @type {Ranking} */
+    const own = rows.map((row) => [row.func, row.self]);
+    const hot = own.filter(([, amount]) => amount.count);
+    const charged = chargeApplication(selected);
+    const differs = hot.some(([func]) => func.category !== "application");
+    this.#show(
+      differs &&
+        this.#ranking(
+          selected,
+          "Your code",
+          "with the libraries it calls",
+          charged,
+          MOST_IN_OVERVIEW,
+        ),
+      this.#ranking(selected, "Hottest functions", "by their own time", hot, MOST_IN_OVERVIEW),
+    );
+  }
+
+  /**
+   * Callers inherit the changes of their callees, so they are listed only where none stands out.
+   * @param {Selected} selected
+   * @param {FuncTotals[]} rows
+   */
+  #showChanges(selected, rows) {
+    const lists = Object.entries({ Grew: 1, Shrank: -1 }).map(([title, sign]) => {
+      for (const key of /** @type {const} */ (["self", "total"])) {
+        /** @type {Ranking} */
+        const all = rows.map((row) => [row.func, row[key]]);
+        const moved = all.filter(([, amount]) => {
+          const { delta, noise } = changeOf(amount, selected.total);
+          return !noise && Math.sign(delta) === sign;
+        });
+        const note = key === "self" ? "by itself, in points" : "with its callees, in points";
+        if (moved.length) return this.#ranking(selected, title, note, moved, MOST_IN_OVERVIEW);
+      }
+      return null;
+    });
+    this.#show(...lists, !lists.some(Boolean) && element("p", "empty", "No change beyond noise."));
+  }
+
+  /**
+   * @param {Selected} selected
+   * @param {Func} func
+   */
+  showFunc(selected, func) {
+    const { profile, total } = selected;
+    const { own, callers, callees, lines } = countNeighbours(selected, func);
+    /** @param {Amount} amount */
+    const figure = (amount) =>
+      profile.before
+        ? describeChange(changeOf(amount, total))
+        : `${percent(amount.count / total.count)} · ${longAmount(profile, amount.count)}`;
+    /** @type {(title: string, funcs: Map<Func, Totals>) => Child} */
+    const neighbours = (title, funcs) => {
+      /** @type {Ranking} */
+      const ranking = [...funcs].map(([other, totals]) => [other, totals.total]);
+      return this.#ranking(selected, title, "", ranking, MOST_NEIGHBOURS);
+    };
+    this.#show(
+      this.#heading(func.category, func.name, func.path || func.file),
+      facts({ Total: figure(own.total), Self: figure(own.self) }),
+      lines.size > 0 && section("Lines", "", sourceListing(selected, func, lines)),
+      neighbours("Callers", callers),
+      neighbours("Callees", callees),
+    );
+  }
+
+  /**
+   * @param {Selected} selected
+   * @param {Pause} pause
+   */
+  showPause({ profile }, { kind, time, duration, labels, frames }) {
+    const { name, process } = profile.threads[labels];
+    const stack = frames.map((frame) =>
+      this.#link(frame.func, funcName(frame.func, placeOf(frame))),
+    );
+    const onclick = () => this.#update({ range: [time, time + duration], tab: "flame", zoom: [] });
+    this.#show(
+      this.#heading(`pause-${kind}`, `${PAUSE_KINDS[kind]} of ${timeSpan(duration)}`, ""),
+      facts({ At: instant(time), Thread: name, Process: process }),
+      element("button", { className: "more", onclick }, "Show what ran meanwhile"),
+      section("Stack", "innermost first", ...stack.reverse()),
+    );
+  }
+
+  /** @param {Child[]} children */
+  #show(...children) {
+    fill(this.#panel, ...children);
+    this.#panel.scrollTop = 0;
+  }
+
+  /**
+   * @param {string} colour
+   * @param {string} title
+   * @param {string} place
+   */
+  #heading(colour, title, place) {
+    const onclick = () => this.#update({ func: "", pause: "" });
+    return element(
+      "header",
+      {},
+      element("button", { className: "close", ariaLabel: "Close", onclick }, "×"),
+      element("h2", {}, swatch(colour), title),
+      element("div", "place", place),
+    );
+  }
+
+  /**
+   * @param {Func} func
+   * @param {Child[]} children
+   */
+  #link(func, ...children) {
+    const onclick = () => this.#update({ func: func.label, pause: "" });
+    return element("button", { className: "row", onclick }, ...children);
+  }
+
+  /**
+   * @param {Selected} selected
+   * @param {string} title
+   * @param {string} note
+   * @param {Ranking} ranking
+   * @param {number} most
+   */
+  #ranking({ profile, total }, title, note, ranking, most) {
+    const rows = ranking.map(([func, amount]) => {
+      const change = changeOf(amount, total);
+      return { func, change, size: profile.before ? Math.abs(change.delta) : change.after };
+    });
+    rows.sort((a, b) => b.size - a.size);
+    const links = rows.slice(0, most).map(({ func, change, size }) => {
+      const figure = element(
+        "span",
+        "number",
+        profile.before ? changeLabel(change) : percent(size),
+      );
+      return withBar(this.#link(func, figure, funcName(func)), size / rows[0].size);
+    });
+    return links.length > 0 && section(title, note, ...links);
+  }
+}
+
+/**
+ * @param {string} title
+ * @param {string} note
+ * @param {Child[]} children
+ */
+function section(title, note, ...children) {
+  const heading = element("h3", {}, title, " ", element("span", "place", note));
+  return element("section", { ariaLabel: title }, heading, ...children);
+}
+
+/** @param {Record<string, string>} values */
+function facts(values) {
+  const known = Object.entries(values).filter(([, value]) => value);
+  const pairs = known.map(([key, value]) => [element("dt", {}, key), element("dd", {}, value)]);
+  return element("dl", {}, ...pairs.flat());
+}

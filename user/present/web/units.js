@@ -1,0 +1,79 @@
+// Numbers, as people read them.
+
+/** @import { Change } from "./change.js" */
+/** @import { Profile } from "./profile.js" */
+
+const GROUPED = new Intl.NumberFormat("en-US");
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function plural(count, noun) {
+  return `${GROUPED.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number} share */
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return `${(100 * share || 0).toFixed(1)}%`;
+}
+
+/** @param {Change} change */
+export function points({ delta }) {
+  return `${delta < 0 ? "−" : "+"}${Math.abs(100 * delta).toFixed(1)}`;
+}
+
+/** @param {Change} change */
+export function describeChange(change) {
+  const verdict = `${points(change)} points${change.noise ? ", within noise" : ""}`;
+  return `${percent(change.before)} → ${percent(change.after)} (${verdict})`;
+}
+
+/** @param {number} ms */
+export function timeSpan(ms) {
+  /** @type {[number, string][]} */
+  const units = [
+    [3600e3, "h"],
+    [60e3, "min"],
+    [1e3, "s"],
+    [1, "ms"],
+  ];
+  const [size, unit] = units.find(([size]) => ms >= (size > 1e3 ? 2 * size : size)) ?? [1e-3, "µs"];
+  return ms ? `${Number((ms / size).toPrecision(3))} ${unit}` : "0";
+}
+
+/** @param {number} bytes */
+function byteSize(bytes) {
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
+  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/**
+ * A time on the timeline.
+ * @param {number} ms
+ */
+export function instant(ms) {
+  return `${(ms / 1000).toFixed(3)} s`;
+}
+
+/**
+ * A count as time, where it is known what one stands for.
+ * @param {Profile} profile
+ * @param {number} count
+ */
+export function shortAmount({ period, info }, count) {
+  if (info.unit.endsWith("/bytes")) return byteSize(count);
+  if (info.unit.endsWith("/nanoseconds")) return timeSpan(count / 1e6);
+  return period ? timeSpan(count * period) : GROUPED.format(count);
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number} count
+ */
+export function longAmount(profile, count) {
+  const { period, info } = profile;
+  if (info.mode === "pauses" || info.unit) return shortAmount(profile, count);
+  return plural(count, "sample") + (period ? `, ${timeSpan(count * period)}` : "");
+}

@@ -1,0 +1,85 @@
+// All that the user has chosen, which the URL's fragment keeps.
+
+/** @import { Payload } from "./payload.js" */
+/** @import { Span } from "./selection.js" */
+/** @import { Shape } from "./tree.js" */
+
+/**
+ * @typedef {object} Choices
+ * @property {string} tab
+ * @property {string} theme "light", "dark", or empty for the system's
+ * @property {string} search
+ * @property {string} func the label of the function in the side panel
+ * @property {string} pause or the number of the pause there
+ * @property {string} sort a column's key, after "-" for descending
+ * @property {number[]} zoom
+ * @property {Span | null} range
+ * @property {Record<string, string>} filters
+ */
+
+/** @typedef {Choices & Shape} View */
+/** @typedef {(change: Partial<View>) => void} Update */
+
+const TEXTS = /** @type {const} */ (["tab", "theme", "search", "func", "pause", "sort"]);
+export const SWITCHES = /** @type {const} */ ([
+  "invert",
+  "lines",
+  "fold",
+  "processes",
+  "threads",
+  "earlier",
+]);
+const FILTER_PREFIX = "only.";
+
+/**
+ * @param {Payload} payload
+ * @returns {View}
+ */
+export function defaultView({ before }) {
+  return {
+    ...{ tab: "flame", theme: "", search: "", func: "", pause: "", sort: "" },
+    ...{ zoom: [], range: null, filters: {}, invert: false, fold: false, earlier: false },
+    ...{ lines: !before, processes: false, threads: false },
+  };
+}
+
+/**
+ * @param {View} view
+ * @param {View} defaults
+ */
+export function viewToFragment(view, defaults) {
+  const fields = new URLSearchParams();
+  for (const key of TEXTS) if (view[key] !== defaults[key]) fields.set(key, view[key]);
+  for (const key of SWITCHES)
+    if (view[key] !== defaults[key]) fields.set(key, view[key] ? "1" : "0");
+  for (const [key, value] of Object.entries(view.filters)) fields.set(FILTER_PREFIX + key, value);
+  if (view.range) fields.set("range", view.range.map((ms) => ms.toFixed(3)).join("-"));
+  if (view.zoom.length) fields.set("zoom", view.zoom.map((id) => id.toString(36)).join("."));
+  return `#${fields}`;
+}
+
+/**
+ * What makes no sense is left at its default.
+ * @param {string} fragment
+ * @param {View} defaults
+ * @returns {View}
+ */
+export function viewFromFragment(fragment, defaults) {
+  const fields = new URLSearchParams(fragment.slice(1));
+  const view = { ...defaults };
+  for (const key of TEXTS) view[key] = fields.get(key) ?? view[key];
+  for (const key of SWITCHES) if (fields.has(key)) view[key] = fields.get(key) === "1";
+  view.filters = Object.fromEntries(
+    [...fields]
+      .filter(([key]) => key.startsWith(FILTER_PREFIX))
+      .map(([key, value]) => [key.slice(FILTER_PREFIX.length), value]),
+  );
+  const [from, to] = (fields.get("range") ?? "").split("-").map(Number);
+  if (from < to && Number.isFinite(to)) view.range = [from, to];
+  view.zoom =
+    fields
+      .get("zoom")
+      ?.split(".")
+      .map((id) => parseInt(id, 36)) ?? [];
+  return view;
+}
