@@ -1,0 +1,250 @@
+"""What the suites share: the tools, a target that feels what is taken from it, and tables."""
+
+import contextlib
+import math
+import mmap
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from spinner import LOST, PHASE, PHASES
+
+ROOT = Path(__file__).resolve().parents[1]
+PYBPF = Path(os.environ.get("PYBPF", ROOT / "build/pybpf")).absolute()
+FLOOR = PYBPF.parent / "bench/floor"
+CACHE = Path(
+    os.environ.get("PYBPF_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pybpf"
+)
+PY_SPY = CACHE / "venv/bin/py-spy"
+
+# Whoever feels the cost has the last CPU to itself, and all else runs on the others.
+CPUS = sorted(os.sched_getaffinity(0))
+QUIET_CPUS, BUSY_CPUS = set(CPUS[-1:]), set(CPUS[:-1])
+
+SLICE_S = 0.1
+BASELINE_S = 0.2
+SETTLE_S = 0.35
+
+Command = Sequence[str | int | Path]
+
+
+class Failure(Exception):
+    """A tool did not do what was to be measured."""
+
+
+def python_path(name: str) -> Path:
+    return Path("/usr/bin/python3") if name == "debian" else CACHE / "python" / name / "bin/python"
+
+
+def claim_machine() -> None:
+    """Puts this process and its children ahead of other work, and off the quiet CPU."""
+    if not BUSY_CPUS:
+        sys.exit("The benchmark needs two CPUs: one for the target and one for the profiler.")
+    os.setpriority(os.PRIO_PROCESS, 0, -20)
+    os.sched_setaffinity(0, BUSY_CPUS)
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    system = os.uname()
+    return (
+        f"{model[1] if model else system.machine}, {len(CPUS)} CPUs, Linux {system.release}, "
+        f"load average {os.getloadavg()[0]:.1f}"
+    )
+
+
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of all the threads of a process, from the clock of clock_getcpuclockid(3)."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def peak_resident(pid: int) -> int:
+    """In bytes. Unlike ru_maxrss, this leaves out what the process was before its exec."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
+
+
+@contextlib.contextmanager
+def running(command: Command, output: int) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a command, with stdout and stderr to `output`, and kills it afterwards."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Spinner:
+    """A running spinner.py."""
+
+    pid: int
+    board: memoryview
+
+    def enter(self, phase: str) -> None:
+        self.board[PHASE] = PHASES.index(phase)
+
+    def loss(self, seconds: float) -> float:
+        """The share of its time that it loses. A median over slices sheds the machine's hiccups."""
+        shares = []
+        for _ in range(round(seconds / SLICE_S)):
+            start, lost = time.perf_counter_ns(), self.board[LOST]
+            time.sleep(SLICE_S)
+            shares.append((self.board[LOST] - lost) / (time.perf_counter_ns() - start))
+        return statistics.median(shares)
+
+
+@contextlib.contextmanager
+def spinning(python: str, depth: int, cpus: set[int] = QUIET_CPUS) -> Iterator[Spinner]:
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        file.truncate(16)
+        command: Command = [python_path(python), ROOT / "bench/spinner.py", file.name, depth]
+        with running(command, subprocess.PIPE) as process:
+            os.sched_setaffinity(process.pid, cpus)
+            assert process.stdout
+            if process.stdout.readline() != b"ready\n":
+                raise Failure(f"the target did not start on {python}")
+            yield Spinner(process.pid, memoryview(mmap.mmap(file.fileno(), 0)).cast("Q"))
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Something that observes a pid at a rate until SIGINT, and writes folded stacks to a path."""
+
+    name: str
+    command: Callable[[int, int, Path], Command]
+    writes_stacks: bool = True
+
+
+def pybpf(*flags: str) -> Profiler:
+    return Profiler(
+        " ".join(["pybpf", *flags]),
+        lambda pid, rate, out: [PYBPF, "record", *flags, "-r", rate, "-o", out, "-p", pid],
+    )
+
+
+def py_spy(*flags: str) -> Profiler:
+    record: Command = [PY_SPY, "record", "-f", "raw", *flags]
+    return Profiler(
+        " ".join(["py-spy", *flags]),
+        lambda pid, rate, out: [*record, "-r", rate, "-o", out, "-p", pid],
+    )
+
+
+def cpython_sampler(*flags: str) -> Profiler:
+    """It can observe only its own version."""
+    attach: Command = [python_path("3.15"), "-m", "profiling.sampling", "attach", *flags]
+    return Profiler(
+        " ".join(["profiling.sampling", *flags]),
+        lambda pid, rate, out: [*attach, "--collapsed", "-r", rate, "-o", out, pid],
+    )
+
+
+TASK_FLOOR = Profiler("floor, per task", lambda pid, rate, _: [FLOOR, rate, pid], False)
+CPU_FLOOR = Profiler("floor, per CPU", lambda pid, rate, _: [FLOOR, rate], False)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Shares are of one CPU, in the steady state. What does not apply is NaN."""
+
+    taken: float  # from whoever felt it, less what that loses when unobserved
+    own: float  # the profiler's CPU
+    delivered: float  # of the samples due
+    resident: float  # the profiler's peak, in bytes
+    startup_s: float  # until its first sample
+    startup_cpu_s: float
+
+    @property
+    def whole(self) -> float:
+        return self.taken + self.own
+
+
+def median_cost(costs: Sequence[Cost]) -> Cost:
+    return Cost(*(statistics.median(getattr(c, f.name) for c in costs) for f in fields(Cost)))
+
+
+def samples_by_phase(folded: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for line in folded.read_text().splitlines():
+        if phase := re.search("|".join(PHASES), line):
+            counts[phase[0]] += int(line.rsplit(" ", 1)[1])
+    return counts
+
+
+def observe(
+    profiler: Profiler,
+    target: Spinner,
+    rate: int,
+    seconds: float,
+    *,
+    bystander: Spinner | None = None,
+    settle_s: float = SETTLE_S,
+) -> Cost:
+    """One round: a baseline, the profiler's start, and then `seconds` of its steady state."""
+    feeler = bystander or target
+    target.enter("spin_before")
+    baseline = feeler.loss(BASELINE_S)
+    with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile() as log:
+        output = Path(directory, "profile.folded")
+        launched = time.monotonic()
+        with running(profiler.command(target.pid, rate, output), log.fileno()) as process:
+            time.sleep(settle_s)
+            target.enter("spin_measured")
+            start, start_cpu = time.monotonic(), cpu_seconds(process.pid)
+            loss = feeler.loss(seconds)
+            target.enter("spin_after")
+            elapsed = time.monotonic() - start
+            own = (cpu_seconds(process.pid) - start_cpu) / elapsed
+            resident = peak_resident(process.pid)
+            process.send_signal(signal.SIGINT)
+            status = process.wait(60)
+        if status or (profiler.writes_stacks and not output.exists()):
+            log.seek(0)
+            raise Failure(log.read().decode(errors="replace").strip().partition("\n")[0])
+        if not profiler.writes_stacks:
+            return Cost(loss - baseline, own, math.nan, math.nan, math.nan, math.nan)
+        samples = samples_by_phase(output)
+
+    # With no sample from before the measurement, some of that may have been start-up.
+    if not samples["spin_before"] or not samples["spin_measured"]:
+        if settle_s > 4:
+            raise Failure("it took no samples")
+        return observe(profiler, target, rate, seconds, bystander=bystander, settle_s=2 * settle_s)
+    achieved = samples["spin_measured"] / elapsed
+    sampling_s = min(samples["spin_before"] / achieved, start - launched)
+    startup = (start - launched - sampling_s, max(0, start_cpu - own * sampling_s))
+    return Cost(loss - baseline, own, achieved / rate, resident, *startup)
+
+
+def cell(value: float, form: str, unit: str = "") -> str:
+    return "" if math.isnan(value) else f"{value:{form}}{unit}"
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> None:
+    """In Markdown, aligned so that it also reads in a terminal. The first row is the header."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * (w - 1) + ("-" if at < text_columns else ":") for at, w in enumerate(widths)]
+    print(f"\n{title}\n")
+    for row in (rows[0], rule, *rows[1:]):
+        cells = (
+            text.ljust(width) if at < text_columns else text.rjust(width)
+            for at, (text, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)

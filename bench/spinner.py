@@ -1,0 +1,57 @@
+"""The benchmark's target: spins on the clock under DEPTH distinct functions, and adds up its gaps.
+
+    spinner.py BOARD DEPTH
+
+BOARD is a file of two 64-bit words that measure.Spinner shares: the phase, which it sets, and the
+nanoseconds lost so far. Each phase spins in a function of its own name, so any profiler's output
+tells how many samples it took in which. This runs on Python 3.8 and later.
+"""
+
+from __future__ import annotations
+
+import mmap
+import sys
+import time
+from types import FunctionType
+
+PHASES = ("spin_before", "spin_measured", "spin_after")
+PHASE, LOST = range(2)
+
+# A turn of the loop takes a tenth of this, and an interrupt several times as much.
+GAP_NS = 1000
+
+
+def spin(board: memoryview, phase: int) -> None:
+    clock = time.perf_counter_ns
+    last = clock()
+    while board[PHASE] == phase:
+        now = clock()
+        if now - last > GAP_NS:
+            board[LOST] += now - last
+        last = now
+
+
+def spin_for_ever(board: memoryview) -> None:
+    spinners = []
+    for name in PHASES:
+        code = spin.__code__.replace(co_name=name)
+        if hasattr(code, "co_qualname"):
+            code = code.replace(co_qualname=name)
+        spinners.append(FunctionType(code, globals()))
+    print("ready", flush=True)
+    while True:
+        phase = board[PHASE]
+        spinners[phase](board, phase)
+
+
+def descend(board: memoryview, depth: int) -> None:
+    source = "".join(f"def f{n}(board):\n    f{n + 1}(board)\n" for n in range(depth))
+    sys.setrecursionlimit(depth + 100)
+    exec(
+        compile(f"{source}f0(board)", "chain.py", "exec"), {f"f{depth}": spin_for_ever, **locals()}
+    )
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "r+b") as file:
+        descend(memoryview(mmap.mmap(file.fileno(), 0)).cast("Q"), int(sys.argv[2]))
