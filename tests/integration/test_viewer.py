@@ -258,6 +258,11 @@ def test_dragging_a_range_filters_the_graph(show):
     samples = int(re.search(r"(\d+) samples", viewer.text("#status"))[1])
     assert samples == pytest.approx(400, abs=4)
     assert set(viewer.texts("[aria-label='Hottest functions'] .name")) == {"load", "[wait lock]"}
+    viewer.page.click("#magnify")
+    assert {"5.4 s", "6.8 s"} < set(viewer.texts("#axis span"))
+    assert viewer.pixel("#track-canvas", 0.9, 1.7 * LANE) == viewer.colour("waiting")
+    viewer.drag(0.25, 0.5)
+    assert re.fullmatch(r"5\.[45]\d+ s – (5\.9|6\.0)\d+ s ×", viewer.text("#range"))
     viewer.page.click("#range")
     assert "2,000 samples" in viewer.text("#status")
 
@@ -323,7 +328,8 @@ def test_the_address_keeps_the_view(show):
     assert (viewer.text("body"), viewer.box_colour(0.9, 1)) == before
     assert viewer.page.input_value("#search") == "a&b=#"
 
-    nonsense = "#tab=x&zoom=zz.-1.%&range=9-x&func=gone&pause=length&sort=?&only.x=1&theme=?"
+    nonsense = "#tab=x&zoom=zz.-1.%&range=9~x&magnified=0~1e300&func=gone"
+    nonsense += "&pause=length&sort=?&only.x=1&theme=?"
     viewer.open(viewer.page.url.split("#")[0] + nonsense)
     assert "2,000 samples" in viewer.text("#status")
 

@@ -14,6 +14,7 @@ export const CATEGORIES = {
 };
 
 const INSTALLED = /(^|\/)(site-packages|dist-packages|lib_pypy|lib(64)?\/(python|pypy)[\d.]*t?)\//;
+const MADE_UP = /^<(?:frozen (\w+)|(\w+) generated)/;
 
 // Folded text has no whole paths, so there the standard library is known by its names.
 const STANDARD = new Set(
@@ -27,13 +28,21 @@ const STANDARD = new Set(
 );
 
 /**
+ * A library's file from its import root on, where a profile has only whole paths.
+ * @param {string} file
+ */
+export function shortenFile(file) {
+  return file.split(INSTALLED).at(-1) ?? "";
+}
+
+/**
  * The first part of a file's name below its import root.
  * @param {string} file
  */
 export function packageOf(file) {
-  if (file.startsWith("<frozen ")) return file.slice(8).split(/[.>]/, 1)[0];
-  const below = file.split(INSTALLED).at(-1) ?? "";
-  return below.split("/", 1)[0].replace(/\.py$/, "");
+  const made = MADE_UP.exec(file);
+  if (made) return made[1] ?? made[2];
+  return shortenFile(file).split("/", 1)[0].replace(/\.py$/, "");
 }
 
 /**
@@ -41,7 +50,7 @@ export function packageOf(file) {
  * @param {string} path
  */
 function isLibrary(file, path) {
-  if (file.startsWith("<frozen ") || INSTALLED.test(path || file)) return true;
+  if (MADE_UP.test(file) || INSTALLED.test(path || file)) return true;
   return !path.startsWith("/") && STANDARD.has(packageOf(file));
 }
 

@@ -69,7 +69,8 @@ export class Controls {
     }
     fill(byId("filters"), ...this.#filters.values());
     this.#search.oninput = () => update({ search: this.#search.value });
-    byId("range").onclick = () => update({ range: null });
+    byId("range").onclick = () => update({ range: null, magnified: null });
+    byId("magnify").onclick = () => update({ magnified: view().range });
     byId("unzoom").onclick = () => update({ zoom: [], func: "" });
     byId("theme").onclick = () => {
       const dark = getComputedStyle(document.documentElement).colorScheme === "dark";
@@ -92,9 +93,11 @@ export class Controls {
     }
     if (this.#search.value !== view.search) this.#search.value = view.search;
     byId("switches").hidden = byId("status").hidden = view.tab !== "flame";
-    byId("unzoom").hidden = !view.zoom.length;
-    byId("range").hidden = !view.range;
-    byId("range").textContent = `${view.range?.map(instant).join(" – ")} ×`;
+    byId("unzoom").hidden = !view.zoom.length || view.tab !== "flame";
+    byId("drag-hint").hidden = Boolean(view.range || view.magnified);
+    byId("range").hidden = !view.range && !view.magnified;
+    byId("range").textContent = `${view.range?.map(instant).join(" – ") ?? "Magnified"} ×`;
+    byId("magnify").hidden = !view.range || String(view.range) === String(view.magnified);
   }
 }
 

@@ -2,14 +2,15 @@
 
 import { changeOf } from "./change.js";
 import { byId, element, fill, funcName, swatch, withBar } from "./dom.js";
+import { otherLabels } from "./facets.js";
 import { changeLabel } from "./functions.js";
 import { PAUSE_KINDS } from "./pauses.js";
 import { placeOf } from "./profile.js";
 import { addEntry } from "./selection.js";
 import { sourceListing } from "./source.js";
 import { countNeighbours } from "./totals.js";
-import { describeChange, instant, longAmount, percent, timeSpan } from "./units.js";
-import { intern } from "./util.js";
+import { describeChange, longAmount, moment, percent, timeSpan } from "./units.js";
+import { intern, remember } from "./util.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Func, Pause } from "./profile.js" */
@@ -45,6 +46,7 @@ function chargeApplication({ profile, counts }) {
 
 export class Details {
   #panel = byId("details");
+  #charged = remember(chargeApplication);
   #update;
 
   /** @param {Update} update */
@@ -61,7 +63,7 @@ export class Details {
     /** @type {Ranking} */
     const own = rows.map((row) => [row.func, row.self]);
     const hot = own.filter(([, amount]) => amount.count);
-    const charged = chargeApplication(selected);
+    const charged = this.#charged(selected);
     const differs = hot.some(([func]) => func.category !== "application");
     this.#show(
       differs &&
@@ -117,7 +119,7 @@ export class Details {
       return this.#ranking(selected, title, "", ranking, MOST_NEIGHBOURS);
     };
     this.#show(
-      this.#heading(func.category, func.name, func.path || func.file),
+      this.#heading(func.category, func.name, func.path),
       facts({ Total: figure(own.total), Self: figure(own.self) }),
       lines.size > 0 && section("Lines", "", sourceListing(selected, func, lines)),
       neighbours("Callers", callers),
@@ -131,13 +133,19 @@ export class Details {
    */
   showPause({ profile }, { kind, time, duration, labels, frames }) {
     const { name, process } = profile.threads[labels];
+    const others = otherLabels(profile.labels[labels]);
     const stack = frames.map((frame) =>
       this.#link(frame.func, funcName(frame.func, placeOf(frame))),
     );
     const onclick = () => this.#update({ range: [time, time + duration], tab: "flame", zoom: [] });
     this.#show(
       this.#heading(`pause-${kind}`, `${PAUSE_KINDS[kind]} of ${timeSpan(duration)}`, ""),
-      facts({ At: instant(time), Thread: name, Process: process }),
+      facts({
+        At: moment(profile, time),
+        Thread: name,
+        Process: process,
+        ...Object.fromEntries(others),
+      }),
       element("button", { className: "more", onclick }, "Show what ran meanwhile"),
       section("Stack", "innermost first", ...stack.reverse()),
     );
@@ -145,8 +153,8 @@ export class Details {
 
   /** @param {Child[]} children */
   #show(...children) {
-    fill(this.#panel, ...children);
     this.#panel.scrollTop = 0;
+    fill(this.#panel, ...children);
   }
 
   /**

@@ -17,6 +17,15 @@ const MARKER = /^\[(process|thread|task) (.*)\]$/;
 /** @typedef {Map<string, Map<string, Choice>>} Facets */
 
 /**
+ * The keys and values that do not just name the thread.
+ * @param {import("./payload.js").Labels} labels
+ */
+export function otherLabels(labels) {
+  const keys = Object.keys(labels).filter((key) => !PART_OF_THREAD.has(key));
+  return keys.map((key) => [key, String(labels[key])]);
+}
+
+/**
  * @param {Profile} profile
  * @returns {Facets}
  */
@@ -33,9 +42,7 @@ export function findFacets(profile) {
     const { name, process } = profile.threads[id];
     if (process) choice("process", process).labels.add(id);
     if (name) choice("thread", name).labels.add(id);
-    for (const [key, value] of Object.entries(labels)) {
-      if (!PART_OF_THREAD.has(key)) choice(key, String(value)).labels.add(id);
-    }
+    for (const [key, value] of otherLabels(labels)) choice(key, value).labels.add(id);
   });
   const labelled = FIRST.filter((key) => facets.get(key)?.size && key !== "task");
   for (const { id, func } of profile.symbols.frames) {

@@ -101,7 +101,10 @@ export class Flame {
   /** @param {Update} update */
   constructor(update) {
     this.#update = update;
-    new ResizeObserver(() => this.#arrange()).observe(this.#scroller);
+    new ResizeObserver(() => {
+      this.#arrange();
+      this.#draw();
+    }).observe(this.#scroller);
     this.#scroller.onscroll = () => this.#draw();
     this.#canvas.onmousemove = (event) => this.#hover(event);
     this.#canvas.onmouseleave = () => this.#hover(null);
@@ -122,6 +125,7 @@ export class Flame {
     }
     this.#arrange();
     if (moved) this.#moveCursor(scene.zoomed);
+    else this.#draw();
   }
 
   /**
@@ -207,7 +211,6 @@ export class Flame {
     this.#rows = zoomed.width ? layOut(tree, zoomed, this.#scroller.clientWidth) : [];
     byId("flame-extent").style.height = `${this.#rows.length * ROW}px`;
     byId("flame-empty").hidden = this.#rows.length > 0;
-    this.#draw();
   }
 
   #draw() {
@@ -251,7 +254,10 @@ export class Flame {
     }
     if (width < NARROWEST_WITH_TEXT) return;
     const full = frame ? frame.func.name : "all";
-    const name = fitText(context, full, width - 8);
+    let name = fitText(context, full, width - 8);
+    // Of Class.method, the method says more.
+    const method = name !== full && /^[\w.<>]+(\.[\w<>]+)$/.exec(full);
+    if (method) name = fitText(context, method[1], width - 8);
     context.fillStyle = palette.get("text");
     context.globalAlpha = faded ? 0.7 : 1;
     context.fillText(name, x + 4, y + ROW / 2);

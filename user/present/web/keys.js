@@ -16,6 +16,7 @@ const BUTTON_OF_KEY = {
   p: "processes",
   t: "threads",
   b: "earlier",
+  m: "magnify",
   d: "theme",
   "?": "show-help",
 };
@@ -28,7 +29,7 @@ const BUTTON_OF_KEY = {
 function widen(view) {
   if (view.zoom.length || view.func || view.pause) return { zoom: [], func: "", pause: "" };
   if (view.search) return { search: "" };
-  return view.range ? { range: null } : { filters: {} };
+  return view.range || view.magnified ? { range: null, magnified: null } : { filters: {} };
 }
 
 /**

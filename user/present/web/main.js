@@ -44,7 +44,7 @@ class Page {
   /** @type {(selected: Selected, ...switches: boolean[]) => Tree} */
   #tree = remember((selected) => new Tree(selected, this.view));
   /** @type {Timeline["show"]} */
-  #showTimeline = remember((filtered, palette) => this.timeline.show(filtered, palette));
+  #showTimeline = remember((...scene) => this.timeline.show(...scene));
   /** @type {(selected: Selected, label: string, pauseId: string) => void} */
   #showDetails = remember((selected, label, pauseId) => {
     const func = this.profile.symbols.funcByLabel.get(label);
@@ -109,7 +109,7 @@ class Page {
     this.controls.show(view);
     this.#showLegend(selected, this.currentView, update);
     this.#showMatched(selected, matches);
-    this.#showTimeline(filtered, palette);
+    this.#showTimeline(filtered, view.magnified, palette);
     this.timeline.showRange(view.range);
     this.#showDetails(selected, view.func, view.pause);
     if (view.tab === "functions") {

@@ -1,6 +1,6 @@
 // The profile as the page uses it. In a comparison it holds the stacks of both sides.
 
-import { categoryOf, packageOf } from "./category.js";
+import { categoryOf, packageOf, shortenFile } from "./category.js";
 import { intern } from "./util.js";
 
 /** @import { Category } from "./category.js" */
@@ -59,10 +59,12 @@ class Symbols {
 
   /** @param {RawFrame} raw */
   add(raw) {
-    const [name, file, path, line, firstLine, kind, flags] = raw;
-    const label = kind === "kernel" ? `${name}_[k]` : file ? `${name} (${file})` : name;
+    const [name, given, whole, line, firstLine, kind, flags] = raw;
+    const label = kind === "kernel" ? `${name}_[k]` : given ? `${name} (${given})` : name;
     const func = intern(this.funcByLabel, label, () => {
       const category = categoryOf(raw);
+      const file = category === "library" ? shortenFile(given) : given;
+      const path = whole || given;
       const library = category === "library" ? packageOf(file) : "";
       const root = (kind === "marker" && ROOT.exec(name)?.[1]) || "";
       const id = this.funcs.length;

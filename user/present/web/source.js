@@ -56,7 +56,7 @@ function chooseLines(func, sampled, source) {
  * @param {Map<number, Totals>} counts by line; not empty
  */
 export function sourceListing({ profile, total }, func, counts) {
-  const source = profile.sources?.get(func.path || func.file);
+  const source = profile.sources?.get(func.path);
   const sampled = [...counts.keys()].sort((a, b) => a - b);
   const lines = chooseLines(func, sampled, source ?? {});
   const indent = lines.reduce((least, n) => Math.min(least, indentOf(source?.[n] ?? "")), Infinity);

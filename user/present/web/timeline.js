@@ -3,8 +3,9 @@
 import { CATEGORIES } from "./category.js";
 import { byId, element, fill, hideTooltip, prepareCanvas, showTooltip, swatch } from "./dom.js";
 import { PAUSE_KINDS, choosePause, culpritOf } from "./pauses.js";
-import { instant, plural, timeSpan } from "./units.js";
+import { instant, moment, plural, timeSpan } from "./units.js";
 import { intern } from "./util.js";
+import { SHORTEST_SPAN } from "./view.js";
 
 /** @import { Palette } from "./palette.js" */
 /** @import { Pause, Profile, Thread } from "./profile.js" */
@@ -14,6 +15,7 @@ import { intern } from "./util.js";
 const LANE = 24;
 const PAUSE_STRIP = 6;
 const COLUMN = 3;
+const TICK_ROOM = 70;
 const MOST_LANES = 200;
 const SHORTEST_DRAG = 4;
 const CATEGORY_KEYS = Object.keys(CATEGORIES);
@@ -52,15 +54,17 @@ function findLanes({ samples, threads, entryLabels, period }, { counts, pauses }
  * For each column and category, the part of the column's time that the lane spent there.
  * @param {Profile} profile
  * @param {Lane} lane
+ * @param {Span} shown
  * @param {number} columns
  */
-function fillColumns(profile, lane, columns) {
-  const { samples, duration, period } = profile;
+function fillColumns(profile, lane, [from, to], columns) {
+  const { samples, period } = profile;
+  const scale = columns / (to - from);
   const parts = new Float32Array(columns * CATEGORY_KEYS.length);
   for (const i of lane.samples) {
     const category = CATEGORY_KEYS.indexOf(profile.leafCategory(samples.entries[i]));
-    const end = (samples.ends[i] / duration) * columns;
-    const start = end - (period ? ((samples.counts[i] * period) / duration) * columns : 1);
+    const end = (samples.ends[i] - from) * scale;
+    const start = end - (period ? samples.counts[i] * period * scale : 1);
     for (let column = Math.max(0, Math.floor(start)); column < Math.min(end, columns); column++) {
       const inside = Math.min(end, column + 1) - Math.max(start, column);
       parts[column * CATEGORY_KEYS.length + category] += inside;
@@ -81,11 +85,21 @@ function tickStep(duration, most) {
   return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
 }
 
+/**
+ * @param {number} time
+ * @param {number} step
+ */
+function tickLabel(time, step) {
+  const [size, unit] = step >= 3600e3 ? [3600e3, "h"] : step >= 60e3 ? [60e3, "min"] : [1e3, "s"];
+  return `${Number((time / size).toFixed(6))} ${unit}`;
+}
+
 export class Timeline {
   #track = byId("track");
   #canvas = /** @type {HTMLCanvasElement} */ (byId("track-canvas"));
   /** @type {Lane[]} */ #lanes = [];
   /** @type {Palette | undefined} */ #palette;
+  /** @type {Span} */ #shown = [0, 0];
   /** @type {Span | null} */ #range = null;
   /** @type {number | null} */ #dragStart = null;
   #profile;
@@ -117,9 +131,11 @@ export class Timeline {
 
   /**
    * @param {Filtered} filtered
+   * @param {Span | null} magnified
    * @param {Palette} palette
    */
-  show(filtered, palette) {
+  show(filtered, magnified, palette) {
+    this.#shown = magnified ?? [0, this.#profile.duration];
     const lanes = findLanes(this.#profile, filtered);
     const severalProcesses = new Set(lanes.map((lane) => lane.thread.process)).size > 1;
     this.#lanes = lanes.slice(0, MOST_LANES);
@@ -154,13 +170,23 @@ export class Timeline {
     const brush = byId("brush");
     brush.hidden = !range;
     if (!range) return;
-    const [left, right] = range.map((time) => 100 * Math.min(time / this.#profile.duration, 1));
+    const [left, right] = range.map((time) => 100 * this.#across(time));
     Object.assign(brush.style, { left: `${left}%`, width: `${right - left}%` });
+  }
+
+  /**
+   * Where a time is on the track, from 0 to 1.
+   * @param {number} time
+   */
+  #across(time) {
+    const [from, to] = this.#shown;
+    return Math.max(0, Math.min((time - from) / (to - from), 1));
   }
 
   /** @param {number} x */
   #timeAt(x) {
-    return Math.max(0, Math.min(x / this.#track.clientWidth, 1)) * this.#profile.duration;
+    const [from, to] = this.#shown;
+    return from + Math.max(0, Math.min(x / this.#track.clientWidth, 1)) * (to - from);
   }
 
   /**
@@ -170,7 +196,8 @@ export class Timeline {
   #dragged({ offsetX }) {
     const start = this.#dragStart;
     if (start === null || Math.abs(offsetX - start) < SHORTEST_DRAG) return null;
-    return [this.#timeAt(Math.min(start, offsetX)), this.#timeAt(Math.max(start, offsetX))];
+    const [from, to] = [start, offsetX].sort((a, b) => a - b).map((x) => this.#timeAt(x));
+    return to - from < SHORTEST_SPAN ? null : [from, to];
   }
 
   /**
@@ -199,7 +226,7 @@ export class Timeline {
         culpritOf(pause)?.func.label,
       );
     } else {
-      showTooltip(event, instant(this.#timeAt(event.offsetX)));
+      showTooltip(event, moment(this.#profile, this.#timeAt(event.offsetX)));
     }
   }
 
@@ -223,17 +250,20 @@ export class Timeline {
       this.#drawSamples(context, palette, lane, (i + 1) * LANE - 2);
       this.#drawPauses(context, palette, lane, i * LANE);
     });
+    this.#drawAxis(width);
+  }
 
-    const { duration } = this.#profile;
-    const step = tickStep(duration, width / 80);
-    const ticks = Array.from(
-      { length: Math.ceil((duration * (1 - 45 / width)) / step) },
-      (_, i) => {
-        const tick = element("span", {}, timeSpan(i * step));
-        tick.style.left = `${(width * i * step) / duration}px`;
-        return tick;
-      },
-    );
+  /** @param {number} width */
+  #drawAxis(width) {
+    const [from, to] = this.#shown;
+    const step = tickStep(to - from, width / TICK_ROOM);
+    const first = Math.ceil(from / step);
+    const count = Math.ceil(this.#timeAt(width - TICK_ROOM / 2) / step) - first;
+    const ticks = Array.from({ length: Math.min(count, width / TICK_ROOM + 1) }, (_, i) => {
+      const tick = element("span", {}, tickLabel((first + i) * step, step));
+      tick.style.left = `${width * this.#across((first + i) * step)}px`;
+      return tick;
+    });
     fill(byId("axis"), ...ticks);
   }
 
@@ -247,7 +277,7 @@ export class Timeline {
     const columns = Math.ceil(this.#track.clientWidth / COLUMN);
     const width = this.#track.clientWidth / columns;
     const height = LANE - 2 - (this.#profile.pauses.length ? PAUSE_STRIP : 0);
-    const all = fillColumns(this.#profile, lane, columns);
+    const all = fillColumns(this.#profile, lane, this.#shown, columns);
     for (let column = 0; column < columns; column++) {
       const parts = all.subarray(
         column * CATEGORY_KEYS.length,
@@ -276,12 +306,14 @@ export class Timeline {
    * @param {number} top
    */
   #drawPauses(context, palette, lane, top) {
-    const scale = this.#track.clientWidth / this.#profile.duration;
+    const width = this.#track.clientWidth;
     for (const { kind, time, duration } of [...lane.pauses].sort(
       (a, b) => b.duration - a.duration,
     )) {
+      if (time > this.#shown[1] || time + duration < this.#shown[0]) continue;
+      const [left, right] = [time, time + duration].map((edge) => this.#across(edge) * width);
       context.fillStyle = palette.get(`pause-${kind}`);
-      context.fillRect(time * scale, top, Math.max(duration * scale, 2), PAUSE_STRIP - 1);
+      context.fillRect(left, top, Math.max(right - left, 2), PAUSE_STRIP - 1);
     }
   }
 }

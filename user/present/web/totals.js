@@ -3,7 +3,7 @@
 import { addEntry } from "./selection.js";
 import { intern } from "./util.js";
 
-/** @import { Func } from "./profile.js" */
+/** @import { Frame, Func } from "./profile.js" */
 /** @import { Amount, Selected } from "./selection.js" */
 
 /**
@@ -53,36 +53,50 @@ export function countFunctions(selected) {
 }
 
 /**
+ * For each frame, the totals that it shares with the frames of the same key.
+ * @template K
+ * @param {Frame[]} frames
+ * @param {(frame: Frame) => K} keyOf
+ */
+function groupFrames(frames, keyOf) {
+  /** @type {Map<K, Totals>} */
+  const groups = new Map();
+  /** @type {(Totals | null)[]} */
+  const known = new Array(frames.length).fill(null);
+  /** @param {number} id */
+  const of = (id) => (known[id] ??= intern(groups, keyOf(frames[id]), newTotals));
+  return { groups, of };
+}
+
+/**
+ * This runs at each zoom, over every frame of every stack.
  * @param {Selected} selected
  * @param {Func} func
  */
 export function countNeighbours(selected, func) {
   const { stacks, starts, symbols, firstBefore } = selected.profile;
-  const { frames } = symbols;
-  const wanted = Uint8Array.from(frames, (frame) => Number(frame.func === func));
+  const wanted = Uint8Array.from(symbols.frames, (frame) => Number(frame.func === func));
   const own = newTotals();
-  /** @type {Map<Func, Totals>} */ const callers = new Map();
-  /** @type {Map<Func, Totals>} */ const callees = new Map();
-  /** @type {Map<number, Totals>} */ const lines = new Map();
+  const callers = groupFrames(symbols.frames, (frame) => frame.func);
+  const callees = groupFrames(symbols.frames, (frame) => frame.func);
+  const lines = groupFrames(symbols.frames, (frame) => frame.line);
 
-  for (let entry = 0; entry < selected.counts.length; entry++) {
-    if (!selected.counts[entry]) continue;
-    const [start, last] = [starts[entry], starts[entry + 1] - 1];
+  /** @param {number} entry */
+  function visit(entry) {
+    const start = starts[entry];
+    const last = starts[entry + 1] - 1;
     for (let at = start; at <= last; at++) {
       if (!wanted[stacks[at]]) continue;
-      const { line } = frames[stacks[at]];
       addFrame(own, selected, entry, at === last);
       // The lines of the earlier profile may have moved since.
-      if (line && entry < firstBefore) {
-        addFrame(intern(lines, line, newTotals), selected, entry, at === last);
-      }
-      if (at > start) {
-        addFrame(intern(callers, frames[stacks[at - 1]].func, newTotals), selected, entry, false);
-      }
-      if (at < last) {
-        addFrame(intern(callees, frames[stacks[at + 1]].func, newTotals), selected, entry, false);
-      }
+      if (entry < firstBefore) addFrame(lines.of(stacks[at]), selected, entry, at === last);
+      if (at > start) addFrame(callers.of(stacks[at - 1]), selected, entry, false);
+      if (at < last) addFrame(callees.of(stacks[at + 1]), selected, entry, false);
     }
   }
-  return { own, callers, callees, lines };
+  for (let entry = 0; entry < selected.counts.length; entry++) {
+    if (selected.counts[entry]) visit(entry);
+  }
+  lines.groups.delete(0);
+  return { own, callers: callers.groups, callees: callees.groups, lines: lines.groups };
 }

@@ -4,6 +4,12 @@
 /** @import { Profile } from "./profile.js" */
 
 const GROUPED = new Intl.NumberFormat("en-US");
+const CLOCK = new Intl.DateTimeFormat("en-GB", {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 3,
+});
 
 /**
  * @param {number} count
@@ -55,6 +61,15 @@ function byteSize(bytes) {
  */
 export function instant(ms) {
   return `${(ms / 1000).toFixed(3)} s`;
+}
+
+/**
+ * The same with the time of day, for finding it in a log.
+ * @param {Profile} profile
+ * @param {number} ms
+ */
+export function moment({ info }, ms) {
+  return instant(ms) + (info.start_ms ? ` (${CLOCK.format(info.start_ms + ms)})` : "");
 }
 
 /**

@@ -14,6 +14,7 @@
  * @property {string} sort a column's key, after "-" for descending
  * @property {number[]} zoom
  * @property {Span | null} range
+ * @property {Span | null} magnified the part of the time that the timeline shows
  * @property {Record<string, string>} filters
  */
 
@@ -29,6 +30,8 @@ export const SWITCHES = /** @type {const} */ ([
   "threads",
   "earlier",
 ]);
+const SPANS = /** @type {const} */ (["range", "magnified"]);
+export const SHORTEST_SPAN = 0.01;
 const FILTER_PREFIX = "only.";
 
 /**
@@ -38,7 +41,15 @@ const FILTER_PREFIX = "only.";
 export function defaultView({ before }) {
   return {
     ...{ tab: "flame", theme: "", search: "", func: "", pause: "", sort: "" },
-    ...{ zoom: [], range: null, filters: {}, invert: false, fold: false, earlier: false },
+    ...{
+      zoom: [],
+      range: null,
+      magnified: null,
+      filters: {},
+      invert: false,
+      fold: false,
+      earlier: false,
+    },
     ...{ lines: !before, processes: false, threads: false },
   };
 }
@@ -53,7 +64,9 @@ export function viewToFragment(view, defaults) {
   for (const key of SWITCHES)
     if (view[key] !== defaults[key]) fields.set(key, view[key] ? "1" : "0");
   for (const [key, value] of Object.entries(view.filters)) fields.set(FILTER_PREFIX + key, value);
-  if (view.range) fields.set("range", view.range.map((ms) => ms.toFixed(3)).join("-"));
+  for (const key of SPANS) {
+    if (view[key]) fields.set(key, view[key].map((ms) => ms.toFixed(3)).join("~"));
+  }
   if (view.zoom.length) fields.set("zoom", view.zoom.map((id) => id.toString(36)).join("."));
   return `#${fields}`;
 }
@@ -74,8 +87,10 @@ export function viewFromFragment(fragment, defaults) {
       .filter(([key]) => key.startsWith(FILTER_PREFIX))
       .map(([key, value]) => [key.slice(FILTER_PREFIX.length), value]),
   );
-  const [from, to] = (fields.get("range") ?? "").split("-").map(Number);
-  if (from < to && Number.isFinite(to)) view.range = [from, to];
+  for (const key of SPANS) {
+    const [from, to] = (fields.get(key) ?? "").split("~").map(Number);
+    if (to - from >= SHORTEST_SPAN && to - from < Infinity) view[key] = [from, to];
+  }
   view.zoom =
     fields
       .get("zoom")
