@@ -66,7 +66,7 @@ PIECES = [
     ")",
     " (",
     ":",
-    "0",
+    "10",
     "7",
     ".py",
     "[",
@@ -99,6 +99,10 @@ def test_flamegraph_scripts():
         == "#f (a.py:1) 2\n[unknown] 4\njava;start_thread;Foo.bar_[j];sys_read_[k] 3\n"
     )
     assert "rounded" in result.stderr
+
+
+def test_line_zero_is_no_line():
+    assert folded("-", input="f (a.py:0) 1\nf (a.py) 2\n") == {("f (a.py)",): 3}
 
 
 def counts_in(path):

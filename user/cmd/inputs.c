@@ -239,6 +239,9 @@ int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct
 	}
 	if (is_empty(merge->sum))
 		return explain_emptiness(inputs, merge, name, error);
+	/* A page outlives the command line that said what it shows. */
+	if (output->format == &format_html && count == 1 && !profile_info(merge->sum)->title)
+		profile_info(merge->sum)->title = text_printable(text_basename(name));
 	explain_merge(merge);
 	return 0;
 }

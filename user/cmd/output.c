@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/source.h"
 
 #define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, svg or text"
-
-char *source_read(const char *path, size_t *size) __attribute__((weak));
 
 enum {
 	OPTION_PROCESSES = 0x1100,
@@ -85,7 +84,7 @@ int output_open(struct output *output, struct error *error)
 	if (!output->format && output->path)
 		output->format = format_by_extension(output->path);
 	if (!output->format)
-		output->format = output->fallback ?: &format_html ?: &format_text;
+		output->format = output->fallback ?: &format_html;
 	if (!output->path)
 		output->path = output->format->to_stdout ? "-" : make_dated_name(output);
 

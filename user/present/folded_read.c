@@ -138,7 +138,9 @@ static struct frame parse_frame(char *text)
 	    (text_starts_with(text, "process ") && text_ends_with(text, "\"")))
 		return frame;
 	frame.file = file = cut_file(text);
-	frame.line = file ? cut_line(file) : 0;
+	/* Line 0 means none, and must not make another file of it. */
+	if (file && !cut_suffix(file, ":0"))
+		frame.line = cut_line(file);
 	frame.kind = frame_kind_of_file(file);
 	/* A script need not have an extension, but a library has no lines. */
 	if (frame.line && !strchr(text_basename(file), '.'))

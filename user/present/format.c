@@ -17,8 +17,7 @@ const struct format_ops *format_by_name(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		const struct format_ops *format = formats[i];
 
-		if (format && (!strcmp(name, format->name) ||
-			       (format->alias && !strcmp(name, format->alias))))
+		if (!strcmp(name, format->name) || (format->alias && !strcmp(name, format->alias)))
 			return format;
 	}
 	return NULL;
@@ -27,7 +26,7 @@ const struct format_ops *format_by_name(const char *name)
 const struct format_ops *format_by_extension(const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		for (size_t j = 0; formats[i] && j < ARRAY_SIZE(formats[i]->extensions); j++)
+		for (size_t j = 0; j < ARRAY_SIZE(formats[i]->extensions); j++)
 			if (formats[i]->extensions[j] &&
 			    text_ends_with(path, formats[i]->extensions[j]))
 				return formats[i];

@@ -43,8 +43,7 @@ struct format_ops {
 		     struct error *error);
 };
 
-extern const struct format_ops format_html __attribute__((weak));
-extern const struct format_ops format_folded, format_pprof, format_speedscope;
+extern const struct format_ops format_html, format_folded, format_pprof, format_speedscope;
 extern const struct format_ops format_perfetto, format_svg, format_text;
 
 /* The tables of format_text, for --json. It is not among the formats of -f. */
