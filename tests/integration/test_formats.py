@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
+from support.browser import chromium
 from support.cache import cached
 from support.pprof import SECOND, Pprof, go_top
 from support.pybpf import Folded, pybpf
@@ -179,6 +180,28 @@ def test_svg(tmp_path):
         "d": [50, 50],
     }
     assert boxes["all"][2] < boxes["a"][2] == boxes["d"][2] < boxes["b"][2]
+
+
+def test_svg_zooms_and_searches(tmp_path):
+    source = save(
+        tmp_path, "in", "main;parse;read 1\nmain;render;read 2\nmain;reader;read 1\nidle 4"
+    )
+    pybpf("report", source, "-o", tmp_path / "graph.svg")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 800, "height": 300})
+        page.on("dialog", lambda dialog: dialog.accept("READ"))
+        page.goto((tmp_path / "graph.svg").as_uri())
+
+        def box(name):
+            return page.locator(f"#boxes > svg:has(text:text-is('{name}')) > rect")
+
+        box("main").click()
+        assert box("render").bounding_box()["width"] == pytest.approx(400, abs=2)
+        assert not box("idle").is_visible()
+        box("all").click()
+        assert box("render").bounding_box()["width"] == pytest.approx(200, abs=2)
+        page.click("#search")
+        assert page.text_content("#search") == "Search: 50.0% matched"
 
 
 def test_text_counts_recursion_once():

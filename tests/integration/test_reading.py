@@ -101,6 +101,11 @@ def test_flamegraph_scripts():
     assert "rounded" in result.stderr
 
 
+def test_two_counts_a_line_get_a_warning():
+    assert "two counts" in pybpf("report", "-", input="a 1 2\nb 3 4\n").stderr
+    assert "two counts" not in pybpf("report", "-", input="worker 1 2\nb 4\n").stderr
+
+
 def test_line_zero_is_no_line():
     assert folded("-", input="f (a.py:0) 1\nf (a.py) 2\n") == {("f (a.py)",): 3}
 
@@ -211,4 +216,5 @@ def test_limits(tmp_path):
 
 def test_limit_of_decompressed_size(tmp_path):
     member = zlib.compress(b"a 1\n" * 2**18, wbits=31)
+    assert folded(save(tmp_path, "fits.gz", member * 33)).total() == 33 * 2**18
     assert "limit of 512 MiB" in refusal(save(tmp_path, "large.gz", member * 513))

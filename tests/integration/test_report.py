@@ -88,6 +88,7 @@ def test_unlike_units(tmp_path):
     wall = Pprof(kind=("wall", "nanoseconds")).add(["a"], 1).write(tmp_path / "two")
     heap = Pprof(kind=("space", "bytes")).add(["a"], 1).write(tmp_path / "three")
     assert "two counts samples of wall time" in refusal(cpu, wall)
+    assert "unlike units" in refusal(cpu, "-", wall, input="a 1")
     assert "three counts space/bytes" in refusal(cpu, heap)
 
 
@@ -191,6 +192,15 @@ def test_a_file_is_written_without_proc(tmp_path):
     command = ["unshare", "--mount", "sh", "-c", script]
     subprocess.run(command, cwd=tmp_path, input=b"a 1\n", check=True, capture_output=True)
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"p.folded": "a 1\n"}
+
+
+def test_a_file_that_is_a_mount_point(tmp_path):
+    outside = save(tmp_path, "outside", "older and longer\n")
+    script = f"touch p.folded && mount --bind outside p.folded && {PYBPF} report - -o p.folded"
+    command = ["unshare", "--mount", "sh", "-c", script]
+    subprocess.run(command, cwd=tmp_path, input=b"a 1\n", check=True, capture_output=True)
+    assert outside.read_text() == "a 1\n"
+    assert sorted(os.listdir(tmp_path)) == ["outside", "p.folded"]
 
 
 def test_sigkill_leaves_nothing(tmp_path):

@@ -277,13 +277,15 @@ static int merge_check(const struct merge *merge, const struct profile *profile,
 		       const struct time_range *range, struct error *error)
 {
 	const struct profile_info *info = profile_about(profile);
+	const struct profile_info *so_far =
+		merge->timed.period_ns || !merge->sum ? &merge->timed : profile_about(merge->sum);
 
-	if (merge->sum && !units_alike(profile_about(merge->sum), info))
+	if (merge->sum && !units_alike(so_far, info))
 		return error_set(
 			error, -EINVAL,
 			"cannot merge unlike units: %s counts %s, and what came before it counts %s\n"
 			"Report on each kind by itself.",
-			name, unit_name(info), unit_name(profile_about(merge->sum)));
+			name, unit_name(info), unit_name(so_far));
 	if ((range->since_ns || range->until_ns) && !info->start_wall_ns)
 		return error_set(error, -EINVAL,
 				 "%s does not say when it was recorded\n"
@@ -322,6 +324,9 @@ int merge_add(struct merge *merge, const struct profile *profile, const char *na
 		profile_info_copy(sum, info);
 		sum->start_ns = sum->start_wall_ns = sum->duration_ns = 0;
 	}
+	if (info->period_ns)
+		merge->timed =
+			(struct profile_info){ .mode = info->mode, .period_ns = info->period_ns };
 	widen_span(sum, info, &filter->range);
 	note_services(merge, profile);
 	transfer_all(merge, profile, filter);

@@ -15,14 +15,15 @@ struct merge {
 	struct profile_options options;
 	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
 
-	struct profile *sum;  /* NULL until something is added. Its clock is the wall clock. */
-	size_t inputs;	      /* how many were added */
-	uint64_t unfiltered;  /* what they held */
-	uint64_t overflow;    /* see profile_overflow() */
-	bool rescaled;	      /* their rates differed, and counts are now at the highest */
-	bool rate_lost;	      /* some stated a rate and some did not */
-	bool coarse;	      /* samples with no time of their own may lie outside the range */
-	VEC(char *) services; /* those seen, whatever the filter */
+	struct profile *sum;	   /* NULL until something is added. Its clock is the wall clock. */
+	size_t inputs;		   /* how many were added */
+	uint64_t unfiltered;	   /* what they held */
+	uint64_t overflow;	   /* see profile_overflow() */
+	bool rescaled;		   /* their rates differed, and counts are now at the highest */
+	bool rate_lost;		   /* some stated a rate and some did not */
+	bool coarse;		   /* samples with no time of their own may lie outside the range */
+	struct profile_info timed; /* only the mode and period, of the last that stated them */
+	VEC(char *) services;	   /* those seen, whatever the filter */
 };
 
 /* `name` is for errors: the units are unlike, or a range is asked of a profile with no time. */

@@ -115,7 +115,8 @@ static int file_open(struct file *file)
 	exists = !stat(file->path, &old);
 	if (!exists && errno != ENOENT)
 		return -errno;
-	if (exists && (!S_ISREG(old.st_mode) || text_starts_with(file->path, "/dev/fd/"))) {
+	if (exists && (!S_ISREG(old.st_mode) || text_starts_with(file->path, "/dev/fd/") ||
+		       text_starts_with(file->path, "/proc/self/fd/"))) {
 		fd = open(file->path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
 		return fd < 0 ? -errno : fd;
 	}
@@ -170,21 +171,35 @@ static int file_finish(const struct file *file, int fd)
 	return fsync(fd) && errno != EINVAL ? -errno : 0;
 }
 
-/* For a nameless file that cannot be linked: there is no /proc, or no O_TMPFILE. */
-static int file_copy_to(const struct file *file, const char *name)
+/* Takes over `fd`, which may be an error. Room is claimed first, so a full disk changes nothing. */
+static int file_copy_to(const struct file *file, int fd)
 {
-	int fd = open_named(file, name), result;
-	off_t offset = 0;
-	ssize_t copied;
+	off_t offset = 0, size = lseek(fileno(file->stream), 0, SEEK_END);
+	int result = 0;
 
 	if (fd < 0)
 		return fd;
-	do
-		copied = sendfile(fd, fileno(file->stream), &offset, 1 << 30);
-	while (copied > 0);
-	result = copied < 0 ? -errno : file_finish(file, fd);
+	if (size && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, size) && errno != EOPNOTSUPP)
+		result = -errno;
+	while (!result && offset < size) {
+		ssize_t copied = sendfile(fd, fileno(file->stream), &offset, size - offset);
+
+		if (copied <= 0)
+			result = copied ? -errno : -EIO;
+	}
+	if (!result)
+		result = ftruncate(fd, size) ? -errno : file_finish(file, fd);
 	close(fd);
 	return result;
+}
+
+/* For a file that may be written but not replaced, such as one mounted into a container. */
+static int file_overwrite(const struct file *file)
+{
+	int fd =
+		openat(file->directory, file->name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return file_copy_to(file, fd < 0 ? -errno : fd);
 }
 
 static int file_publish(const struct file *file)
@@ -197,15 +212,16 @@ static int file_publish(const struct file *file)
 	snprintf(self, sizeof(self), "/proc/self/fd/%d", fileno(file->stream));
 	if (!linkat(AT_FDCWD, self, file->directory, file->name, AT_SYMLINK_FOLLOW))
 		return 0;
-	/* Only a rename can replace a file in one step. */
+	/* Only a rename replaces a file in one step. Without /proc or O_TMPFILE, it takes a copy.
+	 */
 	temporary_name(name);
 	if (linkat(AT_FDCWD, self, file->directory, name, AT_SYMLINK_FOLLOW))
-		result = file_copy_to(file, name);
+		result = file_copy_to(file, open_named(file, name));
 	if (!result && renameat(file->directory, name, file->directory, file->name))
 		result = -errno;
 	if (result)
 		unlinkat(file->directory, name, 0);
-	return result;
+	return result == -EBUSY ? file_overwrite(file) : result;
 }
 
 int file_commit(struct file *file, struct error *error)

@@ -31,6 +31,7 @@ struct reader {
 	struct table known[2];
 	VEC(uint32_t) stack;
 	bool austin, rounded;
+	size_t stacks, two_counts;
 	struct span owner; /* the last line's process and thread, and their labels */
 	uint32_t owner_labels, no_labels;
 };
@@ -327,6 +328,15 @@ static bool parse_count(struct reader *reader, struct span word, uint64_t *count
 	return word.at == word.end;
 }
 
+static bool ends_in_number(struct span stack)
+{
+	const char *at = stack.end;
+
+	while (at > stack.at && isdigit((unsigned char)at[-1]))
+		at--;
+	return at < stack.end && at > stack.at && is_blank(at[-1]);
+}
+
 static int read_line(struct reader *reader, struct span raw)
 {
 	struct span line, word, stack;
@@ -350,6 +360,8 @@ static int read_line(struct reader *reader, struct span raw)
 	}
 	if (word.at == raw.at || !parse_count(reader, word, &count))
 		return line_malformed(reader, line);
+	reader->stacks++;
+	reader->two_counts += ends_in_number(stack);
 	return count ? add_stack(reader, stack, count) : 0;
 }
 
@@ -374,6 +386,11 @@ int folded_parse(const struct input *input, struct profile *profile, struct erro
 	}
 	if (!result && reader.rounded)
 		log_info("%s has counts with fractions, which were rounded", input->name);
+	if (!result && reader.stacks > 1 && reader.two_counts == reader.stacks)
+		log_info(
+			"%s looks like a difference, with two counts a line; the first was read as part of a name\n"
+			"Give `pybpf diff` the two profiles themselves.",
+			input->name);
 	table_release(&reader.known[false], free);
 	table_release(&reader.known[true], free);
 	vec_release(&reader.stack);

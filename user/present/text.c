@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "aggregate/ranking.h"
+#include "base/moment.h"
 #include "present/format.h"
 #include "present/text_diff.h"
 
@@ -86,7 +87,10 @@ static void write_tables(const struct profile *profile, const struct format_opti
 	page.width = MAX(5, snprintf(NULL, 0, "%" PRIu64, profile_total(profile)));
 	if (info->title)
 		fprintf(out, "%s%s%s\n", page.bold, info->title, page.plain);
-	fprintf(out, "%s\n", summary);
+	fputs(summary, out);
+	if (info->start_wall_ns)
+		fprintf(out, ", from %s", moment_text(info->start_wall_ns));
+	putc('\n', out);
 	free(summary);
 
 	ranking_build(&ranking, profile, false);
