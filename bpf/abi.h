@@ -10,7 +10,7 @@
 #define PROCESSES_MAX 32768
 #define THREADS_MAX 16384
 #define BINARIES_MAX 8192
-#define LAYOUTS_MAX 256
+#define LAYOUTS_MAX 1024
 
 enum scope {
 	SCOPE_ALL,
@@ -44,7 +44,7 @@ struct layout {
 	};
 };
 
-/* Layouts are numbered from 1. */
+/* Each interpreter that user space has met has a layout, numbered from 1. */
 #define LAYOUT_NONE 0
 #define LAYOUT_REFUSED 0xffff
 
@@ -63,24 +63,22 @@ struct binary {
 	__u32 layout;
 	__u32 page;   /* of the file, where the mapping begins that... */
 	__s64 anchor; /* ...lies this far before the runtime's state */
-	__u32 serial; /* user space's own name for it */
-	__u32 unused;
 };
 
 /* By pid in pybpf's namespace. An exec or an exit removes it. */
 struct process_state {
 	__u32 layout;
-	__u32 binary; /* its serial */
-	__u64 anchor; /* the address of the runtime's state: _PyRuntime */
 
 	/* Tells apart address spaces that repeat an address. 0 until the process is announced. */
 	__u32 instance;
 
-	/* While it has no layout: when its mappings were last searched, and how large they were. */
-	__u32 searches;
-	__u64 searched_ns;
-	__u64 searched_pages;
+	__u64 anchor; /* the address of the runtime's state: _PyRuntime */
 
 	/* Where user space wrote this entry: mm->start_stack, in case an exec overtook it. */
 	__u64 expected_stack;
+
+	/* While it has no layout: when its mappings were last searched, and how large they were. */
+	__u64 searched_ns;
+	__u32 searched_pages;
+	__u32 searches;
 };

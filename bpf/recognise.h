@@ -53,7 +53,7 @@ static __always_inline void process_announce(struct walk *walk, __u32 pid,
 	record->kind = RECORD_PROCESS;
 	record->pid = pid;
 	record->uid = bpf_get_current_uid_gid();
-	record->binary = process->binary;
+	record->layout = process->layout;
 	record->anchor = process->anchor;
 	record->cgroup = bpf_get_current_cgroup_id();
 	record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
@@ -67,7 +67,8 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 					   struct process_state *process, struct mm_struct *mm)
 {
 	const struct mapping_search *search = &walk->search;
-	__u64 pages = BPF_CORE_READ(mm, exec_vm), now;
+	__u32 pages = BPF_CORE_READ(mm, exec_vm);
+	__u64 now;
 
 	/* Only a change in the amount of code can have brought an interpreter. */
 	if (pages == process->searched_pages)
@@ -82,7 +83,6 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 	mappings_search(walk, mm);
 	if (search->found.layout != LAYOUT_NONE) {
 		process->anchor = search->found.anchor;
-		process->binary = search->found.serial;
 		barrier();
 		process->layout = search->found.layout;
 	} else if (!search->unfamiliar || process_notify(RECORD_INSPECT, pid, true)) {

@@ -1,6 +1,6 @@
 /*
  * Where things are in one build of CPython. A field named after a member is that member's offset,
- * and 0 where the version has none. scripts/layout_probe.c says how each is derived.
+ * and 0 where the version has none. scripts/probes/layout.c says how each is derived.
  */
 #pragma once
 
@@ -19,17 +19,20 @@
 	FIELD(interpreter_id)                                                                      \
 	FIELD(interpreter_threads)                                                                 \
 	FIELD(interpreter_code_generation) /* goes up whenever a code object is freed */           \
+	FIELD(thread_span)		   /* how much of the object its fields reach into */      \
 	FIELD(thread_next)                                                                         \
 	FIELD(thread_interpreter)                                                                  \
 	FIELD(thread_id)                                                                           \
 	FIELD(thread_status)                                                                       \
-	FIELD(thread_frame) /* or its _PyCFrame, where there is a cframe_frame */                  \
+	FIELD(thread_frame) /* 0 where it is found through thread_cframe */                        \
+	FIELD(thread_cframe)                                                                       \
 	FIELD(thread_base_frame)                                                                   \
 	FIELD(thread_chunk)    /* followed by datastack_top */                                     \
 	FIELD(status_gilstate) /* masks in thread_status */                                        \
 	FIELD(status_active)                                                                       \
 	FIELD(cframe_frame)                                                                        \
 	FIELD(cframe_previous)                                                                     \
+	FIELD(frame_span)                                                                          \
 	FIELD(frame_previous)                                                                      \
 	FIELD(frame_code)                                                                          \
 	FIELD(frame_instruction)                                                                   \
@@ -39,6 +42,7 @@
 	FIELD(frame_is_entry)                                                                      \
 	FIELD(frame_tlbc_index)                                                                    \
 	FIELD(owner_entry) /* this value of frame_owner, and any above, marks a call from C */     \
+	FIELD(code_span)                                                                           \
 	FIELD(code_name)                                                                           \
 	FIELD(code_qualname)                                                                       \
 	FIELD(code_file)                                                                           \
@@ -60,7 +64,4 @@ struct cpython_layout {
 #define FIELD(name) __u32 name;
 	CPYTHON_FIELDS(FIELD)
 #undef FIELD
-
-	/* How much of each object the fields above span. */
-	__u32 thread_span, frame_span, code_span;
 };

@@ -24,7 +24,7 @@ struct raw_process {
 	__u32 kind;
 	__u32 pid;
 	__u32 uid;
-	__u32 binary;
+	__u32 layout;
 	__u64 anchor;
 	__u64 cgroup; /* its id in the v2 hierarchy */
 	__u32 mount_namespace;

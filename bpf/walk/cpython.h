@@ -62,8 +62,7 @@ WALK_INLINE __s64 cpython_offset(const struct cpython_layout *layout, const __u8
  */
 WALK_INLINE bool cpython_leaf_is_linked(const struct cpython_walk *py, const struct code_slot *slot)
 {
-	return !slot->frame_words || py->frame + 8 * slot->frame_words == py->leaf ||
-	       py->leaf % 4096 == CHUNK_HEADER;
+	return !slot->frame_words || py->frame + 8 * slot->frame_words == py->leaf;
 }
 
 WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on_data_stack)
@@ -139,7 +138,8 @@ WALK_ROUTINE(cpython_step)
 	}
 	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
 		cpython_mark_entry(walk);
-	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry;
+	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
+			 py->leaf != py->window + CHUNK_HEADER;
 
 	/* Brent's method: a cycle comes back to the frame of the last step that was a power of 2.
 	 */

@@ -45,11 +45,10 @@ WALK_ROUTINE(cpython_try_thread)
 		return THREAD_OTHER;
 
 	py->frame = thread_field(walk, __u64, layout->thread_frame);
-	if (layout->cframe_frame) {
-		py->cframe = py->frame;
-		if (!walk_read_word(walk, &py->frame, py->cframe + layout->cframe_frame))
-			return THREAD_IDLE;
-	}
+	py->cframe = thread_field(walk, __u64, layout->thread_cframe);
+	if (!layout->thread_frame &&
+	    !walk_read_word(walk, &py->frame, py->cframe + layout->cframe_frame))
+		return THREAD_IDLE;
 	if (layout->thread_base_frame &&
 	    py->frame == thread_field(walk, __u64, layout->thread_base_frame))
 		return THREAD_IDLE;

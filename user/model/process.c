@@ -6,6 +6,7 @@ void process_release(struct process *process)
 	free(process->version);
 	free(process->command_line);
 	free(process->name);
+	free(process->cgroup);
 	free(process->problem);
 	labels_release(&process->labels);
 }

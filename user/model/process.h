@@ -19,6 +19,7 @@ struct process {
 	unsigned int traits;
 	char *command_line; /* the arguments, joined by spaces */
 	char *name;	    /* the script or module that it runs, or else its program */
+	char *cgroup;	    /* its path in the v2 hierarchy, or NULL */
 	char *problem;	    /* why it gives no stacks, or NULL */
 
 	struct labels labels; /* which all its samples carry */

@@ -1,0 +1,27 @@
+/* Runs a session until its time is up, its target exits, or the user interrupts it. */
+#pragma once
+
+#include "session.h"
+
+struct run {
+	struct event_base *loop;
+	struct session *session;
+	uint64_t started_ns;
+
+	/* Optional: called a few times a second, with the hooks' context. */
+	void (*progress)(void *context);
+	void *context;
+};
+
+/* Opens the session. Its `finished` hook should call run_break(). */
+int run_open(struct run *run, const struct session_options *options,
+	     const struct session_hooks *hooks, struct error *error);
+
+/* Returns with the session stopped and drained. A duration of 0 is no limit. */
+void run_until_done(struct run *run, uint64_t duration_ns);
+
+/* Ends the run early, from one of its hooks. */
+void run_break(struct run *run);
+
+/* Prints the closing line, closes the session, and returns the status to exit with. */
+int run_close(struct run *run);

@@ -1,0 +1,15 @@
+/* Describes a Python process, whether we found it in /proc or the kernel announced it. */
+#pragma once
+
+#include "discover/discovery.h"
+
+/* The process may turn out to have a problem, although its interpreter has none. */
+struct instance *instance_from_finding(int pid, const struct finding *finding);
+struct instance *instance_from_record(const struct raw_process *record,
+				      const struct interpreter *interpreter);
+
+/* Its threads must have been released. */
+void instance_free(struct instance *instance);
+
+/* The script or module in NUL-separated arguments, or else the program, for free(). */
+char *arguments_name(const char *arguments, size_t size);

@@ -1,0 +1,163 @@
+#include "resolve/codes.h"
+
+#include <string.h>
+
+#include "resolve/filenames.h"
+
+/* One for each distinct function, however many CPUs and forked workers have met it. */
+struct function {
+	/* A frame is mostly found where it was the last time. */
+	uint32_t last_offset;
+	struct frame *last_frame;
+
+	struct code *code;
+	const char *file;    /* a suffix of the code's path */
+	struct table frames; /* by line */
+	uint64_t hash;
+	size_t users;
+};
+
+struct codes {
+	VEC(struct function **) slots; /* by CPU */
+	struct table functions;
+	struct filenames filenames;
+	bool full_filenames;
+};
+
+struct codes *codes_new(bool full_filenames)
+{
+	struct codes *codes = xcalloc(1, sizeof(*codes));
+
+	codes->full_filenames = full_filenames;
+	return codes;
+}
+
+static void function_free(void *item)
+{
+	struct function *function = item;
+
+	table_release(&function->frames, free);
+	code_free(function->code);
+	free(function);
+}
+
+void codes_free(struct codes *codes)
+{
+	vec_for_each(&codes->slots, slots)
+		free(*slots);
+	vec_release(&codes->slots);
+	table_release(&codes->functions, function_free);
+	filenames_release(&codes->filenames);
+	free(codes);
+}
+
+static bool same_text(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+static size_t lines_size(const struct code *code)
+{
+	return code->lines.count * sizeof(*code->lines.items);
+}
+
+static bool function_matches(const void *item, const void *key)
+{
+	const struct function *one = item, *other = key;
+	const struct code *a = one->code, *b = other->code;
+
+	return same_text(a->name, b->name) && same_text(a->short_name, b->short_name) &&
+	       same_text(a->path, b->path) && same_text(one->file, other->file) &&
+	       a->first_line == b->first_line && a->lines.count == b->lines.count &&
+	       (!a->lines.count || !memcmp(a->lines.items, b->lines.items, lines_size(a)));
+}
+
+static struct function *function_get(struct codes *codes, const struct instance *instance,
+				     struct code *code)
+{
+	struct function key = { .code = code, .file = code->path }, *function;
+
+	if (code->path && !codes->full_filenames)
+		key.file = filenames_shorten(&codes->filenames, instance, code->path);
+	key.hash = hash_text(code->name, hash_text(code->path, code->first_line));
+	if (code->lines.count)
+		key.hash = hash_bytes(code->lines.items, lines_size(code), key.hash);
+
+	function = table_find(&codes->functions, key.hash, function_matches, &key);
+	if (function) {
+		code_free(code);
+	} else {
+		function = xmemdup(&key, sizeof(key));
+		table_insert(&codes->functions, key.hash, function);
+	}
+	function->users++;
+	return function;
+}
+
+void codes_put(struct codes *codes, const struct instance *instance, unsigned int cpu,
+	       unsigned int slot, struct code *code)
+{
+	struct function **place, *old;
+
+	while (codes->slots.count <= cpu)
+		vec_push(&codes->slots, NULL);
+	if (!codes->slots.items[cpu])
+		codes->slots.items[cpu] = xcalloc(CODE_SLOTS, sizeof(struct function *));
+	place = &codes->slots.items[cpu][slot % CODE_SLOTS];
+
+	old = *place;
+	*place = code ? function_get(codes, instance, code) : NULL;
+	if (old && !--old->users) {
+		table_remove(&codes->functions, old->hash, old);
+		function_free(old);
+	}
+}
+
+static uint32_t line_at(const struct code *code, uint32_t offset)
+{
+	ssize_t run;
+
+	if (offset == OFFSET_NOT_STARTED)
+		return code->first_line;
+	run = line_table_find(&code->lines, offset);
+	return run < 0 ? 0 : code->lines.items[run].line;
+}
+
+static struct frame *function_frame(struct function *function, uint32_t offset)
+{
+	const struct code *code = function->code;
+	uint32_t line = line_at(code, offset);
+	struct frame *frame = table_find(&function->frames, hash_number(line), NULL, NULL);
+
+	if (!frame) {
+		frame = xmalloc(sizeof(*frame));
+		*frame = (struct frame){
+			.kind = FRAME_PYTHON,
+			.name = code->name,
+			.short_name = code->short_name,
+			.file = function->file,
+			.path = code->path,
+			.line = line,
+			.first_line = code->first_line,
+		};
+		table_insert(&function->frames, hash_number(line), frame);
+	}
+	function->last_offset = offset;
+	function->last_frame = frame;
+	return frame;
+}
+
+struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
+{
+	uint32_t slot = value >> 32, offset = value;
+	struct function *function;
+
+	if (cpu >= codes->slots.count || !codes->slots.items[cpu] || slot >= CODE_SLOTS)
+		return &frame_unknown;
+	function = codes->slots.items[cpu][slot];
+	if (!function)
+		return &frame_unknown;
+	if (function->last_frame && function->last_offset == offset)
+		return function->last_frame;
+	return function->code->hidden ? NULL : function_frame(function, offset);
+}

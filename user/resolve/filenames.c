@@ -1,0 +1,119 @@
+#include "resolve/filenames.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "target/proc.h"
+
+#define DIRECTORIES_MAX 4096
+#define PACKAGE_DEPTH_MAX 32
+
+struct directory {
+	size_t root_length; /* how much of its path lies above the outermost package */
+};
+
+static bool ends_in(const char *start, const char *end, const char *suffix)
+{
+	size_t length = strlen(suffix);
+
+	return (size_t)(end - start) >= length && !memcmp(end - length, suffix, length);
+}
+
+/* Whether the path from `start` to `end` is a directory that every Python imports from. */
+static bool is_standard_root(const char *start, const char *end)
+{
+	const char *name = end;
+
+	if (ends_in(start, end, "/site-packages") || ends_in(start, end, "/dist-packages") ||
+	    ends_in(start, end, ".zip") || ends_in(start, end, ".egg") ||
+	    ends_in(start, end, ".pyz"))
+		return true;
+	while (name > start && name[-1] != '/')
+		name--;
+	return (ends_in(start, name, "/lib/") || ends_in(start, name, "/lib64/")) &&
+	       (text_starts_with(name, "python3") || text_starts_with(name, "pypy3"));
+}
+
+static const char *after_standard_root(const char *path)
+{
+	for (const char *at = strrchr(path, '/'); at && at > path; at--)
+		if (*at == '/' && is_standard_root(path, at))
+			return at + 1;
+	return NULL;
+}
+
+/* A process that has exited saw our own files, if it shared our mounts. */
+static int root_open(const struct instance *instance)
+{
+	int fd = proc_open(instance->process.pid, "root", O_PATH | O_DIRECTORY);
+
+	if (fd < 0 && instance->mount_namespace == proc_namespace(getpid(), "mnt"))
+		fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return fd;
+}
+
+static bool is_package(int root, const char *path, size_t length)
+{
+	char marker[PATH_MAX];
+	int fd;
+
+	if (snprintf(marker, sizeof(marker), "%.*s__init__.py", (int)length, path) >=
+	    (int)sizeof(marker))
+		return false;
+	fd = proc_open_beneath(root, marker, O_PATH);
+	return fd >= 0 && !close(fd);
+}
+
+/* The outermost directory with an __init__.py; one without may lie between two that have one. */
+static size_t find_root_length(int root, const char *path, size_t length)
+{
+	size_t root_length = length;
+
+	for (int depth = 0, gap = 0; length > 1 && depth < PACKAGE_DEPTH_MAX && gap < 3; depth++) {
+		bool package = is_package(root, path, length);
+
+		length = (const char *)memrchr(path, '/', length - 1) - path + 1;
+		gap = package ? 0 : gap + 1;
+		if (package)
+			root_length = length;
+	}
+	return root_length;
+}
+
+const char *filenames_shorten(struct filenames *filenames, const struct instance *instance,
+			      const char *path)
+{
+	const char *shortened = after_standard_root(path);
+	size_t length = text_basename(path) - path;
+	uint64_t hash = hash_bytes(path, length, instance->mount_namespace);
+	struct directory *directory;
+	int root;
+
+	if (shortened)
+		return shortened;
+	if (*path != '/')
+		return text_starts_with(path, "./") ? path + 2 : path;
+
+	directory = table_find(&filenames->directories, hash, NULL, NULL);
+	if (!directory) {
+		root = root_open(instance);
+		if (root < 0)
+			return path + length;
+		if (filenames->directories.count == DIRECTORIES_MAX)
+			filenames_release(filenames);
+		directory = xmalloc(sizeof(*directory));
+		directory->root_length = find_root_length(root, path, length);
+		table_insert(&filenames->directories, hash, directory);
+		close(root);
+	}
+	return path + MIN(directory->root_length, length);
+}
+
+void filenames_release(struct filenames *filenames)
+{
+	table_release(&filenames->directories, free);
+}

@@ -1,0 +1,109 @@
+#include "resolve/resolver.h"
+
+#include "resolve/codes.h"
+#include "resolve/thread_labels.h"
+
+struct resolver {
+	struct resolver_options options;
+	struct codes *codes;
+	struct draft draft;
+	VEC(struct frame *) frames;
+};
+
+struct resolver *resolver_new(const struct resolver_options *options)
+{
+	struct resolver *resolver = xcalloc(1, sizeof(*resolver));
+
+	resolver->options = *options;
+	resolver->codes = codes_new(options->full_filenames);
+	return resolver;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+	if (!resolver)
+		return;
+	codes_free(resolver->codes);
+	vec_release(&resolver->draft.frames);
+	vec_release(&resolver->frames);
+	free(resolver);
+}
+
+void resolver_take_code(struct resolver *resolver, const struct instance *instance,
+			const struct raw_code *raw, size_t size)
+{
+	struct code *code = NULL;
+
+	if (instance && !instance->process.problem)
+		code = instance->interpreter->ops->decode(instance, raw,
+							  size - offsetof(struct raw_code, data));
+	codes_put(resolver->codes, instance, raw->cpu, raw->slot, code);
+}
+
+/* The first pass: the runtime's own frames. Words of other kinds are left to later ones. */
+static void draft_runtime_frames(struct resolver *resolver, const struct raw_sample *raw)
+{
+	struct draft *draft = &resolver->draft;
+	struct draft_frame nowhere = { 0 }, *last = &nowhere;
+
+	vec_reserve(&draft->frames, raw->length);
+	for (uint32_t at = 0; at < raw->length; at++) {
+		uint64_t value = WORD_VALUE(raw->words[at]);
+		struct frame *frame = NULL;
+
+		switch (WORD_TAG(raw->words[at])) {
+		case WORD_CODE:
+			frame = codes_frame(resolver->codes, raw->cpu, value);
+			if (frame == &frame_unknown)
+				draft->flaw = LOSS_UNNAMED;
+			break;
+		case WORD_TRUNCATED:
+			frame = &frame_truncated;
+			draft->flaw = value < LOSS_COUNT ? value : LOSS_CUT_UNREADABLE;
+			break;
+		case WORD_ADDRESS:
+			last->address = last->address ?: value;
+			break;
+		case WORD_ENTRY:
+			last->entry = value;
+			break;
+		}
+		if (frame) {
+			last = &draft->frames.items[draft->frames.count++];
+			*last = (struct draft_frame){ .frame = frame };
+		}
+	}
+}
+
+enum loss resolver_take_sample(struct resolver *resolver, struct instance *instance,
+			       const struct raw_sample *raw, struct sample *sample)
+{
+	struct draft *draft = &resolver->draft;
+
+	draft->frames.count = 0;
+	draft->flaw = LOSS_NONE;
+	draft_runtime_frames(resolver, raw);
+
+	vec_reserve(&resolver->frames, draft->frames.count);
+	for (size_t at = 0; at < draft->frames.count; at++)
+		resolver->frames.items[at] = draft->frames.items[at].frame;
+	*sample = (struct sample){
+		.time_ns = raw->time_ns,
+		.count = raw->count,
+		.stack = { resolver->frames.items, draft->frames.count },
+		.labels = thread_labels_get(instance, raw),
+		.process = &instance->process,
+		.tid = raw->tid,
+	};
+	return sample->stack.depth ? draft->flaw : LOSS_NO_FRAMES;
+}
+
+const struct draft *resolver_draft(const struct resolver *resolver)
+{
+	return &resolver->draft;
+}
+
+void resolver_forget(struct resolver *resolver, struct instance *instance)
+{
+	thread_labels_release(instance);
+}

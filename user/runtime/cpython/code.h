@@ -1,0 +1,7 @@
+/* Code objects: what the kernel copied of one, and what it had to leave behind. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+struct code *cpython_code_decode(const struct instance *instance, const struct raw_code *raw,
+				 size_t size);

@@ -1,0 +1,18 @@
+#include "runtime/runtime.h"
+
+#include <string.h>
+
+#include "runtime/cpython/cpython.h"
+
+static const struct runtime_ops *const runtimes[] = { &cpython_ops };
+
+bool runtime_recognise(const struct elf_file *file, struct interpreter *interpreter)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+		memset(interpreter, 0, sizeof(*interpreter));
+		interpreter->ops = runtimes[i];
+		if (runtimes[i]->recognise(file, interpreter))
+			return true;
+	}
+	return false;
+}

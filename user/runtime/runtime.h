@@ -1,0 +1,54 @@
+/* What pybpf needs of a runtime. Nothing outside its own directory knows one by name. */
+#pragma once
+
+#include "base/error.h"
+#include "base/table.h"
+#include "binary/elf.h"
+#include "bpf/abi.h"
+#include "model/process.h"
+#include "runtime/code.h"
+#include "target/memory.h"
+
+/* One build of a runtime. Files that would give the same bytes here share one. */
+struct interpreter {
+	const struct runtime_ops *ops;
+	char version[24];
+	unsigned int traits; /* enum process_traits */
+	char problem[160];   /* why it cannot be read, or "" */
+	uint64_t anchor;     /* the link-time address of the runtime's state */
+	struct layout layout;
+
+	/* The runtime's own notes: plain bytes, with no pointers to memory that is freed. */
+	uint64_t notes[160];
+};
+
+/* An interpreter at work in a process. */
+struct instance {
+	struct process process;
+	const struct interpreter *interpreter;
+	struct memory memory;
+	uint64_t anchor; /* where the runtime's state is in this process */
+	uint32_t mount_namespace;
+	struct table threads; /* see resolve/thread_labels.h */
+};
+
+struct runtime_ops {
+	const char *name;
+
+	/* Fills in a zeroed interpreter if the file holds this runtime, even one with a problem. */
+	bool (*recognise)(const struct elf_file *file, struct interpreter *interpreter);
+
+	/* Optional: whether a process's memory bears out what the file said. */
+	int (*check)(const struct instance *instance, struct error *error);
+
+	/* Makes sense of a RECORD_CODE with `size` bytes of data. NULL if nothing can be named. */
+	struct code *(*decode)(const struct instance *instance, const struct raw_code *raw,
+			       size_t size);
+
+	/* Optional: what the program calls the thread with this raw_sample.thread_id, for free().
+	 */
+	char *(*thread_name)(struct instance *instance, uint64_t thread_id);
+};
+
+/* Asks each runtime in turn. */
+bool runtime_recognise(const struct elf_file *file, struct interpreter *interpreter);

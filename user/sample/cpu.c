@@ -1,0 +1,194 @@
+/*
+ * Samples on the CPU clock.
+ *
+ * A narrow target gets events on its own threads or cgroup, so that bystanders pay nothing. But a
+ * thread's event starts a whole period after the thread does: each new thread loses half a sample,
+ * and one that lives for less than a period is never seen. When births are frequent enough for
+ * that to show, the events move to the CPUs.
+ */
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "bpf/abi.h"
+#include "cpu.skel.h"
+#include "sample/refusal.h"
+#include "sample/source.h"
+
+#define THREAD_EVENTS_MAX 256
+#define BIRTHS_FORGIVEN 8
+#define SAMPLES_PER_BIRTH 50 /* fewer than this, and over 1% of them are being lost */
+#define HOTPLUG_INTERVAL_NS (5 * NS_PER_S)
+
+struct cpu_source {
+	struct source source;
+	struct kernel *kernel;
+	struct cpu_bpf *programs;
+	uint64_t period_ns;
+
+	VEC(int) thread_events;
+	uint64_t births, taken; /* the counters, when there was last no debt of samples */
+
+	int *cpu_events; /* by CPU; -1 where there is none */
+	int cgroup_fd;
+	uint64_t checked_ns;
+};
+
+static int event_open(const struct cpu_source *cpu, int task, int processor, unsigned long flags)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = cpu->period_ns,
+		.exclude_idle = true,
+		.inherit = processor < 0,
+	};
+	int fd = syscall(SYS_perf_event_open, &attr, task, processor, -1,
+			 flags | PERF_FLAG_FD_CLOEXEC);
+	int err;
+
+	if (fd < 0)
+		return errno == EACCES ? -EPERM : -errno;
+	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(cpu->programs->progs.pybpf_sample)))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
+static void threads_detach(struct cpu_source *cpu)
+{
+	vec_for_each(&cpu->thread_events, fd)
+		close(*fd);
+	vec_release(&cpu->thread_events);
+}
+
+static bool threads_attach(struct cpu_source *cpu, const pid_list *members)
+{
+	struct counters counters;
+	pid_list tids = { 0 };
+	bool whole;
+
+	vec_for_each(members, pid)
+		proc_list_threads(*pid, &tids);
+	whole = tids.count <= THREAD_EVENTS_MAX;
+	for (size_t i = 0; whole && i < tids.count; i++) {
+		int fd = event_open(cpu, tids.items[i], -1, 0);
+
+		if (fd >= 0)
+			vec_push(&cpu->thread_events, fd);
+		whole = fd >= 0 || fd == -ESRCH;
+	}
+	vec_release(&tids);
+
+	/* A thread born since the list was made has no event, or both its own and its parent's. */
+	kernel_counters(cpu->kernel, &counters);
+	if (!whole || counters.births)
+		threads_detach(cpu);
+	return cpu->thread_events.count;
+}
+
+/* Opens the events that are missing. A CPU that is offline has none. */
+static int cpus_attach(struct cpu_source *cpu)
+{
+	for (int at = 0; at < kernel_cpu_count(cpu->kernel); at++) {
+		int fd = cpu->cpu_events[at];
+
+		if (fd < 0 && cpu->cgroup_fd >= 0)
+			fd = event_open(cpu, cpu->cgroup_fd, at, PERF_FLAG_PID_CGROUP);
+		/* The perf_event controller may be on a v1 hierarchy. */
+		if (fd < 0)
+			fd = event_open(cpu, -1, at, 0);
+		if (fd < 0 && fd != -ENODEV)
+			return fd;
+		cpu->cpu_events[at] = MAX(fd, -1);
+	}
+	return 0;
+}
+
+static void cpus_detach(struct cpu_source *cpu)
+{
+	for (int at = 0; at < kernel_cpu_count(cpu->kernel); at++)
+		if (cpu->cpu_events[at] >= 0)
+			close(cpu->cpu_events[at]);
+}
+
+static bool births_would_show(struct cpu_source *cpu, const struct counters *counters)
+{
+	uint64_t paid_for = (counters->taken - cpu->taken) / SAMPLES_PER_BIRTH;
+
+	if (counters->births - cpu->births > paid_for + BIRTHS_FORGIVEN)
+		return true;
+	/* A long quiet past does not excuse a storm. */
+	if (counters->births - cpu->births <= paid_for) {
+		cpu->births = counters->births;
+		cpu->taken = counters->taken;
+	}
+	return false;
+}
+
+static void cpu_tend(struct source *source, const struct counters *counters)
+{
+	struct cpu_source *cpu = (struct cpu_source *)source;
+	uint64_t now = clock_now();
+
+	if (cpu->thread_events.count) {
+		if (!counters->privileged && !births_would_show(cpu, counters))
+			return;
+		log_debug(
+			"the targets start many threads or processes, or change user; sampling on every CPU");
+		threads_detach(cpu);
+	} else if (now - cpu->checked_ns < HOTPLUG_INTERVAL_NS) {
+		return;
+	}
+	cpu->checked_ns = now;
+	cpus_attach(cpu);
+}
+
+static void cpu_detach(struct source *source)
+{
+	struct cpu_source *cpu = (struct cpu_source *)source;
+
+	threads_detach(cpu);
+	cpus_detach(cpu);
+	cpu_bpf__destroy(cpu->programs);
+	free(cpu->cpu_events);
+	free(cpu);
+}
+
+static struct source *cpu_attach(struct kernel *kernel, const struct source_target *target,
+				 struct error *error)
+{
+	struct cpu_source *cpu = xcalloc(1, sizeof(*cpu));
+	int err;
+
+	cpu->source.ops = &source_cpu;
+	cpu->kernel = kernel;
+	cpu->period_ns = NS_PER_S / target->rate;
+	cpu->cgroup_fd = target->cgroup_fd;
+	cpu->cpu_events = xcalloc(kernel_cpu_count(kernel), sizeof(int));
+	for (int at = 0; at < kernel_cpu_count(kernel); at++)
+		cpu->cpu_events[at] = -1;
+
+	cpu->programs = cpu_bpf__open();
+	err = kernel_load(kernel, cpu->programs, error);
+	if (!err && !(target->members && threads_attach(cpu, target->members))) {
+		err = cpus_attach(cpu);
+		if (err)
+			refusal_explain(err, "open a perf event", error);
+	}
+	if (!err)
+		return &cpu->source;
+	cpu_detach(&cpu->source);
+	return NULL;
+}
+
+const struct source_ops source_cpu = {
+	.attach = cpu_attach,
+	.tend = cpu_tend,
+	.detach = cpu_detach,
+};

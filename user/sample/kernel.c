@@ -1,0 +1,230 @@
+#include "sample/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "bpf/walk/state.h"
+#include "process.skel.h"
+#include "sample/refusal.h"
+#include "target/proc.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+
+#define RING_MIN (1 << 20)
+#define RING_MAX (64 << 20)
+#define RING_BYTES_PER_HZ 4096 /* on each CPU: a second's worth of stacks 500 deep */
+
+/* However fast the kernel writes, timers and signals get their turn. */
+#define DRAIN_RECORDS_MAX 200000
+
+struct kernel {
+	struct kernel_options options;
+	struct process_bpf *hooks; /* loaded first, so it is the one that creates the maps */
+	struct ring_buffer *ring;
+	int cpu_count;
+	unsigned int drained;
+};
+
+static int libbpf_message(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level != LIBBPF_DEBUG && log_is_verbose() ? vfprintf(stderr, format, args) : 0;
+}
+
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(resource, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
+static uint32_t ring_size(unsigned int rate, int cpu_count)
+{
+	uint64_t wanted = (uint64_t)MIN(rate, 500) * cpu_count * RING_BYTES_PER_HZ;
+	uint32_t size = RING_MIN;
+
+	while (size < wanted && size < RING_MAX)
+		size *= 2;
+	return size;
+}
+
+static int share_maps(struct kernel *kernel, struct bpf_object *object)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object)
+	{
+		int fd = bpf_map__is_internal(map) ? -1 : kernel_map(kernel, bpf_map__name(map));
+		int err = fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skeleton,
+			 struct settings *settings, struct error *error)
+{
+	int err;
+
+	if (!skeleton)
+		return error_set(error, -errno, "cannot open the BPF programs: %m");
+	*settings = kernel->options.settings;
+	err = skeleton == kernel->hooks->skeleton ? 0 : share_maps(kernel, *skeleton->obj);
+	if (!err)
+		err = bpf_object__load_skeleton(skeleton);
+	return err ? refusal_explain(err, "load the BPF programs", error) : 0;
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+	struct kernel *kernel = context;
+
+	kernel->options.receive(kernel->options.context, record, size);
+	return ++kernel->drained < DRAIN_RECORDS_MAX ? 0 : -EAGAIN;
+}
+
+static void size_maps(struct kernel *kernel)
+{
+	struct settings *settings = &kernel->options.settings;
+	uint32_t ring = ring_size(kernel->options.rate, kernel->cpu_count);
+
+	settings->wake_above = ring / 4;
+	bpf_map__set_max_entries(kernel->hooks->maps.ring, ring);
+	bpf_map__set_max_entries(kernel->hooks->maps.walks, kernel->cpu_count);
+	if (settings->scope != SCOPE_MEMBERS)
+		bpf_map__set_max_entries(kernel->hooks->maps.members, 1);
+}
+
+static int kernel_start(struct kernel *kernel, struct error *error)
+{
+	uint32_t namespace = proc_namespace(getpid(), "pid"), zero = 0;
+	int err;
+
+	kernel->options.settings.pid_namespace = namespace == INITIAL_PID_NAMESPACE ? 0 : namespace;
+	kernel->cpu_count = libbpf_num_possible_cpus();
+	if (kernel->cpu_count < 0)
+		return error_set(error, kernel->cpu_count,
+				 "cannot count the CPUs: %m\nIs /sys mounted?");
+	kernel->hooks = process_bpf__open();
+	if (kernel->hooks)
+		size_maps(kernel);
+	err = kernel_load(kernel, kernel->hooks, error);
+	if (err)
+		return err;
+
+	if (kernel->options.settings.scope == SCOPE_CGROUP)
+		err = bpf_map_update_elem(kernel_map(kernel, "scope_cgroup"), &zero,
+					  &kernel->options.cgroup_fd, BPF_ANY);
+	if (!err)
+		err = process_bpf__attach(kernel->hooks);
+	if (err)
+		return refusal_explain(err, "follow processes", error);
+	kernel->ring = ring_buffer__new(kernel_wake_fd(kernel), on_record, kernel, NULL);
+	return kernel->ring ? 0 : refusal_explain(-errno, "map the ring buffer", error);
+}
+
+struct kernel *kernel_open(const struct kernel_options *options, struct error *error)
+{
+	struct kernel *kernel;
+
+	if (refusal_foresee(error))
+		return NULL;
+	libbpf_set_print(libbpf_message);
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+
+	kernel = xcalloc(1, sizeof(*kernel));
+	kernel->options = *options;
+	if (!kernel_start(kernel, error))
+		return kernel;
+	kernel_close(kernel);
+	return NULL;
+}
+
+void kernel_close(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	ring_buffer__free(kernel->ring);
+	process_bpf__destroy(kernel->hooks);
+	free(kernel);
+}
+
+int kernel_map(const struct kernel *kernel, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(kernel->hooks->obj, name);
+}
+
+#define MAP_FD(kernel, name) bpf_map__fd((kernel)->hooks->maps.name)
+
+int kernel_cpu_count(const struct kernel *kernel)
+{
+	return kernel->cpu_count;
+}
+
+int kernel_wake_fd(const struct kernel *kernel)
+{
+	return MAP_FD(kernel, ring);
+}
+
+void kernel_drain(struct kernel *kernel)
+{
+	kernel->drained = 0;
+	ring_buffer__consume(kernel->ring);
+}
+
+void kernel_counters(const struct kernel *kernel, struct counters *sum)
+{
+	const size_t fields = sizeof(*sum) / sizeof(__u64);
+	__u64 *each = xcalloc(kernel->cpu_count, sizeof(*sum)), *total = (__u64 *)sum;
+	uint32_t zero = 0;
+
+	memset(sum, 0, sizeof(*sum));
+	bpf_map_lookup_elem(MAP_FD(kernel, counters), &zero, each);
+	for (size_t at = 0; at < kernel->cpu_count * fields; at++)
+		total[at % fields] += each[at];
+	free(each);
+}
+
+void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout)
+{
+	bpf_map_update_elem(MAP_FD(kernel, layouts), &id, layout, BPF_ANY);
+}
+
+void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,
+		       const struct binary *binary)
+{
+	bpf_map_update_elem(MAP_FD(kernel, binaries), key, binary, BPF_ANY);
+}
+
+bool kernel_add_member(struct kernel *kernel, int pid)
+{
+	uint8_t yes = true;
+
+	return !bpf_map_update_elem(MAP_FD(kernel, members), &pid, &yes, BPF_NOEXIST);
+}
+
+bool kernel_get_process(const struct kernel *kernel, int pid, struct process_state *state)
+{
+	return !bpf_map_lookup_elem(MAP_FD(kernel, processes), &pid, state);
+}
+
+bool kernel_put_process(struct kernel *kernel, int pid, const struct process_state *state)
+{
+	return !bpf_map_update_elem(MAP_FD(kernel, processes), &pid, state, BPF_ANY);
+}
+
+void kernel_drop_process(struct kernel *kernel, int pid)
+{
+	bpf_map_delete_elem(MAP_FD(kernel, processes), &pid);
+}

@@ -1,0 +1,52 @@
+#include "sample/refusal.h"
+
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+#define PRIVILEGES_REMEDY                                                                          \
+	"Run it with sudo, or grant it CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+
+static bool has_capability(int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & (1U << capability % 32);
+}
+
+int refusal_foresee(struct error *error)
+{
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return error_set(error, -EPERM,
+				 "not permitted to load BPF programs\n" PRIVILEGES_REMEDY);
+	if (access(BTF_PATH, R_OK))
+		return error_set(
+			error, -ENOENT,
+			"this kernel has no BTF: " BTF_PATH " is missing\n"
+			"Use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of the main distributions are.");
+	return 0;
+}
+
+int refusal_explain(int err, const char *what, struct error *error)
+{
+	if (err == -EPERM)
+		return error_set(
+			error, err,
+			"not permitted to %s\n" PRIVILEGES_REMEDY
+			"\nIn a container, they must be the host's own. `pybpf doctor` says more.",
+			what);
+	if (err == -EMFILE || err == -ENFILE)
+		return error_set(error, err, "cannot %s: %m\nRaise the limit: ulimit -n 4096",
+				 what);
+	if (err == -ENOMEM)
+		return error_set(error, err, "cannot %s: %m\nRaise pybpf's memory limit.", what);
+	return error_set(
+		error, err,
+		"cannot %s: %m\npybpf needs Linux 5.10 or later. `pybpf doctor` says more, and --verbose has the kernel's own words.",
+		what);
+}

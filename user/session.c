@@ -1,0 +1,376 @@
+#include "session.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "discover/launch.h"
+#include "resolve/resolver.h"
+#include "sample/source.h"
+#include "tracker.h"
+
+#define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
+#define LISTINGS_MAX 8
+#define WARNINGS_MAX 16
+
+struct session {
+	struct session_options options;
+	struct session_hooks hooks;
+	struct event_base *loop;
+
+	struct launch launch;
+	int cgroup_fd;
+	pid_list members;
+	size_t roots_alive;
+
+	struct kernel *kernel;
+	struct tracker *tracker;
+	struct resolver *resolver;
+	VEC(struct source *) sources;
+	VEC(struct event *) watches;
+
+	uint64_t losses[LOSS_COUNT]; /* those that were found in user space */
+	uint64_t lost_exits;
+	size_t usable, refused, warnings;
+	bool opening;
+	struct error refusal; /* of the last process that had a problem */
+};
+
+static void on_started(void *context, struct instance *instance)
+{
+	struct session *session = context;
+	struct process *process = &instance->process;
+	bool quiet = session->warnings >= WARNINGS_MAX ||
+		     (session->opening && session->options.targets.pids.count);
+
+	if (process->problem) {
+		session->refused++;
+		error_format(&session->refusal, "cannot read process %d, %s %s: %s", process->pid,
+			     process->runtime, process->version, process->problem);
+		if (!quiet && ++session->warnings)
+			log_info("%s", session->refusal.text);
+	} else {
+		session->usable++;
+		if (process->traits & TRAIT_UNTESTED && session->warnings++ < WARNINGS_MAX)
+			log_info(
+				"process %d runs %s %s, which is newer than this pybpf and untested",
+				process->pid, process->runtime, process->version);
+	}
+	if (session->hooks.process_started)
+		session->hooks.process_started(session->hooks.context, process);
+}
+
+static void on_ended(void *context, struct instance *instance)
+{
+	struct session *session = context;
+
+	if (session->hooks.process_ended)
+		session->hooks.process_ended(session->hooks.context, &instance->process);
+	resolver_forget(session->resolver, instance);
+}
+
+static void take_sample(struct session *session, const struct raw_sample *raw)
+{
+	struct instance *instance = tracker_find(session->tracker, raw->pid);
+	struct sample sample;
+
+	if (!instance || instance->process.problem) {
+		session->losses[instance ? LOSS_REFUSED : LOSS_NO_PROCESS] += raw->count;
+		return;
+	}
+	session->losses[resolver_take_sample(session->resolver, instance, raw, &sample)] +=
+		raw->count;
+	if (sample.stack.depth && session->hooks.sample)
+		session->hooks.sample(session->hooks.context, &sample);
+}
+
+static void on_record(void *context, const void *record, size_t size)
+{
+	const struct raw_notice *notice = record;
+	struct session *session = context;
+	int pid = notice->pid;
+
+	switch (notice->kind) {
+	case RECORD_SAMPLE:
+		take_sample(session, record);
+		break;
+	case RECORD_CODE:
+		resolver_take_code(session->resolver, tracker_find(session->tracker, pid), record,
+				   size);
+		break;
+	case RECORD_PROCESS:
+		tracker_announce(session->tracker, record);
+		break;
+	case RECORD_EXIT:
+		tracker_end(session->tracker, pid);
+		break;
+	case RECORD_INSPECT:
+		tracker_inspect(session->tracker, &pid, 1);
+		break;
+	}
+}
+
+void session_drain(struct session *session)
+{
+	kernel_drain(session->kernel);
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *session)
+{
+	session_drain(session);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+	struct session *session = context;
+	struct counters counters;
+
+	session_drain(session);
+	kernel_counters(session->kernel, &counters);
+	vec_for_each(&session->sources, source)
+		if ((*source)->ops->tend)
+			(*source)->ops->tend(*source, &counters);
+	if (counters.lost_exits != session->lost_exits)
+		tracker_sweep(session->tracker);
+	session->lost_exits = counters.lost_exits;
+}
+
+static void on_root_exit(evutil_socket_t fd, short what, void *context)
+{
+	struct session *session = context;
+
+	if (--session->roots_alive)
+		return;
+	session_drain(session);
+	if (session->hooks.finished)
+		session->hooks.finished(session->hooks.context);
+}
+
+static void watch(struct session *session, int fd, short what, event_callback_fn callback,
+		  uint64_t after_ns)
+{
+	struct event *event = event_new(session->loop, fd, what, callback, session);
+	struct timeval after = duration_to_timeval(after_ns);
+
+	event_add(event, after_ns ? &after : NULL);
+	vec_push(&session->watches, event);
+}
+
+static void watch_root(struct session *session, int pid)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+
+	session->roots_alive++;
+	watch(session, MAX(fd, -1), fd < 0 ? 0 : EV_READ, on_root_exit, fd < 0);
+}
+
+static void unwatch_all(struct session *session)
+{
+	vec_for_each(&session->watches, event) {
+		int fd = event_get_callback(*event) == on_root_exit ? event_get_fd(*event) : -1;
+
+		event_free(*event);
+		if (fd >= 0)
+			close(fd);
+	}
+	vec_release(&session->watches);
+}
+
+static bool has_members(const struct targets *targets)
+{
+	return targets->pids.count || targets->command;
+}
+
+/* The kernel adds the children of members, so a listing that brings no news is complete. */
+static void list_members(struct session *session)
+{
+	const struct targets *targets = &session->options.targets;
+	bool news = true;
+
+	for (int listings = 0; news && listings < LISTINGS_MAX; listings++) {
+		session->members.count = 0;
+		targets_list(targets, session->cgroup_fd, &session->members);
+		if (session->launch.pid)
+			vec_push(&session->members, session->launch.pid);
+		news = false;
+		vec_for_each(&session->members, pid)
+			news |= has_members(targets) && kernel_add_member(session->kernel, *pid);
+	}
+}
+
+static int find_targets(struct session *session, struct error *error)
+{
+	const struct targets *targets = &session->options.targets;
+	int denied;
+
+	list_members(session);
+	if (targets->command)
+		return 0;
+	denied = tracker_inspect(session->tracker, session->members.items, session->members.count);
+	if (!targets->pids.count)
+		return 0;
+	if (session->usable) {
+		if (session->refused)
+			log_info("%s", session->refusal.text);
+		return 0;
+	}
+	if (session->refused)
+		return error_set(error, -ENOTSUP,
+				 "%s\nThe README lists the interpreters that pybpf reads.",
+				 session->refusal.text);
+	if (denied)
+		return error_set(
+			error, denied,
+			"not permitted to read that process\nRun pybpf with sudo, or grant it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+	return targets_complain(targets, error);
+}
+
+static int open_kernel(struct session *session, struct error *error)
+{
+	const struct targets *targets = &session->options.targets;
+	struct kernel_options options = {
+		.settings = {
+			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
+			.follow_children = !targets->no_children,
+		},
+		.rate = session->options.rate,
+		.receive = on_record,
+		.context = session,
+	};
+
+	if (targets_are_cgroup(targets)) {
+		session->cgroup_fd = options.cgroup_fd = targets_open_cgroup(targets, error);
+		if (session->cgroup_fd < 0)
+			return session->cgroup_fd;
+		options.settings.scope = SCOPE_CGROUP;
+	}
+	session->kernel = kernel_open(&options, error);
+	if (!session->kernel)
+		return -EINVAL;
+	session->tracker = tracker_new(session->kernel,
+				       &(struct tracker_hooks){ session, on_started, on_ended });
+	session->resolver = resolver_new(&(struct resolver_options){
+		.full_filenames = session->options.full_filenames,
+	});
+	return 0;
+}
+
+static int attach(struct session *session, const struct source_ops *ops, struct error *error)
+{
+	struct source_target target = {
+		.members = has_members(&session->options.targets) ? &session->members : NULL,
+		.cgroup_fd = session->cgroup_fd,
+		.rate = session->options.rate,
+	};
+	struct source *source = ops->attach(session->kernel, &target, error);
+
+	if (!source)
+		return -EINVAL;
+	vec_push(&session->sources, source);
+	return 0;
+}
+
+static int session_start(struct session *session, struct error *error)
+{
+	struct targets *targets = &session->options.targets;
+	int err = targets_check_pids(targets, error);
+
+	if (!err && targets->command)
+		err = launch_prepare(&session->launch, targets->command, error);
+	err = err ?: open_kernel(session, error);
+	err = err ?: find_targets(session, error);
+	err = err ?: attach(session, &source_cpu, error);
+	if (!err && targets->command)
+		err = launch_release(&session->launch, error);
+	if (err)
+		return err;
+
+	watch(session, kernel_wake_fd(session->kernel), EV_READ | EV_PERSIST, on_wake, 0);
+	watch(session, -1, EV_PERSIST, on_tick,
+	      session->options.drain_interval_ns ?: DRAIN_INTERVAL_NS);
+	vec_for_each(&targets->pids, pid)
+		watch_root(session, *pid);
+	if (session->launch.pid)
+		watch_root(session, session->launch.pid);
+	return 0;
+}
+
+struct session *session_open(const struct session_options *options,
+			     const struct session_hooks *hooks, struct event_base *loop,
+			     struct error *error)
+{
+	struct session *session = xcalloc(1, sizeof(*session));
+
+	session->options = *options;
+	session->hooks = *hooks;
+	session->loop = loop;
+	session->cgroup_fd = -1;
+	session->opening = true;
+	if (session_start(session, error)) {
+		session_close(session);
+		return NULL;
+	}
+	session->opening = false;
+	return session;
+}
+
+void session_stop(struct session *session)
+{
+	vec_for_each(&session->sources, source)
+		(*source)->ops->detach(*source);
+	vec_release(&session->sources);
+	if (session->tracker)
+		session_drain(session);
+}
+
+void session_tally(const struct session *session, struct tally *tally)
+{
+	static const struct tally_reason reasons[] = {
+#define LOSS(name, key, dropped, text) { key, text, dropped, 0 },
+		LOSSES(LOSS)
+#undef LOSS
+	};
+	struct counters counters;
+
+	_Static_assert(ARRAY_SIZE(reasons) <= TALLY_REASONS, "");
+	kernel_counters(session->kernel, &counters);
+	tally->taken = counters.taken;
+	tally->count = ARRAY_SIZE(reasons);
+	for (size_t at = 0; at < tally->count; at++) {
+		tally->reasons[at] = reasons[at];
+		tally->reasons[at].samples = counters.losses[at + 1] + session->losses[at + 1];
+	}
+}
+
+bool session_signal_command(struct session *session, int signal)
+{
+	return session->launch.pid && !kill(session->launch.pid, signal);
+}
+
+int session_close(struct session *session)
+{
+	bool fruitless = session->refused && !session->usable;
+	int status;
+
+	vec_for_each(&session->sources, source)
+		(*source)->ops->detach(*source);
+	vec_release(&session->sources);
+	unwatch_all(session);
+	tracker_free(session->tracker);
+	resolver_free(session->resolver);
+	kernel_close(session->kernel);
+	if (session->cgroup_fd >= 0)
+		close(session->cgroup_fd);
+	vec_release(&session->members);
+
+	status = launch_wait(&session->launch);
+	if (!status && fruitless && session->options.targets.command)
+		status = 1;
+	free(session);
+	return status;
+}
