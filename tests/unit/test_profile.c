@@ -115,7 +115,7 @@ static char *example_pprof(size_t *size)
 						       .stack = { stack, i + 1 },
 						       .labels = &labels });
 	}
-	profile_add_event(profile, &(struct event){ .kind = EVENT_GC,
+	profile_add_event(profile, &(struct pause){ .kind = EVENT_GC,
 						    .time_ns = START_NS + 9,
 						    .duration_ns = 77,
 						    .stack = { stack, 2 },

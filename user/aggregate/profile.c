@@ -281,7 +281,7 @@ void profile_add(struct profile *profile, const struct sample *sample)
 	profile_put_tick(profile, &tick);
 }
 
-void profile_add_event(struct profile *profile, const struct event *event)
+void profile_add_event(struct profile *profile, const struct pause *event)
 {
 	struct profile_event own = {
 		.kind = event->kind,

@@ -69,7 +69,7 @@ const struct profile_info *profile_about(const struct profile *profile);
 void profile_info_copy(struct profile_info *to, const struct profile_info *from);
 
 void profile_add(struct profile *profile, const struct sample *sample);
-void profile_add_event(struct profile *profile, const struct event *event);
+void profile_add_event(struct profile *profile, const struct pause *event);
 
 uint64_t profile_total(const struct profile *profile);
 

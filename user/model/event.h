@@ -11,7 +11,7 @@ enum event_kind {
 };
 
 /* All that it points to is only lent, for the length of the call that hands it over. */
-struct event {
+struct pause {
 	enum event_kind kind;
 	uint64_t time_ns; /* CLOCK_MONOTONIC, at its start */
 	uint64_t duration_ns;
