@@ -5,7 +5,7 @@
 
 #include "present/top/top.h"
 
-/* Each writes every process, and the first `rows` functions. */
+/* Each needs view_functions, and writes every process, and the first `rows` functions. */
 void batch_write_text(const struct top *top, size_t rows, FILE *out);
 
 /* One object, on one line. */

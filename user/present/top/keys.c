@@ -170,7 +170,7 @@ static void repaint(struct screen *screen, int unused)
 
 static void show_help(struct screen *screen, int unused)
 {
-	screen->helping = true;
+	screen->help = screen_keys;
 }
 
 static void quit(struct screen *screen, int unused)
@@ -283,8 +283,8 @@ void screen_read_keys(struct screen *screen)
 		if (code == KEY_RESIZE)
 			continue;
 		*screen->message = '\0';
-		if (screen->helping)
-			screen->helping = false;
+		if (screen->help)
+			screen->help = screen->help_next;
 		else if (screen->prompt)
 			prompt_press(screen, code);
 		else if (key)

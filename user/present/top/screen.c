@@ -249,31 +249,33 @@ static void draw_panes(struct screen *screen)
 		pen_print(&line, STYLE_FAINT, "  %s", why_empty(top));
 }
 
-static void draw_help(void)
+/* Draws as many keys as fit, and notes where the next page starts. */
+static void draw_help(struct screen *screen)
 {
 	struct pen line = pen_at(0);
+	const struct key *key;
 
-	pen_write(&line, STYLE_ACCENT, "Keys");
-	pen_write(&line, STYLE_FAINT, "  (any key goes back)");
-	for (const struct key *key = screen_keys; key->act; key++) {
-		if (!key->name)
-			continue;
-		line = pen_at(line.y + 1);
-		pen_print(&line, STYLE_STRONG, "%12s  ", key->name);
-		pen_write(&line, STYLE_PLAIN, key->help);
-	}
-	line = pen_at(line.y + 2);
 	pen_write(
 		&line, STYLE_PLAIN,
 		"OWN is time in a function itself. TOTAL adds its callees; recursion counts once.");
+	for (key = screen->help; key->act && (!key->name || line.y < MAX(1, LINES - 2)); key++) {
+		if (!key->name)
+			continue;
+		line = pen_at(line.y + 1);
+		pen_print(&line, STYLE_ACCENT, "%12s  ", key->name);
+		pen_write(&line, STYLE_PLAIN, key->help);
+	}
+	screen->help_next = key->act ? key : NULL;
+	line = pen_at(LINES - 1);
+	pen_write(&line, STYLE_FAINT, key->act ? "Any key shows more." : "Any key goes back.");
 }
 
 static void draw_hints(struct pen *line)
 {
 	for (const struct key *key = screen_keys; key->act; key++) {
-		if (!key->hint || line->x + text_cells(key->name) + text_cells(key->hint) > COLS)
+		if (!key->hint || line->x + text_cells(key->name) + text_cells(key->hint) >= COLS)
 			continue;
-		pen_write(line, STYLE_STRONG, key->name);
+		pen_print(line, STYLE_STRONG, "%s ", key->name);
 		pen_write(line, STYLE_SORTED, key->hint);
 		pen_write(line, STYLE_PLAIN, " ");
 	}
@@ -298,8 +300,8 @@ static void draw_bottom(const struct screen *screen)
 void screen_draw(struct screen *screen)
 {
 	erase();
-	if (screen->helping) {
-		draw_help();
+	if (screen->help) {
+		draw_help(screen);
 	} else {
 		draw_panes(screen);
 		draw_bottom(screen);

@@ -20,8 +20,9 @@ struct screen {
 	bool shared; /* a command writes on the same terminal */
 
 	bool in_processes; /* the keys go to the upper pane */
-	bool helping, paused;
-	const struct view *previous; /* where to go back to from the calls of a function */
+	bool paused;
+	const struct key *help, *help_next; /* where the open page of help and the next begin */
+	const struct view *previous;	    /* where to go back to from the calls of a function */
 	const struct prompt *prompt;
 	char input[FILTER_SIZE];
 

@@ -35,7 +35,7 @@ static const struct look {
 };
 
 /* Those that end a process, other than the ones that the event loop takes. */
-static const int fatal_signals[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,  SIGFPE, SIGUSR1,
+static const int fatal_signals[] = { SIGILL,  SIGTRAP, SIGABRT, SIGBUS,	 SIGFPE,  SIGUSR1,
 				     SIGSEGV, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ, SIGSYS };
 
 /* A signal handler has no other way to reach it, and a process has only one terminal. */

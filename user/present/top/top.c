@@ -125,6 +125,14 @@ void top_set_view(struct top *top, const struct view *view)
 	pane->cursor_id = view == &view_calls ? SUBJECT_ID : 0;
 }
 
+void top_show_everything(struct top *top)
+{
+	top_set_view(top, &view_functions);
+	*top->functions.filter = *top->processes.filter = '\0';
+	top->processes.cursor_id = 0;
+	top->options.span_ns = 0;
+}
+
 const struct member *top_chosen(const struct top *top)
 {
 	return top->processes.cursor ? pane_current(&top->processes)->member : NULL;

@@ -48,6 +48,9 @@ void top_rebuild(struct top *top);
 
 void top_set_view(struct top *top, const struct view *view);
 
+/* Back to a list of all the functions of all processes, as far back as is known. */
+void top_show_everything(struct top *top);
+
 /* The process under the cursor, or NULL for all that are listed. */
 const struct member *top_chosen(const struct top *top);
 

@@ -1,0 +1,301 @@
+/* pybpf top: connects a session to the screen, or to a report for each interval. */
+#include <event2/event.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cmd/command.h"
+#include "cmd/options.h"
+#include "cmd/output.h"
+#include "cmd/run.h"
+#include "cmd/top_settings.h"
+#include "present/top/batch.h"
+#include "present/top/screen.h"
+#include "present/top/terminal.h"
+#include "target/proc.h"
+
+/* The screen does not wait a whole interval for its first figures: this, and then twice as long. */
+#define FIRST_DELAY_NS (200 * NS_PER_MS)
+
+/* What is printed in place of the screen should fit on one. */
+#define PARTING_ROWS 8
+
+struct live {
+	struct top_settings settings;
+	struct run run;
+	struct top *top;
+	struct screen screen;
+
+	VEC(struct event *) events;
+	struct event *timer;
+	uint64_t delay_ns, due_ns, end_ns;
+	uint64_t reports;
+
+	bool owes_report; /* at the end: of an interval cut short, or in place of the screen */
+	int write_errno;
+};
+
+static bool read_usage(int pid, struct usage *usage)
+{
+	struct proc_stat stat;
+
+	if (proc_stat_read(pid, &stat))
+		return false;
+	*usage = (struct usage){ stat.cpu_ns, stat.threads };
+	return true;
+}
+
+static int save(struct profile *profile, const char *path, struct error *error)
+{
+	struct output output = { .path = path };
+	struct stat old;
+	int result;
+
+	if (path && (!strcmp(path, "-") || (!stat(path, &old) && !S_ISREG(old.st_mode))))
+		return error_set(error, -EINVAL, "cannot save to %s\nName a regular file.", path);
+	result = output_open(&output, error) ?: output_write(&output, profile, error);
+	if (!result && path)
+		log_info("wrote %s", path);
+	output_close(&output);
+	return result;
+}
+
+static void on_process_started(void *context, struct process *process)
+{
+	roster_add(&((struct live *)context)->top->roster, process, clock_now());
+}
+
+static void on_process_ended(void *context, struct process *process)
+{
+	roster_remove(&((struct live *)context)->top->roster, process->pid, clock_now());
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+	history_add(&((struct live *)context)->top->history, sample);
+}
+
+static void on_finished(void *context)
+{
+	struct live *live = context;
+
+	live->owes_report = true;
+	run_break(&live->run);
+}
+
+static void update(struct live *live)
+{
+	struct tally tally;
+
+	session_drain(live->run.session);
+	session_tally(live->run.session, &tally);
+	top_update(live->top, &tally, clock_now());
+}
+
+/* Prints what has been sampled since the last report. */
+static void report(struct live *live)
+{
+	const struct profile_info *covered;
+
+	update(live);
+	covered = profile_about(live->top->recent);
+	history_reset(&live->top->history, covered->start_ns + covered->duration_ns);
+	(live->settings.json ? batch_write_json : batch_write_text)(live->top, live->settings.rows,
+								    stdout);
+	if (fflush(stdout) || ferror(stdout))
+		live->write_errno = errno ?: EIO;
+}
+
+/* Keeps to the beat however long a refresh takes, but does not try to catch up after a stop. */
+static void schedule(struct live *live)
+{
+	uint64_t now_ns = clock_now();
+	struct timeval wait;
+
+	live->due_ns += live->delay_ns;
+	if (live->due_ns <= now_ns)
+		live->due_ns = now_ns + live->delay_ns;
+	live->due_ns = MIN(live->due_ns, live->end_ns);
+	live->delay_ns = MIN(2 * live->delay_ns, live->settings.interval_ns);
+	wait = duration_to_timeval(live->due_ns - MIN(now_ns, live->due_ns));
+	evtimer_add(live->timer, &wait);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+	struct live *live = context;
+
+	if (live->settings.batch) {
+		report(live);
+	} else {
+		if (!live->screen.paused)
+			update(live);
+		screen_draw(&live->screen);
+	}
+	if (++live->reports < live->settings.iterations && live->due_ns < live->end_ns &&
+	    !live->write_errno) {
+		schedule(live);
+		return;
+	}
+	live->owes_report = false;
+	run_break(&live->run);
+}
+
+static void on_input(int fd, short what, void *context)
+{
+	struct pollfd terminal = { .fd = fd };
+	struct live *live = context;
+
+	/* A terminal that has gone is readable for ever, and SIGHUP goes only to its shell. */
+	if (poll(&terminal, 1, 0) > 0)
+		live->screen.wants_exit = true;
+	screen_read_keys(&live->screen);
+	if (live->screen.wants_exit) {
+		session_signal_command(live->run.session, SIGTERM);
+		run_break(&live->run);
+		return;
+	}
+	if (live->screen.wants_update)
+		update(live);
+	live->screen.wants_update = false;
+	screen_draw(&live->screen);
+}
+
+static void on_resize(int signal, short what, void *context)
+{
+	terminal_resize();
+	screen_draw(&((struct live *)context)->screen);
+}
+
+static void watch(struct live *live, int source, short what, event_callback_fn callback)
+{
+	struct event *event = event_new(live->run.loop, source, what | EV_PERSIST, callback, live);
+
+	event_add(event, NULL);
+	vec_push(&live->events, event);
+}
+
+static void unwatch_all(struct live *live)
+{
+	vec_for_each(&live->events, event)
+		event_free(*event);
+	vec_release(&live->events);
+}
+
+static int take_screen(struct live *live, struct error *error)
+{
+	/* curses leaves SIGWINCH alone, as it has a handler by now. */
+	watch(live, SIGWINCH, EV_SIGNAL, on_resize);
+	watch(live, STDIN_FILENO, EV_READ, on_input);
+	if (!terminal_open())
+		return error_set(error, -ENOTTY, "cannot set up the terminal\nTry --batch.");
+	live->screen = (struct screen){ .top = live->top,
+					.shared = live->settings.session.targets.command };
+	log_redirect(screen_say, &live->screen);
+	live->delay_ns = MIN(FIRST_DELAY_NS, live->delay_ns);
+	update(live);
+	screen_draw(&live->screen);
+	return 0;
+}
+
+static int observe(struct live *live, struct error *error)
+{
+	const struct top_settings *settings = &live->settings;
+	int result;
+
+	live->timer = evtimer_new(live->run.loop, on_timer, live);
+	vec_push(&live->events, live->timer);
+	live->due_ns = live->run.started_ns;
+	live->end_ns = settings->duration_ns ? live->due_ns + settings->duration_ns : UINT64_MAX;
+	live->delay_ns = settings->interval_ns;
+	live->owes_report = settings->batch;
+	history_reset(&live->top->history, live->due_ns);
+	if (!settings->batch && (result = take_screen(live, error)))
+		return result;
+	schedule(live);
+	run_until_done(&live->run, 0);
+	log_redirect(NULL, NULL);
+	terminal_close();
+
+	if (live->owes_report && !live->write_errno) {
+		top_show_everything(live->top);
+		if (!settings->batch)
+			live->settings.rows = MIN(settings->rows, PARTING_ROWS);
+		report(live);
+	}
+	/* A reader that has seen enough, as `head` soon has, is no failure. */
+	if (settings->batch && live->write_errno && live->write_errno != EPIPE)
+		return error_set(
+			error, -live->write_errno,
+			"cannot write to stdout: %m\nMake room, or redirect it elsewhere.");
+	return 0;
+}
+
+static int run_session(struct live *live)
+{
+	const struct session_hooks hooks = {
+		.context = live,
+		.process_started = on_process_started,
+		.process_ended = on_process_ended,
+		.sample = on_sample,
+		.finished = on_finished,
+	};
+	struct error error;
+	int failed, status;
+
+	if (run_open(&live->run, &live->settings.session, &hooks, &error))
+		return error_report(&error);
+	failed = observe(live, &error) ? error_report(&error) : 0;
+	unwatch_all(live);
+	status = run_close(&live->run);
+	return failed ?: status;
+}
+
+static bool has_screen(void)
+{
+	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+		return false;
+	if (terminal_is_capable())
+		return true;
+	log_info("cannot draw on a terminal of the type '%s', so each interval is printed\n"
+		 "For the screen, set TERM to a type that is installed, such as xterm.",
+		 getenv("TERM") ?: "");
+	return false;
+}
+
+static int top_run(int argc, char **argv)
+{
+	struct live live = { 0 };
+	struct top_settings *settings = &live.settings;
+	int status;
+
+	options_parse(&top_argp, argc, argv, settings);
+	settings->batch = settings->batch || !has_screen();
+	live.top = top_new(
+		&(struct top_options){
+			.target = targets_describe(&settings->session.targets),
+			.rate = settings->session.rate,
+			.mode = settings->session.mode,
+			.by_line = settings->by_line,
+			.sort = settings->sort,
+			.span_ns = settings->batch ? 0 : SCREEN_SPAN_NS,
+			.read_usage = read_usage,
+			.save = save,
+		},
+		clock_now());
+	status = run_session(&live);
+	top_free(live.top);
+	vec_release(&settings->session.targets.pids);
+	return status;
+}
+
+const struct command command_top = {
+	.name = "top",
+	.summary = "What is Python doing on this machine right now?",
+	.argp = &top_argp,
+	.run = top_run,
+};

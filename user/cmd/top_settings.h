@@ -1,0 +1,20 @@
+/* The command line of pybpf top. */
+#pragma once
+
+#include <argp.h>
+
+#include "present/top/pane.h"
+#include "session.h"
+
+struct top_settings {
+	struct session_options session;
+	uint64_t interval_ns;
+	uint64_t duration_ns; /* 0 for no end */
+	uint64_t iterations, rows;
+	const struct column *sort;
+	bool by_line;
+	bool batch, json;
+};
+
+/* Its input is a struct top_settings, all zeroes. */
+extern const struct argp top_argp;
