@@ -5,11 +5,20 @@
 /* With fewer samples than this in both together, the normal approximation means nothing. */
 #define SAMPLES_MIN 10
 
+/*
+ * In standard errors. Of many functions one is bound to stray far, so a fixed chance of a false
+ * alarm is dealt out among them by share: a crowd of small ones does not blunt the test of a large.
+ */
+static double noise_threshold(double share)
+{
+	return MAX(3, sqrt(2 * log(20 / share)));
+}
+
 struct change diff_judge(const struct diff *diff, uint64_t before, uint64_t after)
 {
 	struct change change = { .before = before, .after = after };
 	double a = before, b = after, n = diff->before_total, m = diff->after_total;
-	double growth, variance;
+	double share = (a + b) / (n + m), growth, variance;
 
 	if (diff->absolute) {
 		/* Two Poisson counts. */
@@ -17,14 +26,15 @@ struct change diff_judge(const struct diff *diff, uint64_t before, uint64_t afte
 		variance = (a + b) * diff->after_scale / (n * n);
 	} else {
 		/* Two proportions, pooled. */
-		double share = (a + b) / (n + m);
-
 		growth = b / m - a / n;
 		variance = share * (1 - share) * (1 / n + 1 / m);
 	}
 	change.points = 100 * growth;
-	change.noise = fabs(growth) <= diff->z * sqrt(MAX(variance, 0)) ||
-		       (diff->z && before + after < SAMPLES_MIN);
+	if (!diff->sampled)
+		change.noise = growth == 0;
+	else
+		change.noise = before + after < SAMPLES_MIN ||
+			       fabs(growth) <= noise_threshold(share) * sqrt(MAX(variance, 0));
 	return change;
 }
 
@@ -81,16 +91,6 @@ static void add_row(struct diff *diff, const struct frame *frame, const struct r
 			      });
 }
 
-/* The more functions are compared, the further the luckiest strays. */
-static double noise_threshold(const struct diff *diff)
-{
-	size_t compared = 0;
-
-	vec_for_each(&diff->rows, row)
-		compared += row->total.before + row->total.after >= SAMPLES_MIN;
-	return MAX(3, sqrt(2 * log(20.0 * MAX(compared, 1))));
-}
-
 void diff_build(struct diff *diff, const struct profile *before, const struct profile *after,
 		bool absolute)
 {
@@ -102,6 +102,7 @@ void diff_build(struct diff *diff, const struct profile *before, const struct pr
 		.after_total = profile_total(after),
 		.absolute = absolute,
 		.after_scale = 1,
+		.sampled = !first->unit,
 	};
 	if (first->period_ns && second->period_ns)
 		diff->after_scale = (double)second->period_ns / first->period_ns;
@@ -118,7 +119,6 @@ void diff_build(struct diff *diff, const struct profile *before, const struct pr
 	ranking_release(&old);
 	ranking_release(&new);
 
-	diff->z = first->unit ? 0 : noise_threshold(diff);
 	vec_for_each(&diff->rows, row) {
 		row->own = diff_judge(diff, row->own.before, row->own.after);
 		row->total = diff_judge(diff, row->total.before, row->total.after);

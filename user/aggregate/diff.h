@@ -18,7 +18,7 @@ struct diff {
 	double before_total, after_total;
 	bool absolute;	    /* by amounts, as opposed to shares */
 	double after_scale; /* from the second's counts to the first's, by their rates */
-	double z;	    /* how many standard errors are noise; 0 where counts are no samples */
+	bool sampled;	    /* the counts are samples, so their noise is known */
 
 	/* A row for each function. Growth beyond noise comes first, and such shrinking last. */
 	VEC(struct diff_row) rows;

@@ -138,6 +138,8 @@ static int choose_column(struct reader *reader, const struct input *input, struc
 static void read_header(struct pprof_index *index)
 {
 	struct profile_info *info = profile_info(index->profile);
+	const char *tally = NULL;
+	size_t tallies = 0;
 
 	vec_for_each(&index->comments.list, record) {
 		const char *comment = pprof_string(index, record->id);
@@ -145,9 +147,13 @@ static void read_header(struct pprof_index *index)
 		index->ours |= !strcmp(comment, PPROF_SIGNATURE);
 		if (!info->title && text_starts_with(comment, PPROF_TITLE))
 			info->title = xstrdup(comment + strlen(PPROF_TITLE));
-		if (!info->tally && text_starts_with(comment, PPROF_TALLY))
-			info->tally = xstrdup(comment + strlen(PPROF_TALLY));
+		if (text_starts_with(comment, PPROF_TALLY) && !tallies++)
+			tally = comment + strlen(PPROF_TALLY);
 	}
+	/* There are several where another tool has merged recordings, and none is true of the sum.
+	 */
+	if (tallies == 1)
+		info->tally = xstrdup(tally);
 	if (index->time_ns < MERGE_TOTAL_MAX)
 		info->start_ns = info->start_wall_ns = index->time_ns;
 	if (index->duration_ns < MERGE_TOTAL_MAX)

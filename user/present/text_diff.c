@@ -107,8 +107,8 @@ void text_write_diff(const struct profile *after, const struct format_options *o
 	write_side(out, "after: ", after);
 	fprintf(out, "Changes are in percent of %s; %s.\n",
 		options->absolute ? "the first profile" : "a whole profile",
-		page.diff.z ? "~ marks those within sampling noise"
-			    : "these are not samples, so noise is not judged");
+		page.diff.sampled ? "~ marks those within sampling noise"
+				  : "these are not samples, so noise is not judged");
 	changed = write_section(&page, GREW, rows);
 	changed += write_section(&page, SHRANK, rows);
 	if (!changed)
