@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from spinner import LOST, PHASE, PHASES
@@ -31,9 +31,8 @@ PY_SPY = CACHE / "venv/bin/py-spy"
 CPUS = sorted(os.sched_getaffinity(0))
 QUIET_CPUS, BUSY_CPUS = set(CPUS[-1:]), set(CPUS[:-1])
 
-SLICE_S = 0.1
+SLICE_S = 0.05
 BASELINE_S = 0.2
-SETTLE_S = 0.35
 
 Command = Sequence[str | int | Path]
 
@@ -95,13 +94,19 @@ class Spinner:
     def enter(self, phase: str) -> None:
         self.board[PHASE] = PHASES.index(phase)
 
+    def queued_ns(self) -> int:
+        """How long it has waited for its CPU. No profiler runs there, so that is others' doing."""
+        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[1])
+
     def loss(self, seconds: float) -> float:
         """The share of its time that it loses. A median over slices sheds the machine's hiccups."""
         shares = []
         for _ in range(round(seconds / SLICE_S)):
-            start, lost = time.perf_counter_ns(), self.board[LOST]
+            before = self.queued_ns(), self.board[LOST], time.perf_counter_ns()
             time.sleep(SLICE_S)
-            shares.append((self.board[LOST] - lost) / (time.perf_counter_ns() - start))
+            after = self.queued_ns(), self.board[LOST], time.perf_counter_ns()
+            queued, lost, elapsed = (a - b for a, b in zip(after, before, strict=True))
+            shares.append((lost - queued) / max(elapsed - queued, 1))
         return statistics.median(shares)
 
 
@@ -125,12 +130,15 @@ class Profiler:
     name: str
     command: Callable[[int, int, Path], Command]
     writes_stacks: bool = True
+    settle_s: float = 0.35  # how long to leave it to start; observe() allows more if need be
+    by_cpu_time: bool = False  # no sample is due while the target waits for a CPU
 
 
 def pybpf(*flags: str) -> Profiler:
     return Profiler(
         " ".join(["pybpf", *flags]),
         lambda pid, rate, out: [PYBPF, "record", *flags, "-r", rate, "-o", out, "-p", pid],
+        by_cpu_time=True,
     )
 
 
@@ -148,6 +156,7 @@ def cpython_sampler(*flags: str) -> Profiler:
     return Profiler(
         " ".join(["profiling.sampling", *flags]),
         lambda pid, rate, out: [*attach, "--collapsed", "-r", rate, "-o", out, pid],
+        settle_s=0.7,
     )
 
 
@@ -190,7 +199,6 @@ def observe(
     seconds: float,
     *,
     bystander: Spinner | None = None,
-    settle_s: float = SETTLE_S,
 ) -> Cost:
     """One round: a baseline, the profiler's start, and then `seconds` of its steady state."""
     feeler = bystander or target
@@ -200,12 +208,14 @@ def observe(
         output = Path(directory, "profile.folded")
         launched = time.monotonic()
         with running(profiler.command(target.pid, rate, output), log.fileno()) as process:
-            time.sleep(settle_s)
+            time.sleep(profiler.settle_s)
             target.enter("spin_measured")
             start, start_cpu = time.monotonic(), cpu_seconds(process.pid)
+            start_queued = target.queued_ns()
             loss = feeler.loss(seconds)
             target.enter("spin_after")
             elapsed = time.monotonic() - start
+            queued = (target.queued_ns() - start_queued) / 1e9
             own = (cpu_seconds(process.pid) - start_cpu) / elapsed
             resident = peak_resident(process.pid)
             process.send_signal(signal.SIGINT)
@@ -219,13 +229,15 @@ def observe(
 
     # With no sample from before the measurement, some of that may have been start-up.
     if not samples["spin_before"] or not samples["spin_measured"]:
-        if settle_s > 4:
+        if profiler.settle_s > 4:
             raise Failure("it took no samples")
-        return observe(profiler, target, rate, seconds, bystander=bystander, settle_s=2 * settle_s)
+        patient = replace(profiler, settle_s=2 * profiler.settle_s)
+        return observe(patient, target, rate, seconds, bystander=bystander)
     achieved = samples["spin_measured"] / elapsed
     sampling_s = min(samples["spin_before"] / achieved, start - launched)
     startup = (start - launched - sampling_s, max(0, start_cpu - own * sampling_s))
-    return Cost(loss - baseline, own, achieved / rate, resident, *startup)
+    due = rate * (elapsed - queued if profiler.by_cpu_time else elapsed)
+    return Cost(loss - baseline, own, samples["spin_measured"] / due, resident, *startup)
 
 
 def cell(value: float, form: str, unit: str = "") -> str:
