@@ -275,9 +275,8 @@ static void draw_hints(struct pen *line)
 	for (const struct key *key = screen_keys; key->act; key++) {
 		if (!key->hint || line->x + text_cells(key->name) + text_cells(key->hint) >= COLS)
 			continue;
-		pen_print(line, STYLE_STRONG, "%s ", key->name);
-		pen_write(line, STYLE_SORTED, key->hint);
-		pen_write(line, STYLE_PLAIN, " ");
+		pen_print(line, STYLE_ACCENT, "%s ", key->name);
+		pen_print(line, STYLE_PLAIN, "%s ", key->hint);
 	}
 }
 
