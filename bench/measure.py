@@ -218,19 +218,21 @@ def observe(
             queued = (target.queued_ns() - start_queued) / 1e9
             own = (cpu_seconds(process.pid) - start_cpu) / elapsed
             resident = peak_resident(process.pid)
+            gave_up = process.poll() is not None
             process.send_signal(signal.SIGINT)
-            status = process.wait(60)
-        if status or (profiler.writes_stacks and not output.exists()):
-            log.seek(0)
-            raise Failure(log.read().decode(errors="replace").strip().partition("\n")[0])
+            succeeded = process.wait(60) == 0
+        log.seek(0)
+        said = log.read().decode(errors="replace").strip()
+        if gave_up:
+            raise Failure(said)
         if not profiler.writes_stacks:
             return Cost(loss - baseline, own, math.nan, math.nan, math.nan, math.nan)
-        samples = samples_by_phase(output)
+        samples = samples_by_phase(output) if succeeded and output.exists() else Counter()
 
-    # With no sample from before the measurement, some of that may have been start-up.
+    # With no sample from before the measurement, it may still have been starting.
     if not samples["spin_before"] or not samples["spin_measured"]:
         if profiler.settle_s > 4:
-            raise Failure("it took no samples")
+            raise Failure(f"it gave no samples\n{said}")
         patient = replace(profiler, settle_s=2 * profiler.settle_s)
         return observe(patient, target, rate, seconds, bystander=bystander)
     achieved = samples["spin_measured"] / elapsed
