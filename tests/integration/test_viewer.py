@@ -14,6 +14,7 @@ import pytest
 
 from support.browser import LANE, Viewer, chromium
 from support.pybpf import pybpf
+from support.pythons import Python
 from support.timeline import Timeline
 
 SITE = "/venv/lib/python3.12/site-packages"
@@ -36,6 +37,14 @@ m (a.py:1);gone (a.py:7) 2000
 AFTER = """\
 m (a.py:2);slow (a.py:8) 9900
 m (a.py:2);same (a.py:12) 10100
+"""
+SPIN = """\
+import os, time
+def spin():
+    while time.process_time() < 0.3:
+        sum(range(1000))
+spin()
+print(os.getpid())
 """
 
 WEB = {"pid": 10, "tid": 10, "thread": "MainThread", "command": "web.py", "service": "shop"}
@@ -95,6 +104,26 @@ def write_page(tmp_path):
 @pytest.fixture
 def show(viewer, write_page):
     return lambda *inputs, **how: viewer.open(write_page(*inputs, **how).as_uri())
+
+
+def test_record_writes_the_page_by_default(viewer, tmp_path):
+    (tmp_path / "spin.py").write_text(SPIN)
+    result = pybpf("record", "--source", "--", Python("debian"), "spin.py", cwd=tmp_path)
+    [page] = tmp_path.glob("*.html")
+    viewer.open(page.as_uri())
+    assert "spin.py" in viewer.text("#title")
+    assert viewer.texts("#facts span")[0] == "CPU time at 499 Hz"
+    assert result.stdout.strip() in viewer.text("#lane-names")
+    viewer.page.click("[aria-label='Hottest functions'] .row")
+    assert viewer.text("#details h2") == "spin"
+    assert "while time.process_time() < 0.3:" in viewer.text(".source")
+
+
+def test_generated_code_is_a_librarys_unless_it_is_the_program(show):
+    viewer = show("main (app.py:1);__init__ (<string>:2) 1\n")
+    assert viewer.texts("#legend button") == ["Application 0.0%", "Library 100.0%"]
+    viewer = show("<module> (<string>:1);loads (json/__init__.py:2) 1\n")
+    assert "Application" in viewer.hover(0.5, 1)
 
 
 def test_zoom_by_mouse_and_back(show):
@@ -400,6 +429,22 @@ def test_comparison(show):
     assert viewer.box_colour(0.97, 2) == viewer.colour("shrank")
     viewer.press("2")
     assert viewer.texts("#functions .name") == ["slow", "same", "m", "gone"]
+
+
+@pytest.mark.parametrize("options", [[], ["--absolute"]])
+def test_noise_is_judged_as_the_command_judges_it(show, tmp_path, options):
+    dice = random.Random(2)
+    sizes = [dice.choice([3, 30, 300]) for _ in range(150)]
+    sides = [
+        "".join(f"f{i} (a.py:1) {dice.randint(size // 3, size)}\n" for i, size in enumerate(sizes))
+        for _ in range(2)
+    ]
+    viewer = show(*sides, command="diff", options=options)
+    judged = json.loads(pybpf("diff", "--json", *options, *sorted(tmp_path.glob("input*"))).stdout)
+    expected = {row["name"] for row in judged["functions"] if row["own"]["noise"]}
+    viewer.press("2")
+    assert 0 < len(expected) < len(sizes)
+    assert set(viewer.texts("#functions tr:has(.noise) .name")) == expected
 
 
 def test_comparison_by_amounts_and_without_change(show):

@@ -1,5 +1,7 @@
 // What kind of code a frame is, which decides its colour.
 
+/** @import { RawFrame } from "./payload.js" */
+
 /** @typedef {keyof typeof CATEGORIES} Category */
 
 export const CATEGORIES = {
@@ -55,10 +57,20 @@ function isLibrary(file, path) {
 }
 
 /**
- * @param {import("./payload.js").RawFrame} frame
+ * Whether the application has no file, as with `python -c`.
+ * @param {RawFrame[]} frames
+ */
+export function isInlineProgram(frames) {
+  return !frames.some((frame) => categoryOf(frame, false) === "application");
+}
+
+/**
+ * @param {RawFrame} frame
+ * @param {boolean} inlineProgram otherwise "<string>" is code that a library made, with exec()
  * @returns {Category}
  */
-export function categoryOf([name, file, path, , , kind]) {
+export function categoryOf([name, file, path, , , kind], inlineProgram) {
+  if (file === "<string>" && !inlineProgram) return "library";
   if (kind === "python") return isLibrary(file, path) ? "library" : "application";
   if (kind === "native" || kind === "kernel") return kind;
   if (name.startsWith("[wait ")) return "waiting";

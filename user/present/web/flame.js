@@ -256,7 +256,7 @@ export class Flame {
     const full = frame ? frame.func.name : "all";
     let name = fitText(context, full, width - 8);
     // Of Class.method, the method says more.
-    const method = name !== full && /^[\w.<>]+(\.[\w<>]+)$/.exec(full);
+    const method = name !== full && /^[\w.<>]+\.([\w<>]+)$/.exec(full);
     if (method) name = fitText(context, method[1], width - 8);
     context.fillStyle = palette.get("text");
     context.globalAlpha = faded ? 0.7 : 1;

@@ -33,12 +33,22 @@ function describeRecording(info, samples, more) {
     duration_us > 0 && `over ${timeSpan(duration_us / 1000)}`,
     ...more,
     start_ms > 0 && when.format(start_ms),
-    tally && !losses.length && "nothing lost",
+    !losses.length && (tally.endsWith("none lost") ? "nothing lost" : tally),
   ];
   return [
     ...facts.map((fact) => (fact ? element("span", {}, fact) : null)),
     ...losses.map((loss) => element("span", { className: "loss", title: taken }, loss)),
   ];
+}
+
+/**
+ * A pid means nothing to whoever is sent the page, so a few commands are named too.
+ * @param {RawProfile} info
+ */
+function titleOf({ title, labels }) {
+  const commands = [...new Set(labels.map(({ command }) => String(command ?? "")))].filter(Boolean);
+  if (commands.length > 3 || commands.some((command) => title.includes(command))) return title;
+  return [commands.join(", "), title].filter(Boolean).join(" · ");
 }
 
 /** @param {Float64Array} counts */
@@ -63,7 +73,9 @@ function showQuery({ since, until, service, services }) {
  */
 export function showHeader({ version, query }, profile) {
   const { info, before, counts, firstBefore, threads, pauses, samples } = profile;
-  const title = [before?.title, info.title].filter(Boolean).join(" → ") || "Profile";
+  const title =
+    [before && titleOf(before), titleOf(info)].filter(Boolean).join(" → ") ||
+    (before ? "Comparison" : "Profile");
   document.title = `${title} · pybpf`;
   Object.assign(byId("title"), { textContent: title, title });
   byId("version").textContent = `pybpf ${version}`;

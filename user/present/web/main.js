@@ -1,7 +1,6 @@
 // Connects the parts. Each change of the view runs render(), whose steps repeat their work only
 // when what they depend on has changed.
 
-import { noiseDeviations } from "./change.js";
 import { Controls, showLegend, showMatched, tabsOf } from "./controls.js";
 import { Details } from "./details.js";
 import { byId } from "./dom.js";
@@ -69,10 +68,6 @@ class Page {
   /** @param {Payload} payload */
   constructor(payload) {
     this.profile = new Profile(payload);
-    if (payload.before && !payload.before.unit) {
-      const whole = applyRange(this.profile, this.profile, null);
-      this.profile.rule.deviations = noiseDeviations(countFunctions(whole));
-    }
     this.facets = findFacets(this.profile);
     this.defaults = defaultView(payload);
     /** @type {View} */

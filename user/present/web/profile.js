@@ -1,6 +1,6 @@
 // The profile as the page uses it. In a comparison it holds the stacks of both sides.
 
-import { categoryOf, packageOf, shortenFile } from "./category.js";
+import { categoryOf, isInlineProgram, packageOf, shortenFile } from "./category.js";
 import { intern } from "./util.js";
 
 /** @import { Category } from "./category.js" */
@@ -56,13 +56,19 @@ class Symbols {
   /** @type {Func[]} */ funcs = [];
   /** @type {Map<string, Func>} */ funcByLabel = new Map();
   /** @type {Map<string, Frame>} */ #frameByKey = new Map();
+  #inlineProgram;
+
+  /** @param {boolean} inlineProgram */
+  constructor(inlineProgram) {
+    this.#inlineProgram = inlineProgram;
+  }
 
   /** @param {RawFrame} raw */
   add(raw) {
     const [name, given, whole, line, firstLine, kind, flags] = raw;
     const label = kind === "kernel" ? `${name}_[k]` : given ? `${name} (${given})` : name;
     const func = intern(this.funcByLabel, label, () => {
-      const category = categoryOf(raw);
+      const category = categoryOf(raw, this.#inlineProgram);
       const file = category === "library" ? shortenFile(given) : given;
       const path = whole || given;
       const library = category === "library" ? packageOf(file) : "";
@@ -151,7 +157,6 @@ function readSamples({ samples }) {
 }
 
 export class Profile {
-  symbols = new Symbols();
   /** @type {Labels[]} */ labels = [];
   /** @type {Pause[]} */ pauses = [];
   entryCount = 0;
@@ -161,11 +166,13 @@ export class Profile {
     const onlyPauses = !profile.entries.length && profile.pauses.length > 0;
     this.info = onlyPauses ? weighPauses(profile) : profile;
     this.before = before;
+    /** @type {Symbols} */
+    this.symbols = new Symbols(isInlineProgram(profile.frames));
     /** @type {import("./change.js").Rule} */
     this.rule = {
       absolute: absolute && Boolean(before),
       scale: (before?.period_ns && profile.period_ns / before.period_ns) || 1,
-      deviations: 0,
+      sampled: !profile.unit,
     };
     this.sources = sources && new Map(sources);
     this.period = this.info.period_ns / 1e6;

@@ -65,7 +65,7 @@ export function sourceListing({ profile, total }, func, counts) {
   lines.forEach((line, i) => {
     const count = counts.get(line)?.total.count ?? 0;
     const text = source?.[line];
-    const code = text === undefined ? [] : highlight(text.slice(indent));
+    const code = text === undefined ? [] : highlight(text.trim());
     const row = element(
       "tr",
       text !== undefined && i > 0 && lines[i - 1] < line - 1 ? "after-gap" : {},
@@ -73,6 +73,8 @@ export function sourceListing({ profile, total }, func, counts) {
       element("td", "number place", String(line)),
       withBar(element("td", "code", ...code), count / hottest),
     );
+    // Padding and not spaces, so that a long line wraps under its own start.
+    row.style.setProperty("--indent", `${text?.trim() ? (indentOf(text) - indent) / 2 : 0}ch`);
     table.append(row);
   });
   const why = profile.sources

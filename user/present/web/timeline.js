@@ -70,7 +70,13 @@ function fillColumns(profile, lane, [from, to], columns) {
       parts[column * CATEGORY_KEYS.length + category] += inside;
     }
   }
-  return parts;
+  const size = CATEGORY_KEYS.length;
+  return Array.from({ length: columns }, (_, i) => parts.subarray(i * size, (i + 1) * size));
+}
+
+/** @param {Float32Array} parts */
+function sumOfParts(parts) {
+  return parts.reduce((a, b) => a + b);
 }
 
 /**
@@ -244,10 +250,17 @@ export class Timeline {
     const palette = this.#palette;
     if (!width || !palette) return;
     const context = prepareCanvas(this.#canvas, width, this.#lanes.length * LANE);
+    const columns = this.#lanes.map((lane) =>
+      fillColumns(this.#profile, lane, this.#shown, Math.ceil(width / COLUMN)),
+    );
+    const busiest = columns.flat().reduce((most, parts) => Math.max(most, sumOfParts(parts)), 0);
+    const peak = Math.min(Math.ceil(20 * busiest) / 20, 1) || 1;
+    const scaled = peak < 1 && this.#profile.period > 0;
+    fill(byId("lane-scale"), scaled && `A full lane is ${Math.round(100 * peak)}% of the time.`);
     this.#lanes.forEach((lane, i) => {
       context.fillStyle = palette.get("sunken");
       context.fillRect(0, i * LANE, width, LANE - 2);
-      this.#drawSamples(context, palette, lane, (i + 1) * LANE - 2);
+      this.#drawSamples(context, palette, columns[i], peak, (i + 1) * LANE - 2);
       this.#drawPauses(context, palette, lane, i * LANE);
     });
     this.#drawAxis(width);
@@ -270,25 +283,15 @@ export class Timeline {
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {Palette} palette
-   * @param {Lane} lane
+   * @param {Float32Array[]} columns
+   * @param {number} peak the sum of a column that fills the lane
    * @param {number} bottom
    */
-  #drawSamples(context, palette, lane, bottom) {
-    const columns = Math.ceil(this.#track.clientWidth / COLUMN);
-    const width = this.#track.clientWidth / columns;
+  #drawSamples(context, palette, columns, peak, bottom) {
+    const width = this.#track.clientWidth / columns.length;
     const height = LANE - 2 - (this.#profile.pauses.length ? PAUSE_STRIP : 0);
-    const all = fillColumns(this.#profile, lane, this.#shown, columns);
-    for (let column = 0; column < columns; column++) {
-      const parts = all.subarray(
-        column * CATEGORY_KEYS.length,
-        (column + 1) * CATEGORY_KEYS.length,
-      );
-      const scale =
-        height /
-        Math.max(
-          1,
-          parts.reduce((a, b) => a + b),
-        );
+    columns.forEach((parts, column) => {
+      const scale = height / Math.max(peak, sumOfParts(parts));
       const [left, right] = [column, column + 1].map((edge) => Math.round(edge * width));
       let y = bottom;
       parts.forEach((part, category) => {
@@ -296,7 +299,7 @@ export class Timeline {
         context.fillStyle = palette.get(CATEGORY_KEYS[category]);
         context.fillRect(left, (y -= part * scale), right - left, part * scale);
       });
-    }
+    });
   }
 
   /**

@@ -49,9 +49,9 @@ function shapeStacks({ profile, counts }, shape) {
     for (let at = profile.starts[entry]; at < profile.starts[entry + 1]; at++) {
       const id = profile.stacks[at];
       if (shape.fold) {
-        const previous = library;
-        library = frames[id].func.library;
-        if (library && library === previous) continue;
+        const { func } = frames[id];
+        if (library && (func.library === library || func.library === "<string>")) continue;
+        library = func.library;
       }
       stacks[end++] = shown[id];
     }
