@@ -1,0 +1,28 @@
+#include "model/thread_view.h"
+
+void local_list_free(local_list *locals)
+{
+	if (!locals)
+		return;
+	vec_for_each(locals, local) {
+		free(local->name);
+		free(local->repr);
+	}
+	vec_release(locals);
+	free(locals);
+}
+
+void thread_view_release(struct thread_view *view)
+{
+	for (size_t at = 0; at < view->sample.stack.depth; at++) {
+		free(view->sample.stack.frames[at]);
+		if (view->locals)
+			local_list_free(view->locals[at]);
+	}
+	free(view->sample.stack.frames);
+	free(view->locals);
+	if (view->sample.labels)
+		labels_release(view->sample.labels);
+	free(view->sample.labels);
+	*view = (struct thread_view){ 0 };
+}

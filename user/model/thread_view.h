@@ -1,0 +1,29 @@
+/* One thread at one instant. */
+#pragma once
+
+#include "model/sample.h"
+
+struct local {
+	char *name, *repr; /* printable */
+	uint64_t address;
+	bool argument;
+};
+
+typedef VEC(struct local) local_list;
+
+/* It owns all that it points to, except the process. */
+struct thread_view {
+	struct sample sample;
+	uint64_t thread_id; /* the runtime's */
+	char state;	    /* R, S, D or T, as in ps(1) */
+	bool holds_gil;
+	bool in_motion;	     /* it kept running, and its stack is that of a sample */
+	const char *problem; /* why it has no stack, or only part of one; or NULL */
+	local_list **locals; /* if asked for: one for each frame, NULL where they are not known */
+};
+
+typedef VEC(struct thread_view) thread_view_list;
+
+/* NULL is allowed. */
+void local_list_free(local_list *locals);
+void thread_view_release(struct thread_view *view);
