@@ -21,6 +21,10 @@ WALK_ROUTINE(maple_descend)
 	__u64 node = search->entry & ~MAPLE_NODE_MASK, pivots[15] = { 0 }, slots;
 	__u32 type = search->entry >> 3 & 0xf, count = 15, index;
 
+	/* A global function is verified even where nothing calls it. */
+	if (!bpf_core_field_exists(((struct mm_struct *)0)->mm_mt))
+		return true;
+
 	if (type == bpf_core_enum_value(enum maple_type, maple_arange_64)) {
 		count = 9;
 		slots = node + bpf_core_field_offset(((struct maple_arange_64 *)0)->slot);

@@ -28,7 +28,7 @@ $(UNIT_TESTS): %: %.o $(SANITIZED)/libpybpf.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
 
-$(SANITIZED)/pybpf: $(SANITIZED)/user/main.o $(SANITIZED)/libpybpf.a
+$(SANITIZED)/pybpf: $(SOURCES:%.c=$(SANITIZED)/%.o)
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS)
 	$(Q)ln -sf pybpf $@-top

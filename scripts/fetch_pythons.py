@@ -7,7 +7,7 @@ from pathlib import Path
 import rattler
 
 SPECS = {
-    **{f"3.{minor}": f"python 3.{minor}.* *_cpython" for minor in range(8, 13)},
+    **{f"3.{minor}": f"python 3.{minor}.* *_cpython" for minor in range(7, 13)},
     **{f"3.{minor}": f"python 3.{minor}.* *_cp3{minor}" for minor in range(13, 16)},
     **{f"3.{minor}t": f"python 3.{minor}.* *_cp3{minor}t" for minor in (13, 14)},
 }

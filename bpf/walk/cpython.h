@@ -12,6 +12,7 @@
 
 #define OWNER_THREAD 0
 #define CHUNK_HEADER 24
+#define FIRST_FRAME (CHUNK_HEADER + 8) /* the first chunk leaves a word free */
 #define STACK_REFERENCE_TAGS 3ULL
 #define BYTECODE_MAX (1 << 28)
 
@@ -121,16 +122,16 @@ WALK_ROUTINE(cpython_step)
 	const __u8 *frame = cpython_read_frame(walk);
 	__u32 owner;
 
-	/* A bad pointer next to the leaf is a link that is still to be written. */
 	if (!frame)
-		return py->steps > 1 ? walk_truncate(walk, LOSS_CUT_UNREADABLE)
-				     : walk_fail(walk, py->steps ? LOSS_TORN : LOSS_UNREADABLE);
+		return py->depth > 1 ? walk_truncate(walk, LOSS_CUT_UNREADABLE)
+				     : walk_fail(walk, LOSS_UNREADABLE);
 
 	owner = layout->frame_owner ? frame_field(__u8, frame, layout->frame_owner) : OWNER_THREAD;
 	if (owner < layout->owner_entry) {
 		if (cpython_take_frame(walk, frame, owner == OWNER_THREAD))
 			return STEP_DONE;
-		py->on_data_stack |= owner == OWNER_THREAD;
+		if (owner == OWNER_THREAD)
+			py->lowest = py->frame;
 		py->at_entry =
 			layout->frame_is_entry && frame_field(__u8, frame, layout->frame_is_entry);
 	} else {
@@ -148,7 +149,7 @@ WALK_ROUTINE(cpython_step)
 	py->steps++;
 	py->frame = frame_field(__u64, frame, layout->frame_previous);
 	if (py->frame == py->cycle_mark)
-		return walk_fail(walk, py->steps > 2 ? LOSS_FRAME_CYCLE : LOSS_TORN);
+		return walk_fail(walk, LOSS_FRAME_CYCLE);
 	return py->frame && py->frame != py->base ? STEP_AGAIN : STEP_DONE;
 }
 
@@ -182,48 +183,72 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 
 	py->leaf = py->frame;
 	py->steps = py->depth = 0;
-	py->at_entry = py->on_data_stack = py->check_leaf = py->data_stack_used = false;
-	py->window_size = py->chunk = py->base = py->last_key = py->last_file = 0;
+	py->at_entry = py->check_leaf = py->data_stack_used = false;
+	py->window_size = py->chunk = py->lowest = py->base = py->last_key = py->last_file = 0;
 	if (layout->thread_base_frame)
 		py->base = thread_field(walk, __u64, layout->thread_base_frame);
 	if (layout->thread_chunk) {
 		py->chunk = thread_field(walk, __u64, layout->thread_chunk);
 		py->top = thread_field(walk, __u64, layout->thread_chunk + 8);
-		py->data_stack_used = py->top > py->chunk + CHUNK_HEADER + 8;
+		py->data_stack_used = py->top > py->chunk + FIRST_FRAME;
 	}
 }
 
-/* A whole stack starts with a call from C, and takes in the data stack if that is in use. */
+/* A whole stack starts with a call from C, and goes down to the bottom of the data stack. */
 WALK_INLINE bool cpython_reached_root(const struct walk *walk)
 {
 	const struct cpython_walk *py = &walk->cpython;
 
 	if (!walk->layout.cpython.frame_owner)
 		return true;
-	return py->at_entry && (py->on_data_stack || !py->data_stack_used);
+	if (!py->at_entry)
+		return false;
+	if (py->lowest - py->window < py->window_size)
+		return py->lowest == py->window + FIRST_FRAME;
+	return py->lowest || !py->data_stack_used;
 }
 
-WALK_ROUTINE(cpython_walk)
+/* Returns why the stack was cut short or failed, if it did. */
+WALK_INLINE enum loss cpython_walk_frames(struct walk *walk)
 {
 	struct cpython_walk *py = &walk->cpython;
 	__u64 last;
 
-	if (!cpython_find_thread(walk))
-		return STEP_DONE;
-	cpython_read_interpreter(walk);
-	cpython_begin_frames(walk);
-
 	/* A frame above the top has been popped, and its code may be gone. */
 	if (py->chunk && py->frame - py->chunk < CHUNK_SIZE && py->frame >= py->top &&
 	    py->top - py->chunk < CHUNK_SIZE)
-		return walk_fail(walk, LOSS_TORN);
+		walk_fail(walk, LOSS_TORN);
+	else if (!cpython_steps(walk))
+		walk_truncate(walk, LOSS_TOO_DEEP);
+	if (walk->loss)
+		return walk->loss;
 
-	if (!cpython_steps(walk))
-		return walk_truncate(walk, LOSS_TOO_DEEP);
 	last = walk->sample.words[(walk->sample.length - 1) % WORDS_MAX];
-	if (walk->loss || (walk->sample.length && WORD_TAG(last) == WORD_TRUNCATED))
-		return STEP_DONE;
+	if (walk->sample.length && WORD_TAG(last) == WORD_TRUNCATED)
+		return WORD_VALUE(last);
 	if (!py->depth)
-		return walk_fail(walk, LOSS_NO_FRAMES);
-	return cpython_reached_root(walk) ? STEP_DONE : walk_fail(walk, LOSS_TORN);
+		walk_fail(walk, LOSS_NO_FRAMES);
+	else if (!cpython_reached_root(walk))
+		walk_fail(walk, LOSS_TORN);
+	return walk->loss;
+}
+
+WALK_INLINE void cpython_walk(struct walk *walk)
+{
+	enum loss flaw;
+	bool damaged;
+
+	if (!cpython_find_thread(walk))
+		return;
+	cpython_read_interpreter(walk);
+	cpython_begin_frames(walk);
+	flaw = cpython_walk_frames(walk);
+
+	/* A link that is still to be written can lead anywhere. Real damage is there the next time.
+	 */
+	damaged =
+		flaw == LOSS_FRAME_CYCLE || flaw == LOSS_UNREADABLE || flaw == LOSS_CUT_UNREADABLE;
+	if (damaged && walk->thread.sound)
+		walk_fail(walk, LOSS_TORN);
+	walk->thread.sound = !damaged;
 }

@@ -87,7 +87,7 @@ WALK_ROUTINE(cpython_hash_str)
 }
 
 /* Of the code object that has been read into `code`. */
-WALK_ROUTINE(cpython_fingerprint)
+WALK_INLINE __u32 cpython_fingerprint(struct walk *walk)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
@@ -130,7 +130,7 @@ WALK_ROUTINE(cpython_copy_part)
 }
 
 /* Tells user space that `slot` now holds the code object that has been read into `code`. */
-WALK_ROUTINE(cpython_describe)
+WALK_INLINE bool cpython_describe(struct walk *walk)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;

@@ -27,7 +27,8 @@ WALK_INLINE bool walk_emit(struct walk *walk, void *record, __u64 size, bool urg
 
 /*
  * The verifier checks a global function once, whoever calls it and however often. On Linux 5.10
- * its arguments can only be numbers, so it finds the walk again by its CPU.
+ * its arguments can only be numbers, so it finds the walk again by its CPU. Calls nest at most 8
+ * deep, counting the program itself, and a loop takes two levels.
  */
 #define WALK_ROUTINE(name)                                                                         \
 	WALK_INLINE int name##_body(struct walk *walk);                                            \
@@ -48,20 +49,19 @@ WALK_INLINE bool walk_emit(struct walk *walk, void *record, __u64 size, bool urg
  * make direct calls where that makes indirect ones.
  */
 #define WALK_BATCH 128
+#define WALK_REPEAT(times, done)                                                                   \
+	_Pragma("nounroll") for (int i = 0; i < (times); i++)                                      \
+	{                                                                                          \
+		if (done)                                                                          \
+			return true;                                                               \
+	}                                                                                          \
+	return false
 #define WALK_LOOP(name, step, limit)                                                               \
 	__noinline int name##_batch(__u32 cpu)                                                     \
 	{                                                                                          \
-		_Pragma("nounroll") for (int i = 0; i < WALK_BATCH;                                \
-					 i++) if (step##_on(cpu)) return 1;                        \
-		return 0;                                                                          \
-	}                                                                                          \
-	__noinline int name##_on(__u32 cpu)                                                        \
-	{                                                                                          \
-		_Pragma("nounroll") for (int i = 0; i < (limit) / WALK_BATCH;                      \
-					 i++) if (name##_batch(cpu)) return 1;                     \
-		return 0;                                                                          \
+		WALK_REPEAT(WALK_BATCH, step##_on(cpu));                                           \
 	}                                                                                          \
 	WALK_INLINE bool name(struct walk *walk)                                                   \
 	{                                                                                          \
-		return name##_on(walk->cpu);                                                       \
+		WALK_REPEAT((limit) / WALK_BATCH, name##_batch(walk->cpu));                        \
 	}

@@ -10,7 +10,8 @@ struct thread_memo {
 	__u64 state; /* the runtime's, for this thread */
 	__u64 main_interpreter;
 	__u32 instance;
-	__u32 misses; /* searches in a row that found no state */
+	__u16 misses; /* searches in a row that found no state */
+	__u16 sound;  /* its last stack was whole */
 };
 
 struct code_slot {
@@ -31,7 +32,8 @@ struct cpython_walk {
 	/* The frame that comes next, and what is known of those before it. */
 	__u64 frame, leaf, base, cycle_mark;
 	__u32 steps, depth;
-	__u8 at_entry, on_data_stack, check_leaf, data_stack_used;
+	__u64 lowest; /* the last that was on the data stack */
+	__u8 at_entry, check_leaf, data_stack_used;
 
 	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
 	__u64 window, window_size, chunk, top;

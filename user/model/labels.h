@@ -9,7 +9,17 @@
 #define LABEL_COMMAND "command"		/* the process's name: its script, where it runs one */
 #define LABEL_THREAD "thread"		/* the thread's name */
 #define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
+/* The agent adds these. */
 #define LABEL_SERVICE "service"
+#define LABEL_HOST "host"
+#define LABEL_EXECUTABLE "executable"
+#define LABEL_RUNTIME "runtime"
+#define LABEL_RUNTIME_VERSION "runtime_version"
+#define LABEL_CONTAINER "container"
+#define LABEL_UNIT "unit"
+#define LABEL_POD "pod"
+#define LABEL_POD_UID "pod_uid"
+#define LABEL_NAMESPACE "namespace"
 
 struct label {
 	char *key;
