@@ -243,6 +243,8 @@ static int open_kernel(struct session *session, struct error *error)
 		.context = session,
 	};
 
+	if (session->options.frame_addresses)
+		options.settings.walk_options |= WALK_ADDRESSES;
 	if (targets_are_cgroup(targets)) {
 		session->cgroup_fd = options.cgroup_fd = targets_open_cgroup(targets, error);
 		if (session->cgroup_fd < 0)
@@ -345,6 +347,11 @@ void session_tally(const struct session *session, struct tally *tally)
 		tally->reasons[at] = reasons[at];
 		tally->reasons[at].samples = counters.losses[at + 1] + session->losses[at + 1];
 	}
+}
+
+struct session_parts session_parts(const struct session *session)
+{
+	return (struct session_parts){ session->kernel, session->tracker, session->resolver };
 }
 
 bool session_signal_command(struct session *session, int signal)

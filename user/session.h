@@ -15,6 +15,7 @@ struct session_options {
 	unsigned int rate;
 	enum mode mode;
 	bool full_filenames;
+	bool frame_addresses;	    /* for reading locals */
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
 };
 
@@ -43,6 +44,15 @@ void session_drain(struct session *session);
 void session_stop(struct session *session);
 
 void session_tally(const struct session *session, struct tally *tally);
+
+/* For what works beside a session, as a snapshot does. */
+struct session_parts {
+	struct kernel *kernel;
+	struct tracker *tracker;
+	struct resolver *resolver;
+};
+
+struct session_parts session_parts(const struct session *session);
 
 /* Passes a signal that was meant for it on to the command. False if none is running. */
 bool session_signal_command(struct session *session, int signal);

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "target/cgroup.h"
+#include "target/container.h"
 
 char *targets_describe(const struct targets *targets)
 {
@@ -65,10 +66,19 @@ bool targets_are_cgroup(const struct targets *targets)
 
 int targets_open_cgroup(const struct targets *targets, struct error *error)
 {
-	if (!targets->cgroup)
-		return error_set(error, -ENOENT,
-				 "cannot find that cgroup\nGive its path with --cgroup.");
-	return cgroup_open(targets->cgroup, error);
+	const char *mount = cgroup_mount();
+	char *path;
+	int fd;
+
+	if (targets->cgroup || !mount)
+		return cgroup_open(targets->cgroup ?: "/", error);
+	path = targets->container ? container_find(mount, targets->container, error)
+				  : unit_find(mount, targets->unit, error);
+	if (!path)
+		return -ENOENT;
+	fd = cgroup_open(path, error);
+	free(path);
+	return fd;
 }
 
 struct kinship {

@@ -13,6 +13,7 @@ struct draft_frame {
 
 /* Leaf first. */
 struct draft {
+	const struct raw_sample *raw;
 	VEC(struct draft_frame) frames;
 	enum loss flaw; /* why the stack is not whole, if it is not */
 };

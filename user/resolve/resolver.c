@@ -80,6 +80,7 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 {
 	struct draft *draft = &resolver->draft;
 
+	draft->raw = raw;
 	draft->frames.count = 0;
 	draft->flaw = LOSS_NONE;
 	draft_runtime_frames(resolver, raw);

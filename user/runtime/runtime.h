@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "binary/elf.h"
 #include "bpf/abi.h"
-#include "model/process.h"
+#include "model/thread_view.h"
 #include "runtime/code.h"
 #include "target/memory.h"
 
@@ -22,6 +22,11 @@ struct interpreter {
 	uint64_t notes[160];
 };
 
+/* Where a runtime last found the names of its threads, and what that depends on. */
+struct thread_registry {
+	uint64_t address, owner, version;
+};
+
 /* An interpreter at work in a process. */
 struct instance {
 	struct process process;
@@ -30,7 +35,16 @@ struct instance {
 	uint64_t anchor; /* where the runtime's state is in this process */
 	uint32_t mount_namespace;
 	struct table threads; /* see resolve/thread_labels.h */
+	struct thread_registry thread_registry;
 };
+
+struct runtime_thread {
+	uint64_t state; /* as in struct thread_memo */
+	uint64_t id;	/* as in raw_sample.thread_id */
+};
+
+typedef VEC(struct runtime_thread) runtime_thread_list;
+typedef VEC(char *) path_list;
 
 struct runtime_ops {
 	const char *name;
@@ -48,6 +62,16 @@ struct runtime_ops {
 	/* Optional: what the program calls the thread with this raw_sample.thread_id, for free().
 	 */
 	char *(*thread_name)(struct instance *instance, uint64_t thread_id);
+
+	/* Optional: adds the threads that it knows. -ELOOP if their list is cyclic. */
+	int (*threads)(const struct instance *instance, runtime_thread_list *threads);
+
+	/* Optional: the variables of the frame at a WORD_ADDRESS, for local_list_free(); or NULL.
+	 */
+	local_list *(*locals)(const struct instance *instance, uint64_t frame);
+
+	/* Optional: adds the entries of sys.path, each for free(). */
+	void (*import_roots)(const struct instance *instance, path_list *roots);
 };
 
 /* Asks each runtime in turn. */

@@ -172,6 +172,11 @@ int kernel_cpu_count(const struct kernel *kernel)
 	return kernel->cpu_count;
 }
 
+const struct settings *kernel_settings(const struct kernel *kernel)
+{
+	return &kernel->options.settings;
+}
+
 int kernel_wake_fd(const struct kernel *kernel)
 {
 	return MAP_FD(kernel, ring);

@@ -33,6 +33,7 @@ int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skel
 /* The descriptor of a shared map. */
 int kernel_map(const struct kernel *kernel, const char *name);
 int kernel_cpu_count(const struct kernel *kernel);
+const struct settings *kernel_settings(const struct kernel *kernel);
 
 /* Readable when the kernel wants kernel_drain() to be called ahead of time. */
 int kernel_wake_fd(const struct kernel *kernel);

@@ -1,11 +1,17 @@
 #include "runtime/cpython/cpython.h"
 
 #include "runtime/cpython/code.h"
+#include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
+#include "runtime/cpython/threads.h"
 
 const struct runtime_ops cpython_ops = {
 	.name = "CPython",
 	.recognise = cpython_recognise,
 	.check = cpython_check,
 	.decode = cpython_code_decode,
+	.thread_name = cpython_thread_name,
+	.threads = cpython_list_threads,
+	.locals = cpython_locals,
+	.import_roots = cpython_import_roots,
 };

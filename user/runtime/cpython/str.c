@@ -33,34 +33,43 @@ char *cpython_str_decode(const void *characters, size_t size, unsigned int width
 	return text;
 }
 
-char *cpython_str_read(const struct instance *instance, uint64_t object, size_t limit,
-		       size_t *length)
+bool cpython_str_locate(const struct instance *instance, uint64_t object,
+			struct cpython_characters *characters)
 {
 	const struct cpython_layout *layout = &instance->interpreter->layout.cpython;
 	uint8_t header[CPYTHON_HEADER_MAX];
-	char *characters, *text = NULL;
-	uint64_t count, data;
+	uint64_t data;
 	uint32_t state;
-	size_t size;
 
 	if (memory_read(&instance->memory, object, header, layout->str_ascii_data))
-		return NULL;
-	memcpy(&count, header + layout->str_length, sizeof(count));
+		return false;
+	memcpy(&characters->count, header + layout->str_length, sizeof(characters->count));
 	memcpy(&state, header + layout->str_state, sizeof(state));
 	state >>= layout->str_kind_shift;
 
 	/* An instance of a subclass keeps its characters apart. */
 	data = object + (state & STATE_COMPACT && state & STATE_ASCII ? layout->str_ascii_data
 								      : layout->str_compact_data);
-	if (!(state & STATE_COMPACT))
-		data = memory_word(&instance->memory, data);
+	characters->address = state & STATE_COMPACT ? data : memory_word(&instance->memory, data);
+	characters->width = state & STATE_KIND;
+	return true;
+}
 
-	size = MIN(count, limit) * (state & STATE_KIND);
-	characters = xmalloc(size);
-	if (!memory_read(&instance->memory, data, characters, size))
-		text = cpython_str_decode(characters, size, state & STATE_KIND);
-	free(characters);
+char *cpython_str_read(const struct instance *instance, uint64_t object, size_t limit,
+		       size_t *length)
+{
+	struct cpython_characters characters;
+	char *copy, *text = NULL;
+	size_t size;
+
+	if (!cpython_str_locate(instance, object, &characters))
+		return NULL;
+	size = MIN(characters.count, limit) * characters.width;
+	copy = xmalloc(size);
+	if (!memory_read(&instance->memory, characters.address, copy, size))
+		text = cpython_str_decode(copy, size, characters.width);
+	free(copy);
 	if (length)
-		*length = count;
+		*length = characters.count;
 	return text;
 }

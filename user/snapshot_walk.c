@@ -1,0 +1,80 @@
+#include "snapshot_walk.h"
+
+#include "base/clock.h"
+#include "bpf/walk/runtime.h"
+#include "resolve/resolver.h"
+#include "sample/kernel.h"
+
+struct walker {
+	struct host_walk host;
+	struct session_parts parts;
+	struct instance *instance;
+	int pid;
+};
+
+static bool on_read(void *context, void *to, size_t size, __u64 address)
+{
+	const struct walker *walker = context;
+
+	return !memory_read(&walker->instance->memory, address, to, size);
+}
+
+static void on_emit(void *context, const void *record, size_t size)
+{
+	const struct walker *walker = context;
+
+	resolver_take_code(walker->parts.resolver, walker->instance, record, size);
+}
+
+struct walker *walker_new(const struct session_parts *parts)
+{
+	struct walker *walker = xcalloc(1, sizeof(*walker));
+
+	walker->parts = *parts;
+	walker->host.options = kernel_settings(parts->kernel)->walk_options;
+	walker->host.read = on_read;
+	walker->host.emit = on_emit;
+	walker->host.context = walker;
+
+	/* To the resolver this is one more CPU, with a cache of code objects of its own. */
+	walker->host.walk.cpu = kernel_cpu_count(parts->kernel);
+	return walker;
+}
+
+void walker_free(struct walker *walker)
+{
+	free(walker);
+}
+
+static void walker_aim(struct walker *walker, struct instance *instance)
+{
+	struct walk *walk = &walker->host.walk;
+
+	if (walker->instance == instance && walker->pid == instance->process.pid &&
+	    walk->anchor == instance->anchor)
+		return;
+	walker->instance = instance;
+	walker->pid = instance->process.pid;
+	walk->instance++;
+	walk->anchor = instance->anchor;
+	walk->layout = instance->interpreter->layout;
+}
+
+enum loss walker_walk(struct walker *walker, struct instance *instance,
+		      const struct raw_thread *thread, uint64_t state, struct sample *sample)
+{
+	struct walk *walk = &walker->host.walk;
+	enum loss flaw;
+
+	walker_aim(walker, instance);
+	walk_begin(walk, thread->pid, thread->tid, clock_now());
+	walk->thread = (struct thread_memo){ .state = state, .instance = walk->instance };
+	walk->thread_pointer = thread->thread_pointer;
+	walk_runtime(walk);
+
+	/* Without frames, there are still its labels. */
+	if (walk->loss)
+		walk->sample.length = 0;
+	flaw = resolver_take_sample(walker->parts.resolver, instance, &walk->sample, sample);
+	return walk->loss ?: flaw;
+}
