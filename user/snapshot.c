@@ -341,13 +341,6 @@ static int in_reading_order(const void *a, const void *b)
 		       ?: (one->tid == pid ? 0 : one->tid) - (other->tid == pid ? 0 : other->tid);
 }
 
-static int64_t interpreter_of(const struct thread_view *view)
-{
-	const struct label *label = labels_find(view->sample.labels, LABEL_INTERPRETER);
-
-	return label ? label->number : 0;
-}
-
 /* Threads are seen moments apart, and a GIL may change hands meanwhile: the last holder has it. */
 static void settle_gil(thread_view_list *views)
 {
@@ -356,7 +349,8 @@ static void settle_gil(thread_view_list *views)
 		     view->holds_gil && other < views->items + views->count &&
 		     other->sample.process == view->sample.process;
 		     other++)
-			if (other->holds_gil && interpreter_of(other) == interpreter_of(view))
+			if (other->holds_gil &&
+			    thread_view_interpreter(other) == thread_view_interpreter(view))
 				(other->sample.time_ns < view->sample.time_ns ? other : view)
 					->holds_gil = false;
 	}

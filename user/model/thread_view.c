@@ -1,5 +1,12 @@
 #include "model/thread_view.h"
 
+int64_t thread_view_interpreter(const struct thread_view *view)
+{
+	const struct label *label = labels_find(view->sample.labels, LABEL_INTERPRETER);
+
+	return label ? label->number : 0;
+}
+
 void local_list_free(local_list *locals)
 {
 	if (!locals)

@@ -24,6 +24,9 @@ struct thread_view {
 
 typedef VEC(struct thread_view) thread_view_list;
 
+/* 0 for the main one. */
+int64_t thread_view_interpreter(const struct thread_view *view);
+
 /* NULL is allowed. */
 void local_list_free(local_list *locals);
 void thread_view_release(struct thread_view *view);

@@ -1,5 +1,6 @@
 #include "resolve/filenames.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -84,6 +85,57 @@ static size_t find_root_length(int root, const char *path, size_t length)
 	return root_length;
 }
 
+/* Whether each directory in `path`, which ends in a slash, could be named in an import. */
+static bool is_importable(const char *path, size_t length)
+{
+	for (size_t at = 0; at < length; at++)
+		if (!isalnum((unsigned char)path[at]) && !(path[at] & 0x80) &&
+		    !strchr("_/", path[at]))
+			return false;
+	return true;
+}
+
+/* The length of `root` and a slash, if `path` lies below it; else 0. */
+static size_t length_below(const char *root, const char *path)
+{
+	size_t length = strlen(root);
+
+	while (length && root[length - 1] == '/')
+		length--;
+	return *root == '/' && !strncmp(root, path, length) && path[length] == '/' ? length + 1 : 0;
+}
+
+/*
+ * A namespace package has no __init__.py, so only sys.path tells that the import root lies higher
+ * than `root_length`. It is never taken to lie lower: then the names of ordinary packages are the
+ * same whether or not the process lived long enough to be asked.
+ */
+static size_t raise_to_import_root(const struct instance *instance, const char *path,
+				   size_t root_length)
+{
+	const struct runtime_ops *ops = instance->interpreter->ops;
+	char link[32], directory[PATH_MAX] = "";
+	path_list roots = { 0 };
+	size_t best = 0;
+
+	if (ops->import_roots)
+		ops->import_roots(instance, &roots);
+	snprintf(link, sizeof(link), "/proc/%d/cwd", instance->process.pid);
+	if (readlink(link, directory, sizeof(directory) - 1) < 0)
+		*directory = '\0';
+	vec_for_each(&roots, root) {
+		size_t length =
+			length_below(**root && strcmp(*root, ".") ? *root : directory, path);
+
+		if (length > best && length <= root_length &&
+		    is_importable(path + length, root_length - length))
+			best = length;
+		free(*root);
+	}
+	vec_release(&roots);
+	return best ?: root_length;
+}
+
 const char *filenames_shorten(struct filenames *filenames, const struct instance *instance,
 			      const char *path)
 {
@@ -106,7 +158,8 @@ const char *filenames_shorten(struct filenames *filenames, const struct instance
 		if (filenames->directories.count == DIRECTORIES_MAX)
 			filenames_release(filenames);
 		directory = xmalloc(sizeof(*directory));
-		directory->root_length = find_root_length(root, path, length);
+		directory->root_length =
+			raise_to_import_root(instance, path, find_root_length(root, path, length));
 		table_insert(&filenames->directories, hash, directory);
 		close(root);
 	}

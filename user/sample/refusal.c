@@ -1,15 +1,15 @@
 #include "sample/refusal.h"
 
 #include <linux/capability.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 #define PRIVILEGES_REMEDY                                                                          \
 	"Run it with sudo, or grant it CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
 
-static bool has_capability(int capability)
+bool has_capability(int capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -18,10 +18,27 @@ static bool has_capability(int capability)
 	return sets[CAP_TO_INDEX(capability)].effective & (1U << capability % 32);
 }
 
+bool may_load_programs(void)
+{
+	return has_capability(CAP_SYS_ADMIN) ||
+	       (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+}
+
+bool kernel_is_confidential(void)
+{
+	FILE *file = fopen("/sys/kernel/security/lockdown", "re");
+	char modes[128];
+	bool locked =
+		file && fgets(modes, sizeof(modes), file) && strstr(modes, "[confidentiality]");
+
+	if (file)
+		fclose(file);
+	return locked;
+}
+
 int refusal_foresee(struct error *error)
 {
-	if (!has_capability(CAP_SYS_ADMIN) &&
-	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+	if (!may_load_programs())
 		return error_set(error, -EPERM,
 				 "not permitted to load BPF programs\n" PRIVILEGES_REMEDY);
 	if (access(BTF_PATH, R_OK))
@@ -29,6 +46,8 @@ int refusal_foresee(struct error *error)
 			error, -ENOENT,
 			"this kernel has no BTF: " BTF_PATH " is missing\n"
 			"Use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of the main distributions are.");
+	if (kernel_is_confidential())
+		return error_set(error, -EPERM, LOCKDOWN_CAUSE "\n" LOCKDOWN_REMEDY);
 	return 0;
 }
 

@@ -3,6 +3,15 @@
 
 #include "base/error.h"
 
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define LOCKDOWN_CAUSE "the kernel is locked down for confidentiality, which forbids BPF to read it"
+#define LOCKDOWN_REMEDY                                                                            \
+	"Boot with lockdown=integrity: sudo editor /etc/default/grub && sudo update-grub"
+
+bool has_capability(int capability);
+bool may_load_programs(void);
+bool kernel_is_confidential(void);
+
 /* Fails if it is plain beforehand that loading would. */
 int refusal_foresee(struct error *error);
 

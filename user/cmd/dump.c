@@ -1,0 +1,114 @@
+/* pybpf dump: where is every thread at this instant? */
+#include "present/dump.h"
+#include "base/log.h"
+#include "cmd/command.h"
+#include "cmd/options.h"
+#include "cmd/stdout.h"
+#include "cmd/still.h"
+
+enum {
+	OPTION_FULL_FILENAMES = 0x100,
+	OPTION_NONBLOCKING,
+};
+
+struct dump {
+	struct session_options options;
+	bool json;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct dump *dump = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &dump->options.targets;
+		return 0;
+	case 'j':
+		dump->json = true;
+		return 0;
+	case 'l':
+		dump->options.frame_addresses = true;
+		return 0;
+	case OPTION_FULL_FILENAMES:
+		dump->options.full_filenames = true;
+		return 0;
+	case OPTION_NONBLOCKING:
+		return 0;
+	case ARGP_KEY_END:
+		if (dump->options.targets.command)
+			argp_error(state, "a command has no stack yet: start it, then give -p PID");
+		options_require_target(state, &dump->options.targets);
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp argp = {
+	.options =
+		(const struct argp_option[]){
+			{ "json", 'j', .doc = "Print an array of threads, with py-spy's keys" },
+			{ "locals", 'l', .doc = "Show each frame's arguments and local variables" },
+			{ "full-filenames", OPTION_FULL_FILENAMES, .doc = "Show whole paths" },
+			{ "nonblocking", OPTION_NONBLOCKING,
+			  .doc = "Changes nothing: pybpf never stops a target" },
+			{ 0 },
+		},
+	.parser = parse_option,
+	.args_doc = "-p PID",
+	.doc = "Prints the stack of every Python thread, running or blocked, with its name, its state "
+	       "and whether it holds the GIL. The process is not stopped.",
+	.children =
+		(const struct argp_child[]){
+			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_common },
+			{ 0 },
+		},
+};
+
+static int print(const struct dump *dump, const thread_view_list *threads)
+{
+	size_t flawed = 0, stacks = 0;
+
+	if (dump->json)
+		dump_print_json(stdout, threads);
+	else
+		dump_print(stdout, threads, stdout_takes_colour());
+	if (stdout_finish(0))
+		return EXIT_FAILED;
+
+	vec_for_each(threads, thread) {
+		flawed += !!thread->problem;
+		stacks += thread->sample.stack.depth || !thread->problem;
+	}
+	if (!threads->count)
+		log_info("no thread is running Python there");
+	else if (flawed)
+		log_info("%zu thread%s, %zu without a whole stack", threads->count,
+			 threads->count == 1 ? "" : "s", flawed);
+	else
+		log_info("%zu thread%s", threads->count, threads->count == 1 ? "" : "s");
+	return !stacks && (threads->count || dump->options.targets.pids.count) ? EXIT_FAILED : 0;
+}
+
+static int run(int argc, char **argv)
+{
+	struct dump dump = { 0 };
+	struct still *still;
+	struct error error;
+	int status;
+
+	options_parse(&argp, argc, argv, &dump);
+	still = still_take(&dump.options, &error);
+	status = still ? print(&dump, still_threads(still)) : error_report(&error);
+	still_free(still);
+	vec_release(&dump.options.targets.pids);
+	return status;
+}
+
+const struct command command_dump = {
+	.name = "dump",
+	.summary = "Where is every thread at this instant?",
+	.argp = &argp,
+	.run = run,
+};

@@ -1,0 +1,11 @@
+/* The threads of a snapshot, for people and for scripts. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/thread_view.h"
+
+void dump_print(FILE *out, const thread_view_list *threads, bool colour);
+
+/* An array of threads, with py-spy's keys and some more. */
+void dump_print_json(FILE *out, const thread_view_list *threads);
