@@ -6,7 +6,7 @@ CLANG_TIDY   ?= $(call first-tool,clang-tidy-16 clang-tidy)
 C_FILES      := $(sort $(shell find bpf user vmlinux tests $(wildcard bench) -name '*.[ch]'))
 SHELL_FILES  := .ci/run $(shell grep -rlE '^.!/(usr/bin/env |bin/)(ba)?sh' scripts tests $(wildcard packaging))
 TYPED_PYTHON := $(wildcard scripts/*.py bench/*.py)
-TIDIED       := $(patsubst %,$(BUILD)/tidy/%.ok,$(SOURCES) $(PROGRAMS) $(wildcard tests/unit/*.c))
+TIDIED       := $(patsubst %,$(BUILD)/tidy/%.ok,$(SOURCES) $(PROGRAMS) $(wildcard tests/unit/*.c tests/tools/*.c))
 
 .PHONY: lint lint-c lint-scripts format
 

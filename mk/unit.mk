@@ -1,16 +1,17 @@
 # Unit tests: each tests/unit/test_*.c is a cmocka program, linked with the product's own code
-# under ASan and UBSan. They need no root.
+# under ASan and UBSan. They need no root. tests/tools/ is built the same way, for pytest to run.
 
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED := $(BUILD)/sanitized
 
 UNIT_TESTS   := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/unit/test_*.c))
+TEST_TOOLS   := $(patsubst %.c,$(SANITIZED)/%,$(wildcard tests/tools/*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 UNIT_OBJECTS := $(patsubst %.c,$(SANITIZED)/%.o,$(filter-out user/main.c,$(SOURCES)) $(UNIT_SUPPORT))
 
 .PHONY: unit sanitized
 
-unit: $(UNIT_TESTS)
+unit: $(UNIT_TESTS) | $(TEST_TOOLS)
 	@for test in $^; do $$test || exit; done
 
 sanitized: $(SANITIZED)/pybpf
@@ -24,7 +25,7 @@ $(filter $(SANITIZED)/user/sample/%,$(UNIT_OBJECTS)): | $(SKELETONS)
 $(SANITIZED)/libpybpf.a: $(UNIT_OBJECTS)
 	$(Q)rm -f $@ && $(AR) rcsT $@ $(UNIT_OBJECTS)
 
-$(UNIT_TESTS): %: %.o $(SANITIZED)/libpybpf.a
+$(UNIT_TESTS) $(TEST_TOOLS): %: %.o $(SANITIZED)/libpybpf.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
 

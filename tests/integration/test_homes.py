@@ -16,6 +16,7 @@ from support.hosts import build_host
 from support.paths import TARGETS
 from support.pybpf import record
 from support.pythons import Python
+from support.targets import wait_until
 
 DEBIAN = Python("debian")
 SPINNER = [TARGETS / "deep.py", 3]
@@ -163,3 +164,24 @@ def test_a_process_whose_main_thread_has_exited(processes):
     target = processes.start(DEBIAN, "-c", script)
     assert target.stdout.readline() == "ready\n"
     assert record("-d", 0.4, "-p", target.pid).stacks.share(lambda s: "busy" in s[-1]) == 1
+
+
+@pytest.mark.parametrize("linking", ["-rdynamic", "-static"])
+def test_each_musl_thread_finds_its_own_state(linking, processes, tmp_path):
+    headers = Python("3.10").path.parents[1] / "include/python3.10"
+    build = ["musl-gcc", linking, f"-I{headers}", f"-I{headers}/internal", "-o", tmp_path / "musl"]
+    subprocess.run([*build, TARGETS / "musl_threads.c"], check=True)
+    target = processes.start(tmp_path / "musl")
+    assert target.stdout.readline() == "ready\n"
+    wait_until(
+        lambda: (
+            len(
+                {path.read_text() for path in Path(f"/proc/{target.pid}").glob("task/*/comm")}
+                - {"musl\n"}
+            )
+            == 3
+        ),
+        "the threads",
+    )
+    stacks = record("--threads", "-d", 0.6, "-p", target.pid).stacks.functions()
+    assert set(stacks) == {(f"[thread {name}]", name) for name in ("one", "two", "three")}

@@ -96,10 +96,11 @@ static void spell_version(uint32_t version, char *text, size_t size)
 static bool identify(const struct elf_file *file, uint64_t *anchor, struct cpython_build *build)
 {
 	struct symbols symbols = { file, SHT_DYNSYM };
-	GElf_Shdr section;
+	GElf_Shdr section, dynamic;
 	bool has_section = elf_section(file, ".PyRuntime", &section);
+	bool is_static = !elf_section(file, ".dynsym", &dynamic);
 
-	if (has_section && !address_of(&symbols, "PyCode_Type"))
+	if (is_static || (has_section && !address_of(&symbols, "PyCode_Type")))
 		symbols.table = SHT_SYMTAB;
 	if (address_of(&symbols, "PyCode_Type") && address_of(&symbols, "Py_GetVersion")) {
 		*anchor = address_of(&symbols, "_PyRuntime");

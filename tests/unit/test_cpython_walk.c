@@ -1,0 +1,214 @@
+/* The CPython walker, the code cache and their mirror, over every release's layout. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tests/unit/fake_python.h"
+
+#include <cmocka.h>
+
+#define EACH_RELEASE(name)                                                                         \
+	static void name##_on(struct fake_python *fake, struct fake_thread *thread);               \
+	static void name(void **state)                                                             \
+	{                                                                                          \
+		for (int i = 0; i < FAKE_RELEASES; i++) {                                          \
+			struct fake_python *fake = fake_python_new(fake_releases[i]);              \
+			struct fake_thread thread = fake_thread(fake);                             \
+                                                                                                   \
+			name##_on(fake, &thread);                                                  \
+			fake_python_free(fake);                                                    \
+		}                                                                                  \
+	}                                                                                          \
+	static void name##_on(struct fake_python *fake, struct fake_thread *thread)
+
+static const char *name_of(int number)
+{
+	static char name[16];
+
+	snprintf(name, sizeof(name), "f%d", number);
+	return name;
+}
+
+static void call_distinct(struct fake_python *fake, struct fake_thread *thread, int depth,
+			  int c_every)
+{
+	for (int i = 0; i < depth; i++)
+		fake_call(fake, thread, fake_code(fake, name_of(i), 10 * i),
+			  c_every && i % c_every == 0);
+}
+
+static void assert_distinct(const struct sample *sample, int depth)
+{
+	assert_int_equal(sample->stack.depth, depth);
+	for (int i = 0; i < depth; i++) {
+		assert_string_equal(sample->stack.frames[depth - 1 - i]->name, name_of(i));
+		assert_int_equal(sample->stack.frames[depth - 1 - i]->line, 10 * i + 1);
+	}
+}
+
+EACH_RELEASE(stacks_cross_chunks_and_calls_from_c)
+{
+	struct sample sample;
+
+	call_distinct(fake, thread, 1000, 7);
+	for (int round = 0; round < 2; round++) {
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+		assert_distinct(&sample, 1000);
+		assert_int_equal(fake->described, round ? 0 : 1000);
+	}
+}
+
+EACH_RELEASE(a_known_stack_costs_few_reads)
+{
+	const struct cpython_layout *layout = fake->layout;
+	struct sample sample;
+
+	call_distinct(fake, thread, 50, 0);
+	fake_walk(fake, thread->id, &sample);
+	fake_walk(fake, thread->id, &sample);
+	if (layout->interpreter_code_generation)
+		assert_int_equal(fake->reads, 4);
+	else if (layout->code_version)
+		assert_in_range(fake->reads, 50, 54);
+}
+
+EACH_RELEASE(a_reused_address_gets_its_new_name)
+{
+	uint64_t code = fake_code(fake, "first", 1);
+	struct sample sample;
+
+	fake_call(fake, thread, code, true);
+	for (int round = 0; round < 50; round++) {
+		fake_code_replace(fake, code, name_of(round));
+		fake_walk(fake, thread->id, &sample);
+		assert_string_equal(sample.stack.frames[0]->name, name_of(round));
+	}
+}
+
+EACH_RELEASE(the_cache_evicts_without_mixing_names_up)
+{
+	struct sample sample;
+
+	call_distinct(fake, thread, 300, 0);
+	for (uint32_t instance = 1; instance < 3 * CODE_SLOTS / 300; instance++) {
+		fake->host.walk.instance = instance * 2654435761U;
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+		assert_distinct(&sample, 300);
+	}
+}
+
+EACH_RELEASE(the_cap_keeps_the_leaf_end)
+{
+	uint64_t code = fake_code(fake, "again", 1);
+	struct sample sample;
+
+	for (int i = 1; i < FRAMES_MAX; i++)
+		fake_call(fake, thread, code, true);
+	fake_call(fake, thread, code, true);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+
+	fake_call(fake, thread, fake_code(fake, "leaf", 1), false);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TOO_DEEP);
+	assert_int_equal(sample.stack.depth, FRAMES_MAX + 1);
+	assert_string_equal(sample.stack.frames[0]->name, "leaf");
+	assert_ptr_equal(sample.stack.frames[FRAMES_MAX], &frame_truncated);
+}
+
+EACH_RELEASE(a_thread_is_found_behind_many_and_then_remembered)
+{
+	struct sample sample;
+
+	call_distinct(fake, thread, 2, 0);
+	for (int i = 0; i < 1000; i++)
+		fake_thread(fake);
+	fake_walk(fake, thread->id, &sample);
+	assert_distinct(&sample, 2);
+	fake_walk(fake, thread->id, &sample);
+	assert_in_range(fake->reads, 1, 20);
+}
+
+EACH_RELEASE(a_thread_without_python_stops_paying_for_the_list)
+{
+	struct sample sample;
+
+	for (int i = 0; i < 1000; i++)
+		fake_thread(fake);
+	for (int round = 0; round < 10; round++)
+		assert_int_equal(fake_walk(fake, 1, &sample), LOSS_NO_FRAMES);
+	assert_in_range(fake->reads, 1, 2 * THREAD_SEARCH_SHORT);
+}
+
+EACH_RELEASE(cycles_are_named)
+{
+	uint64_t root = fake_call(fake, thread, fake_code(fake, "root", 1), true);
+	struct sample sample;
+
+	call_distinct(fake, thread, 20, 0);
+	fake_put(fake, root + fake->layout->frame_previous, thread->leaf, 8);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_FRAME_CYCLE);
+
+	fake_put(fake, thread->state + fake->layout->thread_next, thread->state, 8);
+	assert_int_equal(fake_walk(fake, 1, &sample), LOSS_THREAD_LIST);
+}
+
+EACH_RELEASE(a_leaf_that_is_not_linked_yet_is_dropped)
+{
+	uint64_t root = fake_call(fake, thread, fake_code(fake, "root", 1), true);
+	struct sample sample;
+
+	call_distinct(fake, thread, 3, 0);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	fake_put(fake, thread->leaf + fake->layout->frame_previous, 8, 8);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TORN);
+	if (fake->layout->frame_owner) {
+		fake_put(fake, thread->leaf + fake->layout->frame_previous, 0, 8);
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TORN);
+	}
+	if (fake->layout->code_frame_words) {
+		fake_put(fake, thread->leaf + fake->layout->frame_previous, root, 8);
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TORN);
+	}
+}
+
+EACH_RELEASE(damage_gives_a_stack_or_a_reason)
+{
+	uint64_t start = thread->state;
+	unsigned int seed = 1;
+
+	call_distinct(fake, thread, 30, 4);
+	for (int round = 0; round < 400; round++) {
+		uint64_t words = (fake->next_free - start) / 8,
+			 place = start + 8 * (rand_r(&seed) % words);
+		uint64_t old = memory_word(&fake->instance.memory, place);
+		struct sample sample;
+		enum loss loss;
+
+		fake_put(fake, place,
+			 round % 2 ? start + 8 * (rand_r(&seed) % words)
+				   : (uint64_t)rand_r(&seed) << round % 40,
+			 8);
+		fake->host.walk.instance++;
+		loss = fake_walk(fake, thread->id, &sample);
+		assert_true(loss != LOSS_NONE || sample.stack.depth);
+		assert_in_range(sample.stack.depth, 0, FRAMES_MAX + 1);
+		fake_put(fake, place, old, 8);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(stacks_cross_chunks_and_calls_from_c),
+		cmocka_unit_test(a_known_stack_costs_few_reads),
+		cmocka_unit_test(a_reused_address_gets_its_new_name),
+		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),
+		cmocka_unit_test(the_cap_keeps_the_leaf_end),
+		cmocka_unit_test(a_thread_is_found_behind_many_and_then_remembered),
+		cmocka_unit_test(a_thread_without_python_stops_paying_for_the_list),
+		cmocka_unit_test(cycles_are_named),
+		cmocka_unit_test(a_leaf_that_is_not_linked_yet_is_dropped),
+		cmocka_unit_test(damage_gives_a_stack_or_a_reason),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
