@@ -47,7 +47,7 @@ char *arguments_name(const char *arguments, size_t size)
 	return name;
 }
 
-static char *arguments_join(const char *arguments, size_t size)
+char *arguments_join(const char *arguments, size_t size)
 {
 	char *copy = xmemdup(arguments, size), *joined;
 

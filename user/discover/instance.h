@@ -13,3 +13,6 @@ void instance_free(struct instance *instance);
 
 /* The script or module in NUL-separated arguments, or else the program, for free(). */
 char *arguments_name(const char *arguments, size_t size);
+
+/* The same arguments with spaces between them, printable, for free(). */
+char *arguments_join(const char *arguments, size_t size);

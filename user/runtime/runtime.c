@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "binary/prologue.h"
 #include "runtime/cpython/cpython.h"
 
 static const struct runtime_ops *const runtimes[] = { &cpython_ops };
@@ -11,8 +12,11 @@ bool runtime_recognise(const struct elf_file *file, struct interpreter *interpre
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
 		memset(interpreter, 0, sizeof(*interpreter));
 		interpreter->ops = runtimes[i];
-		if (runtimes[i]->recognise(file, interpreter))
-			return true;
+		if (!runtimes[i]->recognise(file, interpreter))
+			continue;
+		if (elf_keeps_frame_pointers(file))
+			interpreter->traits |= TRAIT_FRAME_POINTERS;
+		return true;
 	}
 	return false;
 }

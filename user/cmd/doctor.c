@@ -1,0 +1,110 @@
+/* pybpf doctor: why does it not work here, and what do I type to fix it? */
+#include <limits.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cmd/command.h"
+#include "cmd/doctor_checks.h"
+#include "cmd/options.h"
+#include "cmd/stdout.h"
+#include "present/stack.h"
+
+#define OUTCOME_WIDTH 9
+#define CHECK_WIDTH 12
+
+static const struct {
+	const char *name, *colour;
+} outcomes[] = {
+	[OUTCOME_OK] = { "ok", "\033[32m" },
+	[OUTCOME_WARNING] = { "warning", "\033[33m" },
+	[OUTCOME_FAILED] = { "failed", "\033[1;31m" },
+};
+
+struct request {
+	pid_list pids;
+	bool json;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct request *request = state->input;
+	uint64_t pid;
+
+	switch (key) {
+	case 'p':
+		if (!text_to_number(arg, 1, INT_MAX, &pid))
+			argp_error(state, "'%s' is not a process id", arg);
+		vec_push(&request->pids, (int)pid);
+		return 0;
+	case 'j':
+		request->json = true;
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp argp = {
+	.options =
+		(const struct argp_option[]){
+			{ "pid", 'p', "PID", .doc = "Also check this process; may be repeated" },
+			{ "json", 'j', .doc = "Print an array of checks" },
+			{ 0 },
+		},
+	.parser = parse_option,
+	.doc = "Checks the kernel, BTF, privileges, lockdown, perf settings and namespaces, and says "
+	       "what to type for each failure. Exits with 1 if any check fails.",
+	.children = (const struct argp_child[]){ { .argp = &options_common }, { 0 } },
+};
+
+static void print_text(const result_list *results)
+{
+	bool colour = stdout_takes_colour();
+
+	vec_for_each(results, result) {
+		printf("%s%-*s%s%-*s%s\n", colour ? outcomes[result->outcome].colour : "",
+		       OUTCOME_WIDTH, outcomes[result->outcome].name, colour ? "\033[0m" : "",
+		       CHECK_WIDTH, result->check, result->detail);
+		for (const char *line = result->remedy; line && *line;) {
+			int length = strcspn(line, "\n");
+
+			printf("%*s%.*s\n", OUTCOME_WIDTH + CHECK_WIDTH, "", length, line);
+			line += length + !!line[length];
+		}
+	}
+}
+
+static void print_json(const result_list *results)
+{
+	json_t *array = json_array();
+
+	vec_for_each(results, result)
+		json_array_append_new(array,
+				      json_pack("{ss ss ss ss?}", "check", result->check, "status",
+						outcomes[result->outcome].name, "detail",
+						result->detail, "remedy", result->remedy));
+	json_print(stdout, array);
+}
+
+static int run(int argc, char **argv)
+{
+	struct request request = { 0 };
+	result_list results = { 0 };
+	int status;
+
+	options_parse(&argp, argc, argv, &request);
+	doctor_check_machine(&results);
+	vec_for_each(&request.pids, pid)
+		doctor_check_process(&results, *pid);
+	(request.json ? print_json : print_text)(&results);
+	status = stdout_finish(results_have_failure(&results) ? EXIT_FAILED : 0);
+	results_release(&results);
+	vec_release(&request.pids);
+	return status;
+}
+
+const struct command command_doctor = {
+	.name = "doctor",
+	.summary = "Why does it not work here, and what do I type to fix it?",
+	.argp = &argp,
+	.run = run,
+};
