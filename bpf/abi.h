@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/abi/asyncio.h"
 #include "bpf/abi/counters.h"
 #include "bpf/abi/cpython.h"
 #include "bpf/abi/records.h"
@@ -30,6 +31,7 @@ struct settings {
 enum walk_options {
 	WALK_ENTRIES = 1 << 0,	 /* emit WORD_ENTRY */
 	WALK_ADDRESSES = 1 << 1, /* emit WORD_ADDRESS */
+	WALK_TASKS = 1 << 4,	 /* add the chain of tasks; see abi/asyncio.h */
 };
 
 enum runtime_kind {
@@ -42,6 +44,7 @@ struct layout {
 	union {
 		struct cpython_layout cpython;
 	};
+	struct asyncio_layout asyncio;
 };
 
 /* Each interpreter that user space has met has a layout, numbered from 1. */

@@ -230,6 +230,11 @@ static int find_targets(struct session *session, struct error *error)
 	return targets_complain(targets, error);
 }
 
+static void on_task_layout(void *kernel, int pid, const struct task_layout *layout)
+{
+	kernel_put_task_layout(kernel, pid, layout);
+}
+
 static int open_kernel(struct session *session, struct error *error)
 {
 	const struct targets *targets = &session->options.targets;
@@ -245,6 +250,8 @@ static int open_kernel(struct session *session, struct error *error)
 
 	if (session->options.frame_addresses)
 		options.settings.walk_options |= WALK_ADDRESSES;
+	if (session->options.async)
+		options.settings.walk_options |= WALK_TASKS;
 	if (targets_are_cgroup(targets)) {
 		session->cgroup_fd = options.cgroup_fd = targets_open_cgroup(targets, error);
 		if (session->cgroup_fd < 0)
@@ -258,6 +265,8 @@ static int open_kernel(struct session *session, struct error *error)
 				       &(struct tracker_hooks){ session, on_started, on_ended });
 	session->resolver = resolver_new(&(struct resolver_options){
 		.full_filenames = session->options.full_filenames,
+		.async = session->options.async,
+		.async_hooks = { session->kernel, on_task_layout },
 	});
 	return 0;
 }

@@ -15,7 +15,8 @@ struct session_options {
 	unsigned int rate;
 	enum mode mode;
 	bool full_filenames;
-	bool frame_addresses;	    /* for reading locals */
+	bool frame_addresses; /* for reading locals */
+	bool async; /* put each stack under its task, and that under those that await it */
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
 };
 

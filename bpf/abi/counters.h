@@ -16,6 +16,7 @@
 	LOSS(NO_PROCESS, "no_process", 1, "dropped for an unknown process")                        \
 	LOSS(TOO_DEEP, "too_deep", 0, "cut short at the depth limit")                              \
 	LOSS(CUT_UNREADABLE, "cut_unreadable", 0, "cut short by unreadable memory")                \
+	LOSS(TASK_CHAIN, "task_chain", 0, "cut short in a cyclic or overlong chain of tasks")      \
 	LOSS(UNNAMED, "unnamed", 0, "with a frame that could not be named")
 
 enum loss {

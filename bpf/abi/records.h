@@ -73,6 +73,12 @@ enum word_tag {
 	WORD_ADDRESS,  /* of the frame in the word before */
 	WORD_ENTRY, /* the frames since the last one run in the C function that owns this address */
 	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
+
+	/* The chain of tasks. See abi/asyncio.h. */
+	WORD_TASK = 0x40,
+	WORD_TASK_NAME,
+	WORD_TASK_FRAME,
+	WORD_TASK_NOTE,
 };
 
 #define WORD(tag, value) ((__u64)(tag) << 56 | WORD_VALUE(value))

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/walk/asyncio_running.h"
 #include "bpf/walk/cpython_code.h"
 #include "bpf/walk/cpython_thread.h"
 
@@ -137,6 +138,8 @@ WALK_ROUTINE(cpython_step)
 	} else {
 		py->at_entry = true;
 	}
+	if (walk_option(walk, WALK_TASKS))
+		asyncio_note_frame(walk, owner);
 	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
 		cpython_mark_entry(walk);
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
@@ -181,6 +184,8 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
 
+	if (walk_option(walk, WALK_TASKS))
+		asyncio_forget_frames(walk);
 	py->leaf = py->frame;
 	py->steps = py->depth = 0;
 	py->at_entry = py->check_leaf = py->data_stack_used = false;

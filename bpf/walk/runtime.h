@@ -1,6 +1,7 @@
 /* Walks the stack of whichever runtime the layout is for. */
 #pragma once
 
+#include "bpf/walk/asyncio.h"
 #include "bpf/walk/cpython.h"
 
 /* Starts an empty sample. */
@@ -28,6 +29,8 @@ WALK_INLINE void walk_runtime(struct walk *walk)
 	switch (walk->layout.kind) {
 	case RUNTIME_CPYTHON:
 		cpython_walk(walk);
+		if (walk_option(walk, WALK_TASKS))
+			asyncio_walk(walk);
 		break;
 	default:
 		walk_fail(walk, LOSS_REFUSED);

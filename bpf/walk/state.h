@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi.h"
+#include "bpf/walk/asyncio_state.h"
 
 #define CHUNK_SIZE 16384
 
@@ -74,6 +75,7 @@ struct walk {
 		struct mapping_search search;
 		struct cpython_walk cpython;
 	};
+	struct asyncio_walk asyncio;
 
 	struct raw_sample sample;
 	struct code_slot slots[CODE_SLOTS];

@@ -16,6 +16,7 @@ enum {
 	OPTION_UNIT,
 	OPTION_FULL_FILENAMES,
 	OPTION_NONBLOCKING,
+	OPTION_ASYNC,
 	OPTION_VERBOSE,
 };
 
@@ -108,6 +109,9 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 	case OPTION_FULL_FILENAMES:
 		options->full_filenames = true;
 		return 0;
+	case OPTION_ASYNC:
+		options->async = true;
+		return 0;
 	case OPTION_NONBLOCKING:
 		return 0;
 	}
@@ -119,6 +123,8 @@ const struct argp options_sampling = {
 		(const struct argp_option[]){
 			{ .doc = "Sampling:" },
 			{ "rate", 'r', "HZ", .doc = "Samples per second of a thread's time" },
+			{ "async", OPTION_ASYNC,
+			  .doc = "Show each asyncio task under the coroutines that await it" },
 			{ "full-filenames", OPTION_FULL_FILENAMES, .doc = "Show whole paths" },
 			{ "nonblocking", OPTION_NONBLOCKING,
 			  .doc = "Changes nothing: pybpf never stops a target" },

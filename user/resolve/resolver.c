@@ -6,6 +6,7 @@
 struct resolver {
 	struct resolver_options options;
 	struct codes *codes;
+	struct splicer *splicer; /* or NULL */
 	struct draft draft;
 	VEC(struct frame *) frames;
 };
@@ -16,6 +17,8 @@ struct resolver *resolver_new(const struct resolver_options *options)
 
 	resolver->options = *options;
 	resolver->codes = codes_new(options->full_filenames);
+	if (options->async)
+		resolver->splicer = splicer_new(resolver->codes, &options->async_hooks);
 	return resolver;
 }
 
@@ -23,6 +26,7 @@ void resolver_free(struct resolver *resolver)
 {
 	if (!resolver)
 		return;
+	splicer_free(resolver->splicer);
 	codes_free(resolver->codes);
 	vec_release(&resolver->draft.frames);
 	vec_release(&resolver->frames);
@@ -84,6 +88,8 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 	draft->frames.count = 0;
 	draft->flaw = LOSS_NONE;
 	draft_runtime_frames(resolver, raw);
+	if (resolver->splicer)
+		splicer_apply(resolver->splicer, instance, raw, draft);
 
 	vec_reserve(&resolver->frames, draft->frames.count);
 	for (size_t at = 0; at < draft->frames.count; at++)
@@ -107,4 +113,6 @@ const struct draft *resolver_draft(const struct resolver *resolver)
 void resolver_forget(struct resolver *resolver, struct instance *instance)
 {
 	thread_labels_release(instance);
+	if (resolver->splicer)
+		splicer_forget(resolver->splicer, instance);
 }

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "model/sample.h"
+#include "resolve/async.h"
 #include "resolve/draft.h"
 #include "runtime/runtime.h"
 
 struct resolver_options {
 	bool full_filenames;
+	bool async; /* samples were taken with WALK_TASKS */
+	struct splicer_hooks async_hooks;
 };
 
 struct resolver *resolver_new(const struct resolver_options *options);

@@ -72,6 +72,9 @@ struct runtime_ops {
 
 	/* Optional: adds the entries of sys.path, each for free(). */
 	void (*import_roots)(const struct instance *instance, path_list *roots);
+
+	/* With layout.asyncio: fills in the offsets for this process. True if it exports them. */
+	bool (*task_layout)(const struct instance *instance, struct task_layout *layout);
 };
 
 /* Asks each runtime in turn. */

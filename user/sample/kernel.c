@@ -101,6 +101,8 @@ static void size_maps(struct kernel *kernel)
 	settings->wake_above = ring / 4;
 	bpf_map__set_max_entries(kernel->hooks->maps.ring, ring);
 	bpf_map__set_max_entries(kernel->hooks->maps.walks, kernel->cpu_count);
+	if (settings->walk_options & WALK_TASKS)
+		bpf_map__set_max_entries(kernel->hooks->maps.task_layouts, TASK_LAYOUTS_MAX);
 	if (settings->scope != SCOPE_MEMBERS)
 		bpf_map__set_max_entries(kernel->hooks->maps.members, 1);
 }
@@ -210,6 +212,14 @@ void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,
 		       const struct binary *binary)
 {
 	bpf_map_update_elem(MAP_FD(kernel, binaries), key, binary, BPF_ANY);
+}
+
+void kernel_put_task_layout(struct kernel *kernel, int pid, const struct task_layout *layout)
+{
+	if (layout)
+		bpf_map_update_elem(MAP_FD(kernel, task_layouts), &pid, layout, BPF_ANY);
+	else
+		bpf_map_delete_elem(MAP_FD(kernel, task_layouts), &pid);
 }
 
 bool kernel_add_member(struct kernel *kernel, int pid)

@@ -46,6 +46,9 @@ void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *
 void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,
 		       const struct binary *binary);
 
+/* NULL takes it back. */
+void kernel_put_task_layout(struct kernel *kernel, int pid, const struct task_layout *layout);
+
 /* False if it was one already, or there is no room. */
 bool kernel_add_member(struct kernel *kernel, int pid);
 

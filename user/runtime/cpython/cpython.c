@@ -1,5 +1,6 @@
 #include "runtime/cpython/cpython.h"
 
+#include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/code.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
@@ -14,4 +15,5 @@ const struct runtime_ops cpython_ops = {
 	.threads = cpython_list_threads,
 	.locals = cpython_locals,
 	.import_roots = cpython_import_roots,
+	.task_layout = asyncio_task_layout,
 };

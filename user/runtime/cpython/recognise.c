@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/build.h"
 
 #define COOKIE "xdebugpy"
@@ -147,6 +148,7 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 
 	interpreter->layout.kind = RUNTIME_CPYTHON;
 	unsound = cpython_layout_derive(build, &interpreter->layout.cpython, &untested);
+	asyncio_layout_derive(build, &interpreter->layout.cpython, &interpreter->layout.asyncio);
 	if (unsound && untested)
 		refuse(interpreter,
 		       "it is newer than this pybpf, and its debug offsets for %s make no sense to it",

@@ -1,0 +1,193 @@
+"""Burns CPU in a task under each way of waiting for one, until it is killed.
+
+The arguments name the shapes to run, in turn; `--uvloop` and `--threads` choose the loops.
+"""
+
+import asyncio
+import contextlib
+import sys
+import threading
+import time
+
+
+def burn(seconds=0.002):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for _ in range(200):
+            pass
+
+
+async def work():
+    for _ in range(3):
+        await asyncio.sleep(0)
+        burn()
+
+
+def child(name, coroutine=work):
+    return asyncio.create_task(coroutine(), name=name)
+
+
+async def by_await():
+    await child("awaited")
+
+
+async def by_gather():
+    await asyncio.gather(child("gathered"), asyncio.sleep(0))
+
+
+async def by_nested_gather():
+    await asyncio.gather(asyncio.shield(asyncio.gather(child("nested"))))
+
+
+async def by_group():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(work(), name="member")
+
+
+async def by_inspected_group():
+    async with asyncio.TaskGroup() as group:
+        vars(group)
+        group.create_task(work(), name="inspected")
+
+
+async def by_wait():
+    await asyncio.wait([child("waited")], timeout=60)
+
+
+async def by_wait_for():
+    await asyncio.wait_for(child("timed"), 60)
+
+
+async def by_shield():
+    await asyncio.shield(child("shielded"))
+
+
+async def by_default_name():
+    await asyncio.gather(work())
+
+
+async def by_odd_name():
+    await child("naïve;\n名前 🐍")
+
+
+async def by_subclass():
+    class Job(asyncio.Task):
+        pass
+
+    await Job(work(), name="subclassed")
+
+
+async def by_logged():
+    task = child("logged")
+    task.add_done_callback(lambda _: task)
+    await task
+
+
+async def produce():
+    yield await child("produced")
+
+
+async def by_generator():
+    async for _ in produce():
+        pass
+
+
+async def stream():
+    await asyncio.sleep(0)
+    burn(0.006)
+    yield
+
+
+async def consume():
+    async for _ in stream():
+        pass
+
+
+async def by_streaming():
+    await child("consumer", consume)
+
+
+async def by_anext():
+    async with contextlib.aclosing(stream()) as items:
+        await asyncio.create_task(anext(items), name="next")  # noqa: F821
+
+
+class Wrapped:
+    def __await__(self):
+        yield from by_await().__await__()
+
+
+async def by_awaitable():
+    await Wrapped()
+
+
+async def second_waiter(task):
+    await task
+
+
+async def by_two_waiters():
+    task = child("shared")
+    other = asyncio.create_task(second_waiter(task))
+    await task
+    await other
+
+
+async def at_once():
+    burn(0.006)
+
+
+async def by_eager():
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(asyncio.eager_task_factory)
+    started = asyncio.gather(at_once())
+    loop.set_task_factory(None)
+    await started
+
+
+async def eager_parent():
+    await asyncio.Task(at_once(), loop=asyncio.get_running_loop(), name="inner", eager_start=True)
+
+
+async def by_eager_twice():
+    loop = asyncio.get_running_loop()
+    await asyncio.Task(eager_parent(), loop=loop, name="outer", eager_start=True)
+
+
+def callback(done):
+    burn(0.006)
+    done.set_result(None)
+
+
+async def by_callback():
+    done = asyncio.get_running_loop().create_future()
+    asyncio.get_running_loop().call_soon(callback, done)
+    await done
+
+
+async def serve(shapes):
+    while True:
+        for shape in shapes:
+            await globals()[shape]()
+
+
+async def main(shapes):
+    await asyncio.create_task(serve(shapes), name=threading.current_thread().name)
+
+
+def run(shapes):
+    if "--uvloop" in sys.argv:
+        import uvloop
+
+        uvloop.run(main(shapes))
+    else:
+        asyncio.run(main(shapes))
+
+
+if __name__ == "__main__":
+    chosen = [argument for argument in sys.argv[1:] if not argument.startswith("--")]
+    print("ready", flush=True)
+    if "--threads" in sys.argv:
+        for name in chosen:
+            threading.Thread(target=run, args=([name],), name=f"loop-{name}").start()
+    else:
+        run(chosen)

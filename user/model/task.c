@@ -1,0 +1,126 @@
+#include "model/task.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define MARKER_PREFIX "[task "
+#define CHAIN_MAX 64 /* as in a sample */
+
+const char *task_state_name(enum task_state state)
+{
+	return (const char *[]){ "new", "ready", "running", "waiting" }[state];
+}
+
+const char *task_name_merged(const char *name)
+{
+	static const char *const merged[] = { "Task-N", "Greenlet-N" };
+
+	for (size_t at = 0; at < ARRAY_SIZE(merged); at++) {
+		size_t stem = strlen(merged[at]) - 1;
+
+		if (!strncmp(name, merged[at], stem) && name[stem] &&
+		    !name[stem + strspn(name + stem, "0123456789")])
+			return merged[at];
+	}
+	return name;
+}
+
+const char *task_of_marker(const struct frame *frame)
+{
+	if (frame->kind != FRAME_MARKER || !text_starts_with(frame->name, MARKER_PREFIX))
+		return NULL;
+	return frame->name + strlen(MARKER_PREFIX);
+}
+
+/* Many libraries have an `asyncio` of their own, but only this one is in lib/python3.x. */
+bool task_frame_is_plumbing(const struct frame *frame)
+{
+	const char *package = frame->path ? strstr(frame->path, "/asyncio/") : NULL, *parent;
+
+	if (!package)
+		return false;
+	parent = memrchr(frame->path, '/', package - frame->path);
+	return parent &&
+	       (text_starts_with(parent, "/python3") || text_starts_with(parent, "/Lib/"));
+}
+
+static bool same_text(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+static bool frame_matches(const void *item, const void *key)
+{
+	const struct frame *a = item, *b = key;
+
+	return a->line == b->line && a->first_line == b->first_line && a->kind == b->kind &&
+	       same_text(a->name, b->name) && same_text(a->path, b->path);
+}
+
+struct frame *task_list_frame(struct task_list *list, const struct frame *frame)
+{
+	uint64_t hash = hash_text(frame->name, hash_text(frame->path, frame->line));
+	struct frame *own = table_find(&list->frames, hash, frame_matches, frame);
+
+	if (!own) {
+		own = frame_copy(frame);
+		table_insert(&list->frames, hash, own);
+	}
+	return own;
+}
+
+struct frame *task_list_marker(struct task_list *list, const struct task *task)
+{
+	char *name = xasprintf(MARKER_PREFIX "%s]", task_name_merged(task->name));
+	struct frame *marker =
+		task_list_frame(list, &(struct frame){ .name = name, .kind = FRAME_MARKER });
+
+	free(name);
+	return marker;
+}
+
+static bool is_among(const struct task *task, const struct task **others, size_t count)
+{
+	while (count--)
+		if (others[count] == task)
+			return true;
+	return false;
+}
+
+void task_list_stack(struct task_list *list, const struct task *task, frame_list *frames)
+{
+	const struct task *chain[CHAIN_MAX];
+
+	for (size_t length = 0; length < CHAIN_MAX && !is_among(task, chain, length); length++) {
+		const struct stack *stack = &task->stack;
+		size_t at = 0;
+
+		while (length && at + 1 < stack->depth && task_frame_is_plumbing(stack->frames[at]))
+			at++;
+		while (at < stack->depth)
+			vec_push(frames, stack->frames[at++]);
+		vec_push(frames, task_list_marker(list, task));
+		if (!task->awaited_by.count)
+			return;
+		chain[length] = task;
+		task = &list->tasks.items[task->awaited_by.items[0]];
+	}
+	vec_push(frames, &frame_truncated);
+}
+
+void task_release(struct task *task)
+{
+	free(task->name);
+	free(task->waits_for);
+	free(task->stack.frames);
+	vec_release(&task->awaited_by);
+}
+
+void task_list_release(struct task_list *list)
+{
+	vec_for_each(&list->tasks, task)
+		task_release(task);
+	vec_release(&list->tasks);
+	table_release(&list->frames, free);
+}

@@ -1,0 +1,60 @@
+/* The tasks and greenlets of a process, and who awaits whom. */
+#pragma once
+
+#include "base/table.h"
+#include "base/vec.h"
+#include "model/sample.h"
+
+enum task_state {
+	TASK_NEW,     /* not started yet */
+	TASK_READY,   /* waits for nothing but its turn */
+	TASK_RUNNING, /* its frames are on a thread's stack */
+	TASK_WAITING,
+};
+
+struct task {
+	uint64_t id; /* its address, as id() gives it */
+	char *name;
+	char *waits_for; /* "Future", "task NAME" and the like, or NULL */
+	enum task_state state;
+	bool greenlet;
+	struct stack stack; /* its own frames only */
+
+	/* Indices in the list. The first is the one that its samples stand under. */
+	VEC(size_t) awaited_by;
+};
+
+/* All zeroes is an empty one. It owns all that its tasks point to. */
+struct task_list {
+	VEC(struct task) tasks;
+	struct table frames;
+};
+
+/* "new", "ready", "running" or "waiting". */
+const char *task_state_name(enum task_state state);
+
+/* The name without its serial number, if that is all there is to it: "Task-N" for "Task-17". */
+const char *task_name_merged(const char *name);
+
+/* The name in a [task NAME] frame, which ends before the last character; NULL for any other. */
+const char *task_of_marker(const struct frame *frame);
+
+/* Whether the frame is in the asyncio package. */
+bool task_frame_is_plumbing(const struct frame *frame);
+
+/* The list's own copy of a frame. Equal frames get the same one. */
+struct frame *task_list_frame(struct task_list *list, const struct frame *frame);
+
+/* The same, for the [task NAME] that stands for this task. */
+struct frame *task_list_marker(struct task_list *list, const struct task *task);
+
+typedef VEC(struct frame *) frame_list;
+
+/*
+ * Appends the stack that a sample of this task would have: its frames, its marker, and so on for
+ * those that await it.
+ */
+void task_list_stack(struct task_list *list, const struct task *task, frame_list *frames);
+
+void task_release(struct task *task);
+void task_list_release(struct task_list *list);
