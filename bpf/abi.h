@@ -6,6 +6,7 @@
 #include "bpf/abi/asyncio.h"
 #include "bpf/abi/counters.h"
 #include "bpf/abi/cpython.h"
+#include "bpf/abi/native.h"
 #include "bpf/abi/records.h"
 
 #define PROCESSES_MAX 32768
@@ -32,6 +33,11 @@ enum walk_options {
 	WALK_ENTRIES = 1 << 0,	 /* emit WORD_ENTRY */
 	WALK_ADDRESSES = 1 << 1, /* emit WORD_ADDRESS */
 	WALK_TASKS = 1 << 4,	 /* add the chain of tasks; see abi/asyncio.h */
+	WALK_NATIVE = 1 << 8,	 /* unwind the native stack too; it takes WALK_ENTRIES */
+	WALK_ONLY_FP = 1 << 9,
+	WALK_ONLY_TABLES = 1 << 10,
+	WALK_PCS = 1 << 11, /* emit WORD_PC */
+	WALK_KERNEL = 1 << 12,
 };
 
 enum runtime_kind {
@@ -59,6 +65,14 @@ struct binary_key {
 	__u64 size;
 	__u32 inode;
 	__u32 modified;
+};
+
+/* A thread has run code of a file that the kernel has no unwind table for. */
+struct raw_library {
+	__u32 kind;
+	__u32 tid;
+	__u64 address;
+	struct binary_key key;
 };
 
 /* What user space has found out about a file of code. */

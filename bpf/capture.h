@@ -4,11 +4,13 @@
  *	walk = capture_begin(count);
  *	if (walk) {
  *		capture_stack(walk);
+ *		capture_kernel(walk, context);
  *		capture_end(walk);
  *	}
  */
 #pragma once
 
+#include "bpf/capture_native.h"
 #include "bpf/recognise.h"
 #include "bpf/walk/runtime.h"
 
@@ -90,6 +92,7 @@ WALK_ROUTINE(capture_stack)
 	walk->thread_pointer = task_thread_pointer(task_current());
 
 	walk_runtime(walk);
+	capture_native(walk);
 
 	if (memo)
 		*memo = walk->thread;

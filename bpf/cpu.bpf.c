@@ -8,6 +8,7 @@ int pybpf_sample(void *context)
 
 	if (walk) {
 		capture_stack(walk);
+		capture_kernel(walk, context);
 		capture_end(walk);
 	}
 	return 0;

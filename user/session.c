@@ -10,9 +10,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
+#include "resolve/native_thread.h"
 #include "resolve/resolver.h"
 #include "sample/source.h"
 #include "tracker.h"
+#include "unwinder.h"
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
 #define LISTINGS_MAX 8
@@ -31,6 +33,7 @@ struct session {
 	struct kernel *kernel;
 	struct tracker *tracker;
 	struct resolver *resolver;
+	struct unwinder *unwinder; /* once native frames have been asked for */
 	VEC(struct source *) sources;
 	VEC(struct event *) watches;
 
@@ -55,7 +58,8 @@ static void on_started(void *context, struct instance *instance)
 		if (!quiet && ++session->warnings)
 			log_info("%s", session->refusal.text);
 	} else {
-		session->usable++;
+		if (!session->usable++)
+			unwinder_survey(session->unwinder, process->pid);
 		if (process->traits & TRAIT_UNTESTED && session->warnings++ < WARNINGS_MAX)
 			log_info(
 				"process %d runs %s %s, which is newer than this pybpf and untested",
@@ -105,6 +109,9 @@ static void on_record(void *context, const void *record, size_t size)
 		break;
 	case RECORD_PROCESS:
 		tracker_announce(session->tracker, record);
+		break;
+	case RECORD_LIBRARY:
+		unwinder_answer(session->unwinder, record);
 		break;
 	case RECORD_EXIT:
 		tracker_end(session->tracker, pid);
@@ -286,6 +293,24 @@ static int attach(struct session *session, const struct source_ops *ops, struct 
 	return 0;
 }
 
+static int choose_frames(struct session *session, const struct native_options *options,
+			 struct error *error)
+{
+	struct natives *natives = resolver_natives(session->resolver);
+	uint32_t others = kernel_settings(session->kernel)->walk_options &
+			  ~native_walk_options(&natives->options);
+	const struct instance *instance;
+
+	kernel_set_walk_options(session->kernel, others | native_walk_options(options));
+	natives->options = *options;
+	if (!options->native || session->unwinder)
+		return 0;
+	session->unwinder = unwinder_open(session->kernel, natives, error);
+	table_for_each(tracker_instances(session->tracker), instance)
+		unwinder_survey(session->unwinder, instance->process.pid);
+	return session->unwinder ? 0 : -EINVAL;
+}
+
 static int session_start(struct session *session, struct error *error)
 {
 	struct targets *targets = &session->options.targets;
@@ -295,6 +320,7 @@ static int session_start(struct session *session, struct error *error)
 		err = launch_prepare(&session->launch, targets->command, error);
 	err = err ?: open_kernel(session, error);
 	err = err ?: find_targets(session, error);
+	err = err ?: choose_frames(session, &session->options.native, error);
 	err = err ?: attach(session, &source_cpu, error);
 	if (!err && targets->command)
 		err = launch_release(&session->launch, error);
@@ -339,6 +365,22 @@ void session_stop(struct session *session)
 		session_drain(session);
 }
 
+/* The programs are loaded anew, so that those without native frames need have no trace of them. */
+int session_set_native(struct session *session, const struct native_options *options,
+		       struct error *error)
+{
+	struct error ignored;
+	int err;
+
+	session_stop(session);
+	err = choose_frames(session, options, error) ?: attach(session, &source_cpu, error);
+	if (!err)
+		session->options.native = *options;
+	else if (!choose_frames(session, &session->options.native, &ignored))
+		attach(session, &source_cpu, &ignored);
+	return err;
+}
+
 void session_tally(const struct session *session, struct tally *tally)
 {
 	static const struct tally_reason reasons[] = {
@@ -378,6 +420,7 @@ int session_close(struct session *session)
 	vec_release(&session->sources);
 	unwatch_all(session);
 	tracker_free(session->tracker);
+	unwinder_close(session->unwinder);
 	resolver_free(session->resolver);
 	kernel_close(session->kernel);
 	if (session->cgroup_fd >= 0)

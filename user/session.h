@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "discover/targets.h"
 #include "model/event.h"
+#include "model/native.h"
 #include "model/sample.h"
 #include "model/tally.h"
 
@@ -17,6 +18,7 @@ struct session_options {
 	bool full_filenames;
 	bool frame_addresses; /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
+	struct native_options native;
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
 };
 
@@ -40,6 +42,10 @@ struct session *session_open(const struct session_options *options,
 
 /* Hands over all that has been sampled so far. */
 void session_drain(struct session *session);
+
+/* Goes on with other frames. If that fails, it goes on as it was. */
+int session_set_native(struct session *session, const struct native_options *options,
+		       struct error *error);
 
 /* Stops sampling, and drains. */
 void session_stop(struct session *session);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "bpf/walk/runtime.h"
+#include "resolve/native_thread.h"
 #include "resolve/resolver.h"
 #include "sample/kernel.h"
 
@@ -71,6 +72,8 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 	walk->thread = (struct thread_memo){ .state = state, .instance = walk->instance };
 	walk->thread_pointer = thread->thread_pointer;
 	walk_runtime(walk);
+	natives_walk_thread(resolver_natives(walker->parts.resolver), &walker->host,
+			    &thread->registers);
 
 	/* Without frames, there are still its labels. */
 	if (walk->loss)

@@ -126,6 +126,7 @@ struct mm_struct___5_10 {
 
 struct task_struct {
 	unsigned int flags;
+	void *stack;
 	int pid, tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
@@ -134,6 +135,10 @@ struct task_struct {
 	struct nsproxy *nsproxy;
 	struct signal_struct *signal;
 	struct thread_struct thread;
+};
+
+enum bpf_func_id___5_15 {
+	BPF_FUNC_task_pt_regs___5_15 = 175,
 };
 
 #pragma clang attribute pop

@@ -4,3 +4,11 @@
 struct thread_struct {
 	unsigned long fsbase;
 };
+
+struct pt_regs {
+	unsigned long bp, bx, ip, sp;
+};
+
+typedef struct {
+	void *vdso;
+} mm_context_t;

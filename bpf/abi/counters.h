@@ -17,6 +17,13 @@
 	LOSS(TOO_DEEP, "too_deep", 0, "cut short at the depth limit")                              \
 	LOSS(CUT_UNREADABLE, "cut_unreadable", 0, "cut short by unreadable memory")                \
 	LOSS(TASK_CHAIN, "task_chain", 0, "cut short in a cyclic or overlong chain of tasks")      \
+	LOSS(TABLE_PENDING, "table_pending", 0, "cut short before an unwind table was ready")      \
+	LOSS(NO_UNWIND, "no_unwind_rule", 0, "cut short in code that cannot be unwound")           \
+	LOSS(GENERATED_CODE, "generated_code", 0, "cut short in generated code")                   \
+	LOSS(BAD_FILE, "bad_elf", 0, "cut short by a malformed file or unwind table")              \
+	LOSS(BAD_PERF_MAP, "bad_perf_map", 0, "cut short by a malformed perf map")                 \
+	LOSS(BAD_STACK, "bad_native_stack", 0, "cut short by a corrupt native stack")              \
+	LOSS(UNMERGED, "unmerged", 0, "cut short where Python and native frames did not pair")     \
 	LOSS(UNNAMED, "unnamed", 0, "with a frame that could not be named")
 
 enum loss {

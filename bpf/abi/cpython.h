@@ -28,6 +28,7 @@
 	FIELD(thread_cframe)                                                                       \
 	FIELD(thread_base_frame)                                                                   \
 	FIELD(thread_chunk)    /* followed by datastack_top */                                     \
+	FIELD(thread_executor) /* only in a build whose JIT makes machine code */                  \
 	FIELD(status_gilstate) /* masks in thread_status */                                        \
 	FIELD(status_active)                                                                       \
 	FIELD(cframe_frame)                                                                        \
@@ -41,7 +42,8 @@
 	FIELD(frame_owner)                                                                         \
 	FIELD(frame_is_entry)                                                                      \
 	FIELD(frame_tlbc_index)                                                                    \
-	FIELD(owner_entry) /* this value of frame_owner, and any above, marks a call from C */     \
+	FIELD(frame_executor) /* where an entry keeps thread_executor for its caller */            \
+	FIELD(owner_entry)    /* this value of frame_owner, and any above, marks a call from C */  \
 	FIELD(code_span)                                                                           \
 	FIELD(code_name)                                                                           \
 	FIELD(code_qualname)                                                                       \

@@ -9,6 +9,7 @@ enum record_kind {
 	RECORD_PROCESS,
 	RECORD_EXIT,
 	RECORD_INSPECT,
+	RECORD_LIBRARY,
 };
 
 /* RECORD_EXIT: it has exited or exec'd. RECORD_INSPECT: it maps code that we have not seen. */
@@ -73,12 +74,21 @@ enum word_tag {
 	WORD_ADDRESS,  /* of the frame in the word before */
 	WORD_ENTRY, /* the frames since the last one run in the C function that owns this address */
 	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
+	WORD_COMPILED,	/* the next Python frame runs as the JIT's code; 1 if that is the leaf */
 
 	/* The chain of tasks. See abi/asyncio.h. */
 	WORD_TASK = 0x40,
 	WORD_TASK_NAME,
 	WORD_TASK_FRAME,
 	WORD_TASK_NOTE,
+
+	/* The native stack follows the runtime's. See abi/native.h. */
+	WORD_NATIVE = 0x80, /* a frame in a file */
+	WORD_GENERATED,	    /* a frame in no file, by its address */
+	WORD_PC,	    /* of the frame in the word before */
+	WORD_OWNER,	    /* the frame before takes up the address of this WORD_ENTRY */
+	WORD_GAP,	    /* native frames are missing here, for this enum loss */
+	WORD_KERNEL = 0xff, /* the whole word is an address in the kernel */
 };
 
 #define WORD(tag, value) ((__u64)(tag) << 56 | WORD_VALUE(value))

@@ -1,13 +1,14 @@
 /* What the task iterator says about each thread of a Python process. */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/abi/native.h"
 
 struct raw_thread {
 	__u32 pid;
 	__u32 tid;
 	__u64 thread_pointer;
-	__u64 switches; /* how often it has left a CPU */
+	__u64 switches;			   /* how often it has left a CPU */
+	struct native_registers registers; /* with WALK_NATIVE */
 	__u8 on_cpu;
 	char state; /* R, S, D or T */
 	__u8 unused[6];

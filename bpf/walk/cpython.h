@@ -96,6 +96,8 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 		if (py->check_leaf && on_data_stack && !cpython_leaf_is_linked(py, slot))
 			return walk_fail(walk, LOSS_TORN);
 	}
+	if (py->compiled)
+		walk_push(walk, WORD_COMPILED, !py->steps);
 	walk_push(walk, WORD_CODE, at << 32 | (offset < 0 ? OFFSET_NOT_STARTED : offset));
 	if (walk_option(walk, WALK_ADDRESSES))
 		walk_push(walk, WORD_ADDRESS, py->frame);
@@ -140,6 +142,8 @@ WALK_ROUTINE(cpython_step)
 	}
 	if (walk_option(walk, WALK_TASKS))
 		asyncio_note_frame(walk, owner);
+	py->compiled = owner == layout->owner_entry && layout->frame_executor &&
+		       frame_field(__u64, frame, layout->frame_executor) & ~STACK_REFERENCE_TAGS;
 	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
 		cpython_mark_entry(walk);
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
@@ -190,6 +194,8 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 	py->steps = py->depth = 0;
 	py->at_entry = py->check_leaf = py->data_stack_used = false;
 	py->window_size = py->chunk = py->lowest = py->base = py->last_key = py->last_file = 0;
+	py->compiled =
+		layout->thread_executor && thread_field(walk, __u64, layout->thread_executor);
 	if (layout->thread_base_frame)
 		py->base = thread_field(walk, __u64, layout->thread_base_frame);
 	if (layout->thread_chunk) {

@@ -3,6 +3,7 @@
 
 #include "bpf/abi.h"
 #include "bpf/walk/asyncio_state.h"
+#include "bpf/walk/native_state.h"
 
 #define CHUNK_SIZE 16384
 
@@ -34,7 +35,7 @@ struct cpython_walk {
 	__u64 frame, leaf, base, cycle_mark;
 	__u32 steps, depth;
 	__u64 lowest; /* the last that was on the data stack */
-	__u8 at_entry, check_leaf, data_stack_used;
+	__u8 at_entry, check_leaf, data_stack_used, compiled;
 
 	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
 	__u64 window, window_size, chunk, top;
@@ -76,6 +77,7 @@ struct walk {
 		struct cpython_walk cpython;
 	};
 	struct asyncio_walk asyncio;
+	struct native_walk native;
 
 	struct raw_sample sample;
 	struct code_slot slots[CODE_SLOTS];

@@ -40,6 +40,8 @@ static void threads(void)
 #endif
 #if SINCE(14)
 	OFFSET(interpreter_code_generation, PyInterpreterState, _code_object_generation);
+	OFFSET(thread_executor, PyThreadState, current_executor);
+	OFFSET(frame_executor, _PyInterpreterFrame, localsplus);
 #endif
 #if SINCE(15)
 	OFFSET(thread_base_frame, PyThreadState, base_frame);

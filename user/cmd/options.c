@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/command.h"
+#include "cmd/native_options.h"
 
 #define RATE_MAX 20000
 
@@ -98,6 +99,9 @@ static error_t parse_sampling(int key, char *arg, struct argp_state *state)
 	uint64_t rate;
 
 	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->native;
+		return 0;
 	case 'r':
 		if (!text_to_number(arg, 1, RATE_MAX, &rate))
 			argp_error(
@@ -131,6 +135,7 @@ const struct argp options_sampling = {
 			{ 0 },
 		},
 	.parser = parse_sampling,
+	.children = (const struct argp_child[]){ { .argp = &options_native }, { 0 } },
 };
 
 static error_t parse_common(int key, char *arg, struct argp_state *state)

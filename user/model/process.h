@@ -8,6 +8,7 @@ enum process_traits {
 	TRAIT_JIT = 1 << 1, /* built with a compiler to machine code */
 	TRAIT_FRAME_POINTERS = 1 << 2,
 	TRAIT_UNTESTED = 1 << 3, /* newer than any release that pybpf knows */
+	TRAIT_TIER_TWO = 1 << 8, /* built with the optimiser of the JIT, but only to interpret */
 };
 
 /* It owns its strings, which are printable. */

@@ -123,11 +123,11 @@ static uint32_t line_at(const struct code *code, uint32_t offset)
 	return run < 0 ? 0 : code->lines.items[run].line;
 }
 
-static struct frame *function_frame(struct function *function, uint32_t offset)
+static struct frame *line_frame(struct function *function, uint32_t line, uint8_t flags)
 {
 	const struct code *code = function->code;
-	uint32_t line = line_at(code, offset);
-	struct frame *frame = table_find(&function->frames, hash_number(line), NULL, NULL);
+	uint64_t hash = hash_number((uint64_t)flags << 32 | line);
+	struct frame *frame = table_find(&function->frames, hash, NULL, NULL);
 
 	if (!frame) {
 		frame = xmalloc(sizeof(*frame));
@@ -138,13 +138,19 @@ static struct frame *function_frame(struct function *function, uint32_t offset)
 			.file = function->file,
 			.path = code->path,
 			.line = line,
+			.flags = flags,
 			.first_line = code->first_line,
 		};
-		table_insert(&function->frames, hash_number(line), frame);
+		table_insert(&function->frames, hash, frame);
 	}
-	function->last_offset = offset;
-	function->last_frame = frame;
 	return frame;
+}
+
+static struct frame *function_frame(struct function *function, uint32_t offset)
+{
+	function->last_offset = offset;
+	function->last_frame = line_frame(function, line_at(function->code, offset), 0);
+	return function->last_frame;
 }
 
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
@@ -160,4 +166,13 @@ struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 	if (function->last_frame && function->last_offset == offset)
 		return function->last_frame;
 	return function->code->hidden ? NULL : function_frame(function, offset);
+}
+
+struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value, bool leaf)
+{
+	struct frame *frame = codes_frame(codes, cpu, value);
+
+	if (!frame || frame == &frame_unknown)
+		return frame;
+	return line_frame(codes->slots.items[cpu][value >> 32], leaf ? 0 : frame->line, FRAME_JIT);
 }

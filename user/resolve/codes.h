@@ -15,3 +15,7 @@ void codes_put(struct codes *codes, const struct instance *instance, unsigned in
  * It lasts until its slot is given to another.
  */
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value);
+
+/* The same after a WORD_COMPILED. Such code notes its line only to call out, so a leaf has none. */
+struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value,
+				   bool leaf);

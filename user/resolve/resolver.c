@@ -7,6 +7,7 @@ struct resolver {
 	struct resolver_options options;
 	struct codes *codes;
 	struct splicer *splicer; /* or NULL */
+	struct natives natives;
 	struct draft draft;
 	VEC(struct frame *) frames;
 };
@@ -28,6 +29,7 @@ void resolver_free(struct resolver *resolver)
 		return;
 	splicer_free(resolver->splicer);
 	codes_free(resolver->codes);
+	natives_release(&resolver->natives);
 	vec_release(&resolver->draft.frames);
 	vec_release(&resolver->frames);
 	free(resolver);
@@ -57,7 +59,11 @@ static void draft_runtime_frames(struct resolver *resolver, const struct raw_sam
 
 		switch (WORD_TAG(raw->words[at])) {
 		case WORD_CODE:
-			frame = codes_frame(resolver->codes, raw->cpu, value);
+			if (at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED)
+				frame = codes_compiled_frame(resolver->codes, raw->cpu, value,
+							     WORD_VALUE(raw->words[at - 1]));
+			else
+				frame = codes_frame(resolver->codes, raw->cpu, value);
 			if (frame == &frame_unknown)
 				draft->flaw = LOSS_UNNAMED;
 			break;
@@ -69,7 +75,7 @@ static void draft_runtime_frames(struct resolver *resolver, const struct raw_sam
 			last->address = last->address ?: value;
 			break;
 		case WORD_ENTRY:
-			last->entry = value;
+			last->entry = last->entry ?: value;
 			break;
 		}
 		if (frame) {
@@ -90,6 +96,7 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 	draft_runtime_frames(resolver, raw);
 	if (resolver->splicer)
 		splicer_apply(resolver->splicer, instance, raw, draft);
+	natives_resolve(&resolver->natives, instance, raw, draft);
 
 	vec_reserve(&resolver->frames, draft->frames.count);
 	for (size_t at = 0; at < draft->frames.count; at++)
@@ -110,9 +117,15 @@ const struct draft *resolver_draft(const struct resolver *resolver)
 	return &resolver->draft;
 }
 
+struct natives *resolver_natives(struct resolver *resolver)
+{
+	return &resolver->natives;
+}
+
 void resolver_forget(struct resolver *resolver, struct instance *instance)
 {
 	thread_labels_release(instance);
 	if (resolver->splicer)
 		splicer_forget(resolver->splicer, instance);
+	natives_forget(&resolver->natives, instance);
 }

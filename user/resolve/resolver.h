@@ -4,6 +4,7 @@
 #include "model/sample.h"
 #include "resolve/async.h"
 #include "resolve/draft.h"
+#include "resolve/native.h"
 #include "runtime/runtime.h"
 
 struct resolver_options {
@@ -28,6 +29,9 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 
 /* The last sample's frames, with what the walker said of each. */
 const struct draft *resolver_draft(const struct resolver *resolver);
+
+/* Its pass for native and kernel frames, which does nothing until it is given options. */
+struct natives *resolver_natives(struct resolver *resolver);
 
 /* Lets go of what is kept for a process that has ended. */
 void resolver_forget(struct resolver *resolver, struct instance *instance);

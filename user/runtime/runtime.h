@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "binary/elf.h"
 #include "bpf/abi.h"
+#include "model/native.h"
 #include "model/thread_view.h"
 #include "runtime/code.h"
 #include "target/memory.h"
@@ -75,6 +76,9 @@ struct runtime_ops {
 
 	/* With layout.asyncio: fills in the offsets for this process. True if it exports them. */
 	bool (*task_layout)(const struct instance *instance, struct task_layout *layout);
+
+	/* Optional: fills in a zeroed report, whose ranges are the caller's to release. */
+	void (*jit)(const struct instance *instance, struct jit_report *report);
 };
 
 /* Asks each runtime in turn. */

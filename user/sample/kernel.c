@@ -23,9 +23,15 @@
 /* However fast the kernel writes, timers and signals get their turn. */
 #define DRAIN_RECORDS_MAX 200000
 
+struct named_map {
+	const char *name;
+	int fd;
+};
+
 struct kernel {
 	struct kernel_options options;
 	struct process_bpf *hooks; /* loaded first, so it is the one that creates the maps */
+	VEC(struct named_map) lent;
 	struct ring_buffer *ring;
 	int cpu_count;
 	unsigned int drained;
@@ -159,12 +165,26 @@ void kernel_close(struct kernel *kernel)
 		return;
 	ring_buffer__free(kernel->ring);
 	process_bpf__destroy(kernel->hooks);
+	vec_release(&kernel->lent);
 	free(kernel);
 }
 
 int kernel_map(const struct kernel *kernel, const char *name)
 {
+	vec_for_each(&kernel->lent, map)
+		if (!strcmp(map->name, name))
+			return map->fd;
 	return bpf_object__find_map_fd_by_name(kernel->hooks->obj, name);
+}
+
+void kernel_share_map(struct kernel *kernel, const char *name, int fd)
+{
+	vec_push(&kernel->lent, (struct named_map){ name, fd });
+}
+
+void kernel_set_walk_options(struct kernel *kernel, uint32_t options)
+{
+	kernel->options.settings.walk_options = options;
 }
 
 #define MAP_FD(kernel, name) bpf_map__fd((kernel)->hooks->maps.name)

@@ -35,6 +35,10 @@ int kernel_map(const struct kernel *kernel, const char *name);
 int kernel_cpu_count(const struct kernel *kernel);
 const struct settings *kernel_settings(const struct kernel *kernel);
 
+/* For the programs that are loaded from now on. The name and the descriptor are only borrowed. */
+void kernel_share_map(struct kernel *kernel, const char *name, int fd);
+void kernel_set_walk_options(struct kernel *kernel, uint32_t options);
+
 /* Readable when the kernel wants kernel_drain() to be called ahead of time. */
 int kernel_wake_fd(const struct kernel *kernel);
 void kernel_drain(struct kernel *kernel);

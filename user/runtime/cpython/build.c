@@ -83,14 +83,15 @@ static const char *layout_measure(struct cpython_layout *layout)
 	layout->thread_span =
 		SPAN(CPYTHON_THREAD_MAX, ALWAYS(thread_next, 8), ALWAYS(thread_interpreter, 8),
 		     ALWAYS(thread_id, 8), MAYBE(thread_status, 4), MAYBE(thread_frame, 8),
-		     MAYBE(thread_cframe, 8), MAYBE(thread_base_frame, 8), MAYBE(thread_chunk, 16));
+		     MAYBE(thread_cframe, 8), MAYBE(thread_base_frame, 8), MAYBE(thread_chunk, 16),
+		     MAYBE(thread_executor, 8));
 	if (!layout->thread_span || !(layout->thread_frame || layout->thread_cframe))
 		return "a thread";
 
-	layout->frame_span =
-		SPAN(CPYTHON_FRAME_MAX, ALWAYS(frame_previous, 8), ALWAYS(frame_code, 8),
-		     ALWAYS(frame_instruction, layout->frame_index_unit ? 4 : 8),
-		     MAYBE(frame_owner, 1), MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4));
+	layout->frame_span = SPAN(
+		CPYTHON_FRAME_MAX, ALWAYS(frame_previous, 8), ALWAYS(frame_code, 8),
+		ALWAYS(frame_instruction, layout->frame_index_unit ? 4 : 8), MAYBE(frame_owner, 1),
+		MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4), MAYBE(frame_executor, 8));
 	if (!layout->frame_span)
 		return "a frame";
 
@@ -117,5 +118,7 @@ const char *cpython_layout_derive(const struct cpython_build *build, struct cpyt
 	/* What a release does not export may have moved. The walker can do without these. */
 	if (*untested)
 		layout->code_version = layout->code_frame_words = 0;
+	if (*untested || !build->jit)
+		layout->thread_executor = layout->frame_executor = 0;
 	return layout_measure(layout);
 }

@@ -21,6 +21,7 @@ struct cpython_exports {
 struct cpython_build {
 	struct cpython_release release;
 	uint32_t version; /* PY_VERSION_HEX */
+	uint32_t jit;	  /* whether it has TRAIT_JIT */
 	struct cpython_exports exports;
 };
 

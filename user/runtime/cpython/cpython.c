@@ -2,6 +2,7 @@
 
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/code.h"
+#include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
 #include "runtime/cpython/threads.h"
@@ -16,4 +17,5 @@ const struct runtime_ops cpython_ops = {
 	.locals = cpython_locals,
 	.import_roots = cpython_import_roots,
 	.task_layout = asyncio_task_layout,
+	.jit = cpython_jit_report,
 };

@@ -5,6 +5,7 @@
 
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/build.h"
+#include "runtime/cpython/jit.h"
 
 #define COOKIE "xdebugpy"
 #define RODATA_MAX (64 << 20)
@@ -170,6 +171,10 @@ bool cpython_recognise(const struct elf_file *file, struct interpreter *interpre
 		spell_version(build->version, interpreter->version, sizeof(interpreter->version));
 	else
 		strcpy(interpreter->version, "?");
+
+	if (build->version >> 16 >= (0x300 | CPYTHON_EXPORTS_SINCE))
+		interpreter->traits |= cpython_jit_traits(file);
+	build->jit = !!(interpreter->traits & TRAIT_JIT);
 
 	if (!elf_is_native(file))
 		refuse(interpreter, "it is a %s program",

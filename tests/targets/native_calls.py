@@ -1,0 +1,65 @@
+"""Spends its time in native code, in the way that argv[1] names, for argv[2] seconds of CPU."""
+
+import ctypes
+import os
+import sys
+import time
+import zlib
+
+libc = ctypes.CDLL("libc.so.6")
+NUMBERS = (ctypes.c_int * 2000)()
+DATA = os.urandom(1 << 16) * 16
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+def compare(left, right):
+    total = 0
+    for number in range(20000):
+        total += number
+    return 0
+
+
+def sort():
+    libc.qsort(NUMBERS, 16, ctypes.sizeof(ctypes.c_int), compare)
+
+
+def compress():
+    zlib.compress(DATA)
+
+
+def loop():
+    total = 0
+    for number in range(1000000):
+        total += number & 7
+
+
+def inner(count):
+    return sum(map(abs, range(count)))
+
+
+def outer():
+    for _ in range(1000):
+        list(map(inner, (100, 200)))
+
+
+def clock():
+    for _ in range(10000):
+        time.monotonic()
+
+
+def zeroes():
+    with open("/dev/zero", "rb", buffering=0) as source:
+        for _ in range(100):
+            source.read(1 << 20)
+
+
+def main():
+    work = globals()[sys.argv[1]]
+    work()
+    print("ready", flush=True)
+    end = time.process_time() + float(sys.argv[2])
+    while time.process_time() < end:
+        work()
+
+
+main()

@@ -1,0 +1,279 @@
+#include "resolve/libraries.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "binary/arch.h"
+#include "binary/debug_file.h"
+#include "binary/lines.h"
+#include "binary/unwind.h"
+#include "target/proc.h"
+
+#define EVAL_LOOP "_PyEval_EvalFrameDefault"
+#define EVAL_LOOP_MAX (1 << 20)
+#define DELETED " (deleted)"
+
+static bool is_vdso(const struct mapping *mapping)
+{
+	return !mapping->inode && !strcmp(mapping->path, "[vdso]");
+}
+
+bool library_is_mapped(const struct mapping *mapping)
+{
+	return mapping->inode || is_vdso(mapping);
+}
+
+const struct mapping *library_mapping_at(const mapping_list *maps, uint64_t address)
+{
+	vec_for_each(maps, mapping)
+		if (address >= mapping->start && address < mapping->end)
+			return mapping;
+	return NULL;
+}
+
+/* Every process has the same one, and ours is one that no target can have written to. */
+static int open_vdso(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return -ENOENT;
+	if (write(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)) > 0)
+		return fd;
+	close(fd);
+	return -EIO;
+}
+
+static struct binary_key key_of(int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return (struct binary_key){ 0 };
+	return (struct binary_key){ status.st_size, status.st_ino, status.st_mtime };
+}
+
+int library_open_mapped(int pid, const struct mapping *mapping, struct binary_key *key)
+{
+	int fd = is_vdso(mapping) ? open_vdso() : maps_open(pid, mapping);
+
+	*key = fd < 0 || is_vdso(mapping) ? (struct binary_key){ 0 } : key_of(fd);
+	return fd;
+}
+
+/* A file that has been written over in place is no longer the one that was sampled. */
+static bool open_unchanged(const struct library *library, struct image *image)
+{
+	struct binary_key key = library->key.size ? key_of(library->fd) : library->key;
+
+	return !memcmp(&key, &library->key, sizeof(key)) && !image_open(image, library->fd);
+}
+
+static int open_beneath(const struct opener *opener, const char *path)
+{
+	return proc_open_regular(opener->root, path);
+}
+
+static void find_debug_files_in(struct library *library, const struct image *image,
+				const char *path, int root, bool lines)
+{
+	struct opener opener = { open_beneath, root };
+	struct image debug;
+
+	if (root < 0)
+		return;
+	if (library->debug_fd < 0)
+		library->debug_fd = debug_file_open(image, path, &opener);
+	if (lines && library->shared_debug_fd < 0 &&
+	    !image_open(&debug, library->debug_fd < 0 ? library->fd : library->debug_fd)) {
+		library->shared_debug_fd = debug_file_open_shared(&debug, &opener);
+		image_close(&debug);
+	}
+	close(root);
+}
+
+/* The target's own file system may be gone by the time that a name is wanted. */
+static void find_debug_files(struct library *library, const struct image *image, int pid,
+			     const char *path, bool lines)
+{
+	GElf_Shdr header;
+
+	if (!lines && elf_section(&image->file, ".symtab", &header))
+		return;
+	find_debug_files_in(library, image, path, proc_open(pid, "root", O_PATH), lines);
+	find_debug_files_in(library, image, path, open("/", O_PATH | O_CLOEXEC), lines);
+}
+
+static void note_eval_part(struct library *library, const struct image *image, int part,
+			   uint64_t address, uint64_t size)
+{
+	uint64_t offset;
+
+	if (image_offset(image, address, &offset))
+		library->eval[part] = (struct address_range){ offset, offset + size };
+}
+
+static void find_cold_eval(struct library *library, const struct image *image, const GElf_Sym *hot)
+{
+	const struct text_segment *text = image->text.segments;
+	uint8_t *code = xmalloc(EVAL_LOOP_MAX);
+	size_t size = elf_read(&image->file, hot->st_value, code, MIN(hot->st_size, EVAL_LOOP_MAX));
+	uint64_t span[2];
+	GElf_Sym cold;
+
+	if (elf_symbol(&image->file, SHT_SYMTAB, EVAL_LOOP ".cold", &cold))
+		note_eval_part(library, image, 1, cold.st_value, cold.st_size);
+	else if (arch_cold_part(code, size, hot->st_value, text->address,
+				text->address + text->size, span))
+		note_eval_part(library, image, 1, span[0], span[1] - span[0]);
+	free(code);
+}
+
+static void find_interpreter(struct library *library, const struct image *image)
+{
+	GElf_Shdr section;
+	GElf_Sym hot;
+
+	library->interpreter = elf_section(&image->file, ".PyRuntime", &section);
+	if (!elf_symbol(&image->file, SHT_DYNSYM, EVAL_LOOP, &hot) &&
+	    !(library->interpreter && elf_symbol(&image->file, SHT_SYMTAB, EVAL_LOOP, &hot)))
+		return;
+	library->interpreter = true;
+	note_eval_part(library, image, 0, hot.st_value, hot.st_size);
+	find_cold_eval(library, image, &hot);
+}
+
+static bool starts_as_elf(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+static void describe(struct library *library, int pid, const char *path, bool lines)
+{
+	char *soname = NULL;
+	struct image image;
+
+	if (!image_open(&image, library->fd)) {
+		library->text = image.text;
+		library->build_id = image_build_id(&image);
+		soname = image_soname(&image);
+		find_interpreter(library, &image);
+		find_debug_files(library, &image, pid, path, lines);
+		image_close(&image);
+	} else {
+		library->state = starts_as_elf(library->fd) ? TABLE_DAMAGED : TABLE_GENERATED;
+	}
+	library->path = text_printable(path);
+	library->name = text_printable(text_basename(soname ? soname : path));
+	free(soname);
+}
+
+static uint64_t hash_key(const struct binary_key *key)
+{
+	return hash_bytes(key, sizeof(*key), 0);
+}
+
+struct library *libraries_add(struct libraries *libraries, int pid, const struct mapping *mapping,
+			      int fd, const struct binary_key *key)
+{
+	struct library *library = xcalloc(1, sizeof(*library));
+	char *path = xstrdup(mapping->path);
+
+	libraries->last_id = libraries->last_id % LIBRARY_ID_MAX + 1;
+	library->id = libraries->last_id;
+	library->key = *key;
+	library->fd = fd;
+	library->debug_fd = library->shared_debug_fd = -1;
+	if (text_ends_with(path, DELETED))
+		path[strlen(path) - strlen(DELETED)] = '\0';
+	describe(library, pid, path, libraries->lines);
+	free(path);
+	table_insert(&libraries->by_key, hash_key(key), library);
+	table_insert(&libraries->by_id, hash_number(library->id), library);
+	return library;
+}
+
+static bool has_key(const void *item, const void *key)
+{
+	return !memcmp(&((const struct library *)item)->key, key, sizeof(struct binary_key));
+}
+
+struct library *libraries_find(const struct libraries *libraries, const struct binary_key *key)
+{
+	return table_find(&libraries->by_key, hash_key(key), has_key, key);
+}
+
+struct library *libraries_get(const struct libraries *libraries, uint32_t id)
+{
+	return table_find(&libraries->by_id, hash_number(id), NULL, NULL);
+}
+
+static void library_free(void *item)
+{
+	struct library *library = item;
+
+	library_unload(library);
+	close(library->fd);
+	if (library->debug_fd >= 0)
+		close(library->debug_fd);
+	if (library->shared_debug_fd >= 0)
+		close(library->shared_debug_fd);
+	vec_release(&library->rows);
+	free(library->name);
+	free(library->path);
+	free(library->build_id);
+	free(library);
+}
+
+void libraries_release(struct libraries *libraries)
+{
+	table_release(&libraries->by_key, NULL);
+	table_release(&libraries->by_id, library_free);
+}
+
+void library_read_rows(struct library *library)
+{
+	struct image image;
+
+	if (library->rows.count || !open_unchanged(library, &image))
+		return;
+	if (!unwind_rows(&image, &library->rows))
+		library->state = TABLE_DAMAGED;
+	image_close(&image);
+}
+
+void library_load(struct library *library, bool lines)
+{
+	struct image image;
+
+	library->loaded = true;
+	if (!open_unchanged(library, &image))
+		return;
+	symbols_add(&library->symbols, &image);
+	image_close(&image);
+	if (library->debug_fd >= 0 && !image_open(&image, library->debug_fd)) {
+		symbols_add(&library->symbols, &image);
+		image_close(&image);
+	}
+	if (lines)
+		library->lines = lines_open(library->debug_fd < 0 ? library->fd : library->debug_fd,
+					    library->shared_debug_fd);
+}
+
+void library_unload(struct library *library)
+{
+	symbols_release(&library->symbols);
+	lines_close(library->lines);
+	library->lines = NULL;
+	library->loaded = false;
+}

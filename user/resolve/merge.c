@@ -1,0 +1,175 @@
+#include "resolve/merge.h"
+
+struct merge {
+	const struct native_options *options;
+	struct draft *merged;
+	const struct draft_frame *python, *python_end; /* those that are still to be placed */
+	const struct native_frame *native, *native_end;
+	bool started; /* a Python frame has been placed */
+};
+
+static bool is_interpreter(const struct native_frame *native)
+{
+	return native->role == ROLE_INTERPRETER || native->role == ROLE_EVAL;
+}
+
+static bool is_shown(const struct merge *merge, const struct native_frame *native, bool between)
+{
+	if (merge->options->all)
+		return native->role != ROLE_OWNER;
+	if (is_interpreter(native))
+		return !between;
+	if (native->role == ROLE_JIT)
+		return merge->options->addresses;
+	return native->role == ROLE_OTHER || native->role == ROLE_GAP;
+}
+
+static void add_gap(struct draft *merged)
+{
+	if (!merged->frames.count ||
+	    merged->frames.items[merged->frames.count - 1].frame != &frame_truncated)
+		draft_add(merged, &frame_truncated);
+}
+
+/* Places the native frames before `end`. More Python frames are to come if `before_python`. */
+static void place_native(struct merge *merge, const struct native_frame *end, bool before_python)
+{
+	for (; merge->native < end; merge->native++) {
+		if (merge->native->role == ROLE_GAP)
+			add_gap(merge->merged);
+		else if (is_shown(merge, merge->native, merge->started && before_python))
+			vec_push(&merge->merged->frames,
+				 (struct draft_frame){ .frame = merge->native->frame,
+						       .address = merge->native->address });
+	}
+}
+
+static void place_python(struct merge *merge, const struct draft_frame *end)
+{
+	for (; merge->python < end; merge->python++) {
+		merge->started = true;
+		if (merge->python->frame == &frame_truncated)
+			add_gap(merge->merged);
+		else
+			vec_push(&merge->merged->frames, *merge->python);
+	}
+}
+
+/* Puts the Python frames before `end` in the place of `eval`, and of what was inlined into it. */
+static void replace(struct merge *merge, const struct native_frame *eval,
+		    const struct draft_frame *end)
+{
+	const struct native_frame *first = eval;
+
+	/* Frame pointers alone may pass over the eval loop, so that a callee seems to own it. */
+	if (!is_interpreter(eval)) {
+		place_native(merge, eval + 1, true);
+	} else {
+		while (first > merge->native && first[-1].inlined)
+			first--;
+		place_native(merge, first, true);
+		if (!merge->options->all)
+			merge->native = MAX(merge->native, eval + 1);
+	}
+	place_python(merge, end);
+}
+
+/* Just past the outermost frame of the next call from C, or NULL. */
+static const struct draft_frame *next_entry(const struct merge *merge)
+{
+	for (const struct draft_frame *python = merge->python; python < merge->python_end; python++)
+		if (python->entry)
+			return python + 1;
+	return NULL;
+}
+
+/* From 3.11. An eval loop that is just starting or ending owns an entry with no frames. */
+static void pair_by_address(struct merge *merge)
+{
+	const struct draft_frame *end = next_entry(merge);
+	const struct native_frame *owner = NULL;
+
+	for (const struct native_frame *at = merge->native; end && at < merge->native_end; at++) {
+		if (at->role != ROLE_OWNER) {
+			owner = at;
+		} else if (owner && at->address == end[-1].entry) {
+			replace(merge, owner, end);
+			end = next_entry(merge);
+		}
+	}
+}
+
+static const struct draft_frame *past_python_frame(const struct merge *merge)
+{
+	const struct draft_frame *python = merge->python;
+
+	while (python < merge->python_end && python->frame->kind == FRAME_MARKER &&
+	       python->frame != &frame_unknown)
+		python++;
+	return MIN(python + 1, merge->python_end);
+}
+
+/*
+ * Up to 3.10 each Python frame has an eval loop of its own, and only their order pairs them. The
+ * innermost loop may have no frame yet, or none any more, which a whole stack shows by its count.
+ */
+static void pair_by_order(struct merge *merge)
+{
+	bool whole = merge->python_end[-1].frame != &frame_truncated;
+	const struct native_frame *at;
+	size_t loops = 0, frames = 0;
+
+	for (at = merge->native; at < merge->native_end; at++) {
+		loops += at->role == ROLE_EVAL;
+		whole &= at->role != ROLE_GAP;
+	}
+	for (const struct draft_frame *python = merge->python; python < merge->python_end; python++)
+		frames += python->frame->kind != FRAME_MARKER || python->frame == &frame_unknown;
+	if (whole && loops < frames)
+		return;
+
+	for (at = merge->native; at < merge->native_end && merge->python < merge->python_end; at++)
+		if (at->role == ROLE_EVAL && (!whole || loops-- <= frames))
+			replace(merge, at, past_python_frame(merge));
+}
+
+/* Of the native frames that are left, only those that lie below all Python have a sure place. */
+static bool place_apart(struct merge *merge)
+{
+	const struct native_frame *end = merge->native;
+	bool explained = merge->python_end[-1].frame == &frame_truncated ||
+			 merge->native_end[-1].role == ROLE_GAP;
+
+	while (end < merge->native_end && end->role != ROLE_EVAL &&
+	       (explained || !is_interpreter(end)))
+		end++;
+	place_native(merge, end, true);
+	if (end == merge->native_end || !explained || end->role != ROLE_EVAL)
+		add_gap(merge->merged);
+	place_python(merge, merge->python_end);
+	add_gap(merge->merged);
+	return explained;
+}
+
+bool merge_stacks(const struct draft *python, const native_list *natives,
+		  const struct native_options *options, struct draft *merged)
+{
+	struct merge merge = { options, merged, .python = python->frames.items,
+			       .native = natives->items };
+
+	merge.python_end =
+		python->frames.count ? merge.python + python->frames.count : merge.python;
+	merge.native_end = natives->count ? merge.native + natives->count : merge.native;
+	if (!natives->count) {
+		place_python(&merge, merge.python_end);
+		return true;
+	}
+	if (next_entry(&merge))
+		pair_by_address(&merge);
+	else if (python->frames.count)
+		pair_by_order(&merge);
+	if (merge.python < merge.python_end)
+		return place_apart(&merge);
+	place_native(&merge, merge.native_end, false);
+	return true;
+}

@@ -1,0 +1,202 @@
+#include "resolve/native.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "resolve/perf_map.h"
+
+static struct frame frame_jit = { .name = "[jit]", .kind = FRAME_NATIVE };
+static struct frame frame_trampoline = { .name = "[trampoline]", .kind = FRAME_NATIVE };
+
+static void add(struct natives *natives, struct frame *frame, enum native_role role)
+{
+	vec_push(&natives->frames, (struct native_frame){ .frame = frame, .role = role });
+}
+
+static void add_gap(struct natives *natives, struct draft *draft, uint64_t loss)
+{
+	add(natives, &frame_truncated, ROLE_GAP);
+	if (!draft->flaw)
+		draft->flaw = loss < LOSS_COUNT ? loss : LOSS_BAD_STACK;
+}
+
+static bool has_callee_named(const native_list *frames, const char *name)
+{
+	return frames->count && !strcmp(frames->items[frames->count - 1].frame->name, name);
+}
+
+static void add_place(struct natives *natives, struct draft *draft, uint64_t value)
+{
+	const struct site *site = sites_get(&natives->sites, value);
+
+	if (!site) {
+		add(natives, &frame_unknown, ROLE_OTHER);
+		draft->flaw = draft->flaw ?: LOSS_UNNAMED;
+		return;
+	}
+	for (size_t i = 0; i < site->count; i++) {
+		struct native_frame native = { site->frames[i], .inlined = i + 1 < site->count };
+
+		if (site->interpreter)
+			native.role = site->eval && !native.inlined ? ROLE_EVAL : ROLE_INTERPRETER;
+		else if (site->wrapper && has_callee_named(&natives->frames, native.frame->name))
+			native.role = ROLE_WRAPPER;
+		vec_push(&natives->frames, native);
+	}
+}
+
+static struct perf_map *perf_map_of(struct natives *natives, const struct process *process)
+{
+	struct perf_map *map =
+		table_find(&natives->perf_maps, hash_number(process->pid), NULL, NULL);
+
+	if (!map) {
+		map = xcalloc(1, sizeof(*map));
+		map->pid = process->pid;
+		map->uid = process->uid;
+		table_insert(&natives->perf_maps, hash_number(process->pid), map);
+	}
+	return map;
+}
+
+/* Between the JIT's code and the eval loop there may be its shim, and a tail-calling handler. */
+static bool is_called_by_eval(const native_list *frames, const struct native_frame *at)
+{
+	int between = 0;
+
+	for (at++; at < frames->items + frames->count; at++) {
+		if (at->role == ROLE_OWNER)
+			return true;
+		if (at->role == ROLE_GAP || (at->role == ROLE_OTHER && at->frame) ||
+		    (!at->inlined && ++between > 3))
+			return false;
+	}
+	return false;
+}
+
+/* Generated code has been added without a frame, and with its address. */
+static void name_generated(struct natives *natives, const struct process *process,
+			   struct draft *draft)
+{
+	struct perf_map *map = NULL;
+
+	vec_for_each(&natives->frames, native) {
+		if (native->frame)
+			continue;
+		if (process->traits & TRAIT_JIT && is_called_by_eval(&natives->frames, native)) {
+			native->frame = &frame_jit;
+			native->role = ROLE_JIT;
+			continue;
+		}
+		if (!map) {
+			map = perf_map_of(natives, process);
+			perf_map_refresh(map);
+		}
+		native->frame =
+			perf_map_find(map, native->address - (native > natives->frames.items));
+		if (native->frame && text_starts_with(native->frame->name, "py::")) {
+			native->frame = &frame_trampoline;
+			native->role = ROLE_TRAMPOLINE;
+		} else if (!native->frame && (map->damaged || map->unfinished)) {
+			native->frame = &frame_truncated;
+			draft->flaw = LOSS_BAD_PERF_MAP;
+		} else if (!native->frame) {
+			native->frame = &frame_unknown;
+			draft->flaw = draft->flaw ?: LOSS_UNNAMED;
+		}
+	}
+}
+
+static void take_word(struct natives *natives, struct draft *draft, uint64_t word)
+{
+	native_list *frames = &natives->frames;
+	uint64_t value = WORD_VALUE(word);
+	struct frame *frame;
+
+	switch (WORD_TAG(word)) {
+	case WORD_NATIVE:
+		add_place(natives, draft, value);
+		break;
+	case WORD_GENERATED:
+		vec_push(frames, (struct native_frame){ .address = NATIVE_ADDRESS(value) });
+		if (value & NATIVE_TRAMPOLINE) {
+			frames->items[frames->count - 1].frame = &frame_trampoline;
+			frames->items[frames->count - 1].role = ROLE_TRAMPOLINE;
+		}
+		break;
+	case WORD_PC:
+		for (size_t at = frames->count; at && !frames->items[at - 1].address; at--)
+			if (at == frames->count || frames->items[at - 1].inlined)
+				frames->items[at - 1].address = value;
+		break;
+	case WORD_OWNER:
+		vec_push(frames, (struct native_frame){ &frame_unknown, value, ROLE_OWNER, false });
+		break;
+	case WORD_GAP:
+		add_gap(natives, draft, value);
+		break;
+	case WORD_KERNEL:
+		frame = kallsyms_frame(&natives->kallsyms, word - !!natives->merged.frames.count);
+		if (frame)
+			draft_add(&natives->merged, frame);
+		break;
+	}
+}
+
+void natives_resolve(struct natives *natives, const struct instance *instance,
+		     const struct raw_sample *raw, struct draft *draft)
+{
+	struct draft python;
+
+	natives->frames.count = natives->merged.frames.count = 0;
+	if (!natives->options.native && !natives->options.kernel)
+		return;
+	natives->sites.libraries = &natives->libraries;
+	sites_trim(&natives->sites);
+	for (uint32_t at = 0; at < raw->length; at++)
+		take_word(natives, draft, raw->words[at]);
+	name_generated(natives, &instance->process, draft);
+	if (!merge_stacks(draft, &natives->frames, &natives->options, &natives->merged))
+		draft->flaw = draft->flaw ?: LOSS_UNMERGED;
+
+	python = *draft;
+	draft->frames = natives->merged.frames;
+	natives->merged.frames = python.frames;
+}
+
+const char *native_class(const struct native_frame *frame)
+{
+	static const char *const classes[ROLE_OWNER + 1] = {
+		[ROLE_OTHER] = "other", [ROLE_INTERPRETER] = "python", [ROLE_EVAL] = "python",
+		[ROLE_JIT] = "jit",	[ROLE_TRAMPOLINE] = "other",   [ROLE_WRAPPER] = "other",
+	};
+
+	return frame->inlined ? NULL : classes[frame->role];
+}
+
+static void perf_map_free(void *map)
+{
+	perf_map_release(map);
+	free(map);
+}
+
+void natives_forget(struct natives *natives, const struct instance *instance)
+{
+	uint64_t hash = hash_number(instance->process.pid);
+	struct perf_map *map = table_find(&natives->perf_maps, hash, NULL, NULL);
+
+	if (map) {
+		table_remove(&natives->perf_maps, hash, map);
+		perf_map_free(map);
+	}
+}
+
+void natives_release(struct natives *natives)
+{
+	table_release(&natives->perf_maps, perf_map_free);
+	sites_release(&natives->sites);
+	libraries_release(&natives->libraries);
+	kallsyms_release(&natives->kallsyms);
+	vec_release(&natives->frames);
+	vec_release(&natives->merged.frames);
+}

@@ -1,0 +1,29 @@
+/* The resolver's pass for native and kernel frames. */
+#pragma once
+
+#include "resolve/kallsyms.h"
+#include "resolve/merge.h"
+#include "resolve/sites.h"
+#include "runtime/runtime.h"
+
+/* All zeroes but for the options is a new one. It costs nothing until it meets such a frame. */
+struct natives {
+	struct native_options options;
+	struct libraries libraries;
+	struct sites sites;
+	struct kallsyms kallsyms;
+	struct table perf_maps; /* by pid */
+
+	native_list frames; /* of the last sample, with nothing hidden */
+	struct draft merged;
+};
+
+/* Adds the sample's native and kernel frames to the draft of its Python frames. */
+void natives_resolve(struct natives *natives, const struct instance *instance,
+		     const struct raw_sample *raw, struct draft *draft);
+
+/* "python", "jit" or "other", as CPython's own tests class frames; NULL for what is no frame. */
+const char *native_class(const struct native_frame *frame);
+
+void natives_forget(struct natives *natives, const struct instance *instance);
+void natives_release(struct natives *natives);
