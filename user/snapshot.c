@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "resolve/resolver.h"
 #include "sample/snapshot.h"
 #include "snapshot_walk.h"
@@ -16,8 +15,8 @@
 /* A thread's id is its thread pointer, or lies just below it. */
 #define THREAD_POINTER_SLACK 4096
 
-/* A thread that is preempted in the middle of a call stays there until it has run again. */
-#define TORN_TRIES 8
+/* Walks of a running thread that must fail in a row before that is believed. */
+#define FAILURES_MAX 8
 
 enum progress {
 	PENDING,
@@ -33,6 +32,7 @@ struct subject {
 	enum progress progress;
 	enum loss loss;
 	unsigned int failures;
+	bool cut_off; /* by a cycle in the runtime's list */
 	struct thread_view view;
 };
 
@@ -137,15 +137,16 @@ static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 		states.count = 0;
 		err = ops->threads(instance, &states);
 	}
-	if (err == -ELOOP)
-		log_info("process %d has a cyclic or endless thread list: threads may be missing",
-			 instance->process.pid);
 	vec_sort(&states, by_id);
 	vec_for_each(&snapshot->threads, thread) {
 		struct subject subject = { .instance = instance, .seen = *thread };
 
-		if ((int)thread->pid == instance->process.pid && (match(&states, &subject) || err))
+		if ((int)thread->pid != instance->process.pid)
+			continue;
+		if (match(&states, &subject) || err) {
+			subject.cut_off = err == -ELOOP && !subject.known.id;
 			vec_push(&snapshot->subjects, subject);
+		}
 	}
 	vec_release(&states);
 }
@@ -195,6 +196,15 @@ static void view_fill(struct snapshot *snapshot, struct subject *subject,
 				ops->locals(subject->instance, draft->frames.items[at].address);
 }
 
+static enum loss walk(struct snapshot *snapshot, struct subject *subject, struct sample *sample)
+{
+	enum loss loss =
+		walker_walk(snapshot->walker, subject->instance, &subject->seen,
+			    subject->cut_off ? STATE_NOT_LISTED : subject->known.state, sample);
+
+	return subject->cut_off && loss == LOSS_NO_FRAMES ? LOSS_THREAD_LIST : loss;
+}
+
 static void walk_pending(struct snapshot *snapshot)
 {
 	struct sample sample;
@@ -202,8 +212,7 @@ static void walk_pending(struct snapshot *snapshot)
 	vec_for_each(&snapshot->subjects, subject) {
 		if (subject->progress != PENDING)
 			continue;
-		subject->loss = walker_walk(snapshot->walker, subject->instance, &subject->seen,
-					    subject->known.state, &sample);
+		subject->loss = walk(snapshot, subject, &sample);
 		view_fill(snapshot, subject, &sample);
 		subject->progress = WALKED;
 	}
@@ -214,15 +223,17 @@ static enum progress judge(struct subject *subject, const struct raw_thread *now
 	bool still =
 		!subject->seen.on_cpu && !now->on_cpu && now->switches == subject->seen.switches;
 
-	if (still && subject->view.sample.stack.depth)
-		return SETTLED;
-	/* No sample will come of a thread that runs no Python, or whose frames are damaged. */
-	if (!subject->view.sample.stack.depth &&
-	    (++subject->failures >= TORN_TRIES || (still && now->state != 'R')))
-		return SETTLED;
-	if (subject->view.sample.stack.depth)
+	if (subject->view.sample.stack.depth) {
 		subject->failures = 0;
-	return PENDING;
+		return still ? SETTLED : PENDING;
+	}
+	if (still && now->state != 'R')
+		return SETTLED;
+	/* One that is preempted in the middle of a call stays there until it has run again. */
+	if (subject->loss == LOSS_TORN)
+		return PENDING;
+	/* No sample will come of a thread that runs no Python, or whose frames are damaged. */
+	return ++subject->failures < FAILURES_MAX ? PENDING : SETTLED;
 }
 
 /* Returns how many threads are still without a stack. */
@@ -264,9 +275,8 @@ static void doubt_locals(struct snapshot *snapshot, struct subject *subject)
 
 	for (size_t i = 0; i < stack->depth; i++)
 		addresses[i] = draft->frames.items[i].address;
-	for (int tries = 0; !now.stack.depth && tries < TORN_TRIES; tries++)
-		walker_walk(snapshot->walker, subject->instance, &subject->seen,
-			    subject->known.state, &now);
+	for (int tries = 0; !now.stack.depth && tries < FAILURES_MAX; tries++)
+		walk(snapshot, subject, &now);
 
 	for (next = now.stack.depth; at; at--) {
 		if (!addresses[at - 1])

@@ -6,6 +6,8 @@
 #include "resolve/resolver.h"
 #include "sample/kernel.h"
 
+#define MISSES_FOR_A_SHORT_SEARCH 5
+
 struct walker {
 	struct host_walk host;
 	struct session_parts parts;
@@ -70,6 +72,8 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 	walker_aim(walker, instance);
 	walk_begin(walk, thread->pid, thread->tid, clock_now());
 	walk->thread = (struct thread_memo){ .state = state, .instance = walk->instance };
+	/* Where the caller has been through the list, the walker takes only a short look at it. */
+	walk->thread.misses = state ? MISSES_FOR_A_SHORT_SEARCH : 0;
 	walk->thread_pointer = thread->thread_pointer;
 	walk_runtime(walk);
 	natives_walk_thread(resolver_natives(walker->parts.resolver), &walker->host,

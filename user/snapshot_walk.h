@@ -6,6 +6,9 @@
 
 struct instance;
 
+/* In place of a state: a search of the runtime's list is known to be in vain. */
+#define STATE_NOT_LISTED 1
+
 struct walker *walker_new(const struct session_parts *parts);
 void walker_free(struct walker *walker);
 
