@@ -1,0 +1,207 @@
+"""What the agent sends to, all on loopback: a scripted receiver, a proxy, and the real programs."""
+
+import contextlib
+import gzip
+import select
+import shutil
+import socket
+import ssl
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
+    ExportProfilesServiceRequest,
+)
+
+from support.agent import Window
+from support.cache import cached
+from support.guest import Apt
+
+# OpenTelemetry's semantic conventions, and the store's label for each.
+LABELS = {
+    "service.name": "service",
+    "host.name": "host",
+    "process.pid": "pid",
+    "process.command": "command",
+    "process.executable.path": "executable",
+    "process.runtime.name": "runtime",
+    "process.runtime.version": "runtime_version",
+    "container.id": "container",
+    "systemd.unit": "unit",
+    "k8s.pod.name": "pod",
+    "k8s.pod.uid": "pod_uid",
+    "k8s.namespace.name": "namespace",
+    "thread.id": "tid",
+    "thread.name": "thread",
+}
+
+
+def otlp_window(request, kind="samples"):
+    """The profiles of one type in an export request, in the terms of the store."""
+    tables = request.dictionary
+    text = tables.string_table
+
+    def label(key, value):
+        assert key not in LABELS.values(), f"{key} has a conventional name"
+        return LABELS.get(key, key), getattr(value, value.WhichOneof("value"))
+
+    def frame(location):
+        [line] = location.lines
+        function = tables.function_table[line.function_index]
+        return text[function.name_strindex], text[function.filename_strindex], line.line
+
+    samples, spans, period = Counter(), set(), 0
+    for group in request.resource_profiles:
+        shared = {
+            label(pair.key or text[pair.key_strindex], pair.value)
+            for pair in group.resource.attributes
+        }
+        for profile in (p for scope in group.scope_profiles for p in scope.profiles):
+            spans.add((profile.time_unix_nano, profile.duration_nano))
+            if text[profile.sample_type.type_strindex] != kind:
+                continue
+            period = profile.period
+            for sample in profile.samples:
+                indices = tables.stack_table[sample.stack_index].location_indices
+                pairs = (tables.attribute_table[at] for at in sample.attribute_indices)
+                own = {label(text[pair.key_strindex], pair.value) for pair in pairs}
+                stack = tuple(frame(tables.location_table[at]) for at in indices)
+                samples[stack, frozenset(shared | own)] += sum(sample.values)
+    [span] = spans
+    return Window(*span, period, samples)
+
+
+@dataclass
+class Request:
+    time: float
+    path: str
+    headers: object
+    body: bytes
+    accepted: bool = False
+
+    @property
+    def otlp(self):
+        zipped = self.headers["Content-Encoding"] == "gzip"
+        body = gzip.decompress(self.body) if zipped else self.body
+        return ExportProfilesServiceRequest.FromString(body)
+
+
+def response(status, body=b"", **headers):
+    lines = [f"HTTP/1.1 {status} Whatever", f"Content-Length: {len(body)}"]
+    lines += [f"{name.replace('_', '-')}: {value}" for name, value in headers.items()]
+    return "\r\n".join([*lines, "", ""]).encode() + body
+
+
+OK = response(200, Content_Type="application/x-protobuf")
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def setup(self):
+        self.server.connections += 1
+        if self.server.tls:
+            self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+        super().setup()
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = Request(time.monotonic(), self.path, self.headers, body)
+        script = self.server.script
+        answer = script.pop(0) if script else self.server.answer
+        answer = answer(request) if callable(answer) else answer
+        request.accepted = answer == OK
+        self.server.requests.append(request)
+        self.wfile.write(answer)
+        self.close_connection = not request.accepted
+
+    def do_CONNECT(self):
+        """Whatever is asked for, the tunnel leads to the server's `upstream`."""
+        self.server.requests.append(Request(time.monotonic(), self.path, self.headers, b""))
+        self.close_connection = True
+        if self.server.script:
+            self.wfile.write(self.server.script.pop(0))
+            return
+        with socket.create_connection(self.server.upstream.server_address) as far:
+            self.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
+
+class Receiver(ThreadingHTTPServer):
+    """Gives each of `script` once, and then `answer`: bytes, or a function of the request."""
+
+    def __init__(self, *script, answer=OK, tls=None, port=0, upstream=None):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.script, self.answer, self.tls, self.upstream = list(script), answer, tls, upstream
+        self.requests, self.connections = [], 0
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        """A client that hangs up, or refuses the certificate, is what some tests are about."""
+
+    def windows(self):
+        return [otlp_window(request.otlp) for request in self.requests if request.accepted]
+
+
+@contextlib.contextmanager
+def closed_port():
+    """A port of our own on which nothing listens."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def certificate(directory, name, covers):
+    """A self-signed one, and its key."""
+    paths = directory / f"{name}.crt", directory / f"{name}.key"
+    command = "openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={covers}"]
+    files = ["-out", paths[0], "-keyout", paths[1]]
+    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
+    return paths
+
+
+def tls_server(own, client=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*own)
+    if client:
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(client[0])
+    return context
+
+
+def prometheus_programs():
+    """Debian's package is unpacked, not installed, so that no service starts."""
+
+    arch = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+
+    def unpack(directory):
+        with tempfile.TemporaryDirectory() as state:
+            Apt(Path(state), ["bookworm"], arch).unpack("prometheus", directory)
+
+    return cached("prometheus", unpack) / "usr/bin"
+
+
+def collector_program():
+    """The first build takes minutes, and Go 1.21 or later."""
+
+    def build(directory):
+        shutil.copytree(Path(__file__).with_name("collector"), directory, dirs_exist_ok=True)
+        for step in (["mod", "tidy"], ["build", "-o", "collector", "."]):
+            subprocess.run(["nice", "go", *step], cwd=directory, check=True)
+
+    return cached("collector-0.165.0", build) / "collector"

@@ -1,0 +1,303 @@
+#include "agent/config.h"
+
+#include <event2/http.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "agent/text_file.h"
+#include "base/text.h"
+#include "present/otlp.h"
+
+/* The kernel wakes us sooner if its buffer fills. */
+#define DRAIN_INTERVAL_NS NS_PER_S
+
+struct variable {
+	char name[64];
+	const char *value; /* NULL where it is unset or empty */
+};
+
+/* The variable for profiles outranks the one for all signals. */
+static struct variable otlp_variable(const char *suffix)
+{
+	struct variable variable;
+
+	for (int general = 0; general < 2; general++) {
+		snprintf(variable.name, sizeof(variable.name), "OTEL_EXPORTER_OTLP_%s%s",
+			 general ? "" : "PROFILES_", suffix);
+		variable.value = getenv(variable.name);
+		if (variable.value && *variable.value)
+			return variable;
+	}
+	variable.value = NULL;
+	return variable;
+}
+
+/* A variable is read only where it decides something, so that a stray one stops nobody. */
+static int fill_from_environment(struct settings *settings, struct error *error)
+{
+	static const struct {
+		enum setting_id id;
+		const char *suffix, *unit;
+	} standard[] = {
+		{ SETTING_OTLP, "ENDPOINT", "" },
+		{ SETTING_OTLP_COMPRESSION, "COMPRESSION", "" },
+		{ SETTING_TIMEOUT, "TIMEOUT", "ms" },
+		{ SETTING_CA_FILE, "CERTIFICATE", "" },
+		{ SETTING_CERT_FILE, "CLIENT_CERTIFICATE", "" },
+		{ SETTING_KEY_FILE, "CLIENT_KEY", "" },
+	};
+	int result = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(standard) && !result; i++) {
+		struct variable variable = otlp_variable(standard[i].suffix);
+		char *text;
+
+		if (!variable.value || settings->values[standard[i].id].origin ||
+		    (i && !settings->values[SETTING_OTLP].text))
+			continue;
+		text = xasprintf("%s%s", variable.value, standard[i].unit);
+		result = settings_set(settings, standard[i].id, text, variable.name, error);
+		free(text);
+	}
+	return result;
+}
+
+static int gather(struct settings *settings, const struct flags *flags, struct error *error)
+{
+	int result = flags->config_path ? settings_read(settings, flags->config_path, error) : 0;
+	char rate[16];
+
+	settings_overlay(settings, &flags->settings);
+	snprintf(rate, sizeof(rate), "%u", flags->session.rate);
+	if (!result && flags->session.rate)
+		result = settings_set(settings, SETTING_RATE, rate, "--rate", error);
+	if (!result)
+		result = fill_from_environment(settings, error);
+	for (int id = 0; id < SETTING_COUNT && !result; id++)
+		if (setting_table[id].fallback && !settings->values[id].origin)
+			result = settings_set(settings, id, setting_table[id].fallback,
+					      setting_table[id].name, error);
+	return result;
+}
+
+static int add_headers_of_variable(struct client *client, struct error *error)
+{
+	struct variable variable = otlp_variable("HEADERS");
+	char *copy = xstrdup(variable.value ? variable.value : ""), *rest = copy, *pair;
+	int result = 0;
+
+	while (!result && (pair = strsep(&rest, ","))) {
+		char *name = text_trim(strsep(&pair, "="));
+		char *value = pair ? evhttp_uridecode(text_trim(pair), false, NULL) : NULL;
+
+		if (value)
+			result = client_set_header(client, name, value, error);
+		else if (*name)
+			result = error_set(error, -EINVAL,
+					   "an entry has no =\nGive NAME=VALUE,NAME=VALUE.");
+		free(value);
+	}
+	free(copy);
+	return result ? error_blame(error, variable.name) : 0;
+}
+
+/* No error repeats a line, as it may be a secret. */
+static int add_headers_of_file(struct client *client, const char *path, struct error *error)
+{
+	struct text_file file;
+	int result = text_file_open(&file, path, error);
+	char *line;
+
+	while (!result && (line = text_file_line(&file))) {
+		char *name = strsep(&line, ":=");
+
+		if (*name == '#' || (!*name && !line))
+			continue;
+		result = line ? client_set_header(client, text_trim(name), text_trim(line), error)
+			      : error_set(error, -EINVAL,
+					  "this is not a header\nWrite Name: value.");
+		if (result)
+			error_format(error, "%s:%d: %s", path, file.number, error->text);
+	}
+	text_file_close(&file);
+	return result;
+}
+
+static int check_protocol(const struct config *config, struct error *error)
+{
+	struct variable protocol = otlp_variable("PROTOCOL");
+
+	if (!text_starts_with(config_origin(config, SETTING_OTLP), "OTEL_") || !protocol.value ||
+	    !strcmp(protocol.value, "http/protobuf"))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "%s: pybpf speaks http/protobuf, not %s\n"
+			 "Give --otlp the receiver's HTTP port, which is usually 4318.",
+			 protocol.name, protocol.value);
+}
+
+static int make_client(struct config *config, enum receiver_id receiver, struct error *error)
+{
+	bool otlp = receiver == RECEIVER_OTLP;
+	enum setting_id url = otlp ? SETTING_OTLP : SETTING_PYROSCOPE;
+	enum setting_id headers = otlp ? SETTING_OTLP_HEADERS : SETTING_PYROSCOPE_HEADERS;
+	struct client_options options = {
+		.url = config_text(config, url),
+		.route = otlp ? OTLP_ROUTE : "/ingest",
+		.proxy = config_text(config, SETTING_PROXY),
+		.tls = { config_text(config, SETTING_CA_FILE),
+			 config_text(config, SETTING_CERT_FILE),
+			 config_text(config, SETTING_KEY_FILE) },
+		.timeout_ns = config_number(config, SETTING_TIMEOUT),
+	};
+	struct client *client;
+
+	if (!options.url)
+		return 0;
+	if (!strcmp(config_origin(config, url), "OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT"))
+		options.route = "";
+	if (!(client = config->clients[receiver] = client_new(&options, error)))
+		return error_blame(error, config_origin(config, url));
+	if (otlp && (check_protocol(config, error) || add_headers_of_variable(client, error)))
+		return -EINVAL;
+	if (config_text(config, headers) &&
+	    add_headers_of_file(client, config_text(config, headers), error))
+		return error_blame(error, config_origin(config, headers));
+	return 0;
+}
+
+/* Takes the files one more at a time, so that an error names the key that is at fault. */
+static int check_tls_files(const struct config *config, struct error *error)
+{
+	const char *authorities = config_text(config, SETTING_CA_FILE);
+	const char *certificate = config_text(config, SETTING_CERT_FILE);
+	const char *key = config_text(config, SETTING_KEY_FILE);
+	const struct tls_files steps[] = { { authorities, NULL, NULL },
+					   { authorities, certificate, key } };
+
+	for (int step = 0; step < 2; step++) {
+		enum setting_id id = step ? SETTING_CERT_FILE : SETTING_CA_FILE;
+		SSL_CTX *context;
+
+		if (step ? !certificate && !key : !authorities)
+			continue;
+		if ((context = tls_context_new(&steps[step], error))) {
+			SSL_CTX_free(context);
+			continue;
+		}
+		if (step && key && strstr(error->text, key))
+			id = SETTING_KEY_FILE;
+		return error_blame(error, config_origin(config, id));
+	}
+	return 0;
+}
+
+static int check_proxy(const struct config *config, struct error *error)
+{
+	const char *proxy = config_text(config, SETTING_PROXY);
+	struct url url = { 0 };
+	int result = proxy ? url_parse_proxy(proxy, &url, error) : 0;
+
+	url_release(&url);
+	return result ? error_blame(error, config_origin(config, SETTING_PROXY)) : 0;
+}
+
+static int read_token(struct config *config, const char *path, struct error *error)
+{
+	struct text_file file;
+	int result = text_file_open(&file, path, error), count = 0;
+	char *line;
+
+	while (!result && (line = text_file_line(&file)))
+		if (*line && !count++)
+			config->token = xstrdup(line);
+	text_file_close(&file);
+	if (!result && (count != 1 || !http_field_valid("Authorization", config->token)))
+		result = error_set(error, -EINVAL,
+				   "%s does not hold one token\n`openssl rand -hex 32` makes one.",
+				   path);
+	return result ? error_blame(error, config_origin(config, SETTING_TOKEN_FILE)) : 0;
+}
+
+static int prepare_listening(struct config *config, struct error *error)
+{
+	const char *address = config_text(config, SETTING_LISTEN);
+	const char *token_file = config_text(config, SETTING_TOKEN_FILE);
+
+	if (token_file && read_token(config, token_file, error))
+		return -EINVAL;
+	if (!address)
+		return 0;
+	server_address_parse(address, &config->address, error);
+	if (config->address.loopback || config->token || config_number(config, SETTING_NO_AUTH))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "%s: %s would show this host's stacks to the network\n"
+			 "Give --token-file FILE, or --no-auth to go without a token.",
+			 config_origin(config, SETTING_LISTEN), address);
+}
+
+static void derive(struct config *config, const struct flags *flags)
+{
+	const char *host = config_text(config, SETTING_HOST);
+	struct utsname system;
+	char *name;
+
+	uname(&system);
+	name = text_printable(host ? host : system.nodename);
+	labels_set_all(&config->labels, &config->settings.labels);
+	labels_set_text(&config->labels, LABEL_HOST, name);
+	free(name);
+
+	config->session = flags->session;
+	config->session.rate = config_number(config, SETTING_RATE);
+	config->session.drain_interval_ns = DRAIN_INTERVAL_NS;
+}
+
+struct config *config_load(const struct flags *flags, struct error *error)
+{
+	struct config *config = xcalloc(1, sizeof(*config));
+
+	if (gather(&config->settings, flags, error) || check_tls_files(config, error) ||
+	    check_proxy(config, error) || make_client(config, RECEIVER_OTLP, error) ||
+	    make_client(config, RECEIVER_PYROSCOPE, error) || prepare_listening(config, error)) {
+		config_free(config);
+		return NULL;
+	}
+	derive(config, flags);
+	return config;
+}
+
+void config_free(struct config *config)
+{
+	if (!config)
+		return;
+	for (int receiver = 0; receiver < RECEIVER_COUNT; receiver++)
+		client_free(config->clients[receiver]);
+	settings_release(&config->settings);
+	labels_release(&config->labels);
+	free(config->token);
+	free(config);
+}
+
+void config_print(const struct config *config, FILE *out)
+{
+	for (int id = 0; id < SETTING_COUNT; id++) {
+		const char *text = config_text(config, id);
+		const char *secret_end =
+			text && setting_table[id].type == TYPE_URL ? strrchr(text, '@') : NULL;
+		const char *scheme_end = secret_end ? strstr(text, "//") : NULL;
+
+		fprintf(out, "%s =", setting_table[id].name);
+		if (secret_end)
+			fprintf(out, " %.*s***%s", scheme_end ? (int)(scheme_end + 2 - text) : 0,
+				text, secret_end);
+		else if (text)
+			fprintf(out, " %s", text);
+		fputc('\n', out);
+	}
+	fputs("\n[labels]\n", out);
+	vec_for_each(&config->settings.labels.list, label)
+		fprintf(out, "%s = %s\n", label->key, label->text);
+}

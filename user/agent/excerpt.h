@@ -1,0 +1,27 @@
+/* The part of a window that one reader wants. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+/* All zeroes takes every sample, with no times and no pauses. */
+struct excerpt {
+	const char *service;
+	enum thread_state {
+		STATE_EITHER,
+		STATE_RUNNING,
+		STATE_WAITING,
+	} state;
+	bool timeline;		    /* keep the times and the pauses */
+	const struct labels *stamp; /* added to every sample's */
+};
+
+struct profile *profile_excerpt(const struct profile *from, const struct excerpt *excerpt);
+
+/* The same as gzipped pprof, for free(). */
+char *profile_excerpt_pprof(const struct profile *from, const struct excerpt *excerpt,
+			    size_t *size);
+
+/* "unknown" where the labels name none. */
+const char *labels_service(const struct labels *labels);
+
+bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry);

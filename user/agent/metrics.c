@@ -1,0 +1,189 @@
+#include "agent/metrics.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "target/proc.h"
+
+struct exposition {
+	FILE *out;
+	const char *family; /* the last that was declared */
+};
+
+static double seconds(uint64_t ns)
+{
+	return (double)ns / NS_PER_S;
+}
+
+static void declare(struct exposition *to, const char *name, const char *help)
+{
+	to->family = name;
+	fprintf(to->out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+		text_ends_with(name, "_total") ? "counter" : "gauge");
+}
+
+/* `labels` is keys and values in turn, up to a NULL. Printable text has no newline to escape. */
+static void emit_labelled(struct exposition *to, double value, const char *const *labels)
+{
+	fputs(to->family, to->out);
+	for (const char *const *at = labels; *at; at += 2) {
+		fprintf(to->out, "%c%s=\"", at == labels ? '{' : ',', at[0]);
+		for (const char *in = at[1]; *in; in++) {
+			if (*in == '"' || *in == '\\')
+				fputc('\\', to->out);
+			fputc(*in, to->out);
+		}
+		fputc('"', to->out);
+	}
+	fprintf(to->out, "%s %.15g\n", *labels ? "}" : "", value);
+}
+
+#define emit(to, value, ...) emit_labelled(to, value, (const char *[]){ __VA_ARGS__, NULL, NULL })
+
+static void single(struct exposition *to, const char *name, double value, const char *help)
+{
+	declare(to, name, help);
+	emit(to, value, NULL);
+}
+
+/* What the kernel charges for the BPF maps and programs that we hold open. */
+static uint64_t kernel_memory(void)
+{
+	DIR *listing = opendir("/proc/self/fdinfo");
+	char name[300], text[512], *field;
+	struct dirent *entry;
+	uint64_t bytes = 0;
+
+	while (listing && (entry = readdir(listing))) {
+		snprintf(name, sizeof(name), "fdinfo/%s", entry->d_name);
+		if (proc_read(getpid(), name, text, sizeof(text)) > 0 &&
+		    (field = strstr(text, "\nmemlock:")))
+			bytes += strtoull(field + strlen("\nmemlock:"), NULL, 10);
+	}
+	if (listing)
+		closedir(listing);
+	return bytes;
+}
+
+static void write_cost(struct exposition *to, const struct agent *agent)
+{
+	struct proc_stat self = { 0 };
+	struct timespec cpu;
+
+	proc_stat_read(getpid(), &self);
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+	declare(to, "pybpf_build_info", "The agent's release.");
+	emit(to, 1, "version", PYBPF_VERSION);
+	single(to, "process_start_time_seconds", seconds(agent->started_wall_ns),
+	       "When the agent started.");
+	single(to, "process_cpu_seconds_total", cpu.tv_sec + seconds(cpu.tv_nsec),
+	       "CPU time of the agent's own threads.");
+	single(to, "process_resident_memory_bytes", self.resident, "The agent's resident memory.");
+	single(to, "pybpf_kernel_memory_bytes", kernel_memory(),
+	       "Memory of the agent's BPF maps and programs.");
+	declare(to, "pybpf_config_reloads_total", "Reloads of the config.");
+	emit(to, agent->reloads, "result", "applied");
+	emit(to, agent->failed_reloads, "result", "refused");
+}
+
+static void write_samples(struct exposition *to, const struct recorder *recorder)
+{
+	const struct process *process;
+	struct tally tally;
+	size_t refused = 0;
+
+	recorder_tally(recorder, &tally);
+	single(to, "pybpf_samples_total", tally.taken, "Samples taken.");
+	declare(to, "pybpf_samples_lost_total", "Samples that were taken and dropped.");
+	for (size_t i = 0; i < tally.count; i++)
+		if (tally.reasons[i].dropped)
+			emit(to, tally.reasons[i].samples, "reason", tally.reasons[i].key);
+	declare(to, "pybpf_samples_incomplete_total",
+		"Samples kept, but cut short or missing a name.");
+	for (size_t i = 0; i < tally.count; i++)
+		if (!tally.reasons[i].dropped)
+			emit(to, tally.reasons[i].samples, "reason", tally.reasons[i].key);
+	table_for_each(&recorder->processes, process)
+		refused += !!process->problem;
+	declare(to, "pybpf_processes", "Python processes that are running.");
+	emit(to, recorder->processes.count - refused, "state", "profiled");
+	emit(to, refused, "state", "unreadable");
+}
+
+static void write_store(struct exposition *to, struct archive *archive)
+{
+	static const char *const reasons[WINDOW_LOSSES] = { "disk_full", "write_failed",
+							    "disk_slow" };
+	struct archive_stats stats = archive_stats(archive);
+
+	single(to, "pybpf_windows_stored_total", stats.written, "Windows written to the store.");
+	declare(to, "pybpf_windows_lost_total", "Windows that could not be stored.");
+	for (int reason = 0; reason < WINDOW_LOSSES; reason++)
+		emit(to, stats.lost[reason], "reason", reasons[reason]);
+	single(to, "pybpf_store_windows", stats.windows, "Windows in the store.");
+	single(to, "pybpf_store_bytes", stats.bytes, "The disk that they take.");
+}
+
+static void write_receivers(struct exposition *to, struct archive *archive)
+{
+	static const char *const fates[FATE_COUNT] = { "sent", "partial", "rejected", "expired",
+						       "corrupt" };
+	struct shipper_stats stats[RECEIVER_COUNT];
+	const char *names[RECEIVER_COUNT];
+	uint64_t now = clock_wall();
+	int count = 0;
+
+	for (int i = 0; i < RECEIVER_COUNT; i++) {
+		stats[count] = shipper_stats(archive_shipper(archive, i));
+		names[count] = shipper_name(archive_shipper(archive, i));
+		count += stats[count].enabled;
+	}
+	declare(to, "pybpf_queue_windows", "Windows that a receiver is owed.");
+	for (int i = 0; i < count; i++)
+		emit(to, stats[i].queued, "receiver", names[i]);
+	declare(to, "pybpf_queue_age_seconds", "How long ago the oldest of them began.");
+	for (int i = 0; i < count; i++)
+		emit(to, stats[i].queued ? seconds(now - MIN(now, stats[i].oldest_ns)) : 0,
+		     "receiver", names[i]);
+	declare(to, "pybpf_export_windows_total", "Windows that have left a receiver's queue.");
+	for (int i = 0; i < count; i++)
+		for (int fate = 0; fate < FATE_COUNT; fate++)
+			emit(to, stats[i].windows[fate], "receiver", names[i], "result",
+			     fates[fate]);
+	declare(to, "pybpf_export_retries_total", "Requests that failed, to be made again.");
+	for (int i = 0; i < count; i++)
+		emit(to, stats[i].retries, "receiver", names[i]);
+	declare(to, "pybpf_export_bytes_total", "Bytes in the bodies of the other requests.");
+	for (int i = 0; i < count; i++)
+		emit(to, stats[i].bytes, "receiver", names[i]);
+}
+
+static void write_services(struct exposition *to, const struct recorder *recorder)
+{
+	const struct ledger *ledger = &recorder->ledger;
+
+	declare(to, "pybpf_service_processes", "A service's Python processes.");
+	vec_for_each(&ledger->accounts, account)
+		emit(to, (*account)->processes, "service", (*account)->service);
+	declare(to, "pybpf_service_cpu_seconds_total", "A service's CPU time, by its samples.");
+	vec_for_each(&ledger->accounts, account)
+		emit(to, seconds((*account)->cpu_ns), "service", (*account)->service);
+}
+
+void metrics_serve(struct agent *agent, struct exchange *exchange)
+{
+	struct reply reply = { 200, .type = "text/plain; version=0.0.4; charset=utf-8" };
+	struct exposition to = { .out = open_memstream(&reply.body, &reply.size) };
+
+	recorder_catch_up(&agent->recorder);
+	write_cost(&to, agent);
+	write_samples(&to, &agent->recorder);
+	write_store(&to, agent->archive);
+	write_receivers(&to, agent->archive);
+	write_services(&to, &agent->recorder);
+	fclose(to.out);
+	exchange_reply(exchange, &reply);
+}

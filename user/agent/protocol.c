@@ -1,0 +1,143 @@
+#include "agent/protocol.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/excerpt.h"
+#include "base/clock.h"
+#include "base/gzip.h"
+#include "base/text.h"
+#include "present/otlp.h"
+
+#define OTLP_HEADERS "Content-Type: application/x-protobuf\r\n" OTLP_VERSION_HEADER "\r\n"
+#define QUOTED_MAX 200
+
+static bool pack_otlp(const struct profile *window, size_t number, bool compress,
+		      struct parcel *parcel)
+{
+	struct protobuf request = { 0 };
+
+	if (number)
+		return false;
+	otlp_encode(window, &request);
+	*parcel = (struct parcel){ NULL, OTLP_HEADERS, request.bytes.items, request.bytes.count };
+	if (compress) {
+		parcel->headers = OTLP_HEADERS "Content-Encoding: gzip\r\n";
+		parcel->body =
+			gzip_compress(request.bytes.items, request.bytes.count, &parcel->size);
+		protobuf_release(&request);
+	}
+	return true;
+}
+
+const struct protocol protocol_otlp = { "otlp", pack_otlp };
+
+/* Pyroscope takes one service and one kind of time to a request. They go in the order of first
+ * sight. */
+static bool nth_excerpt(const struct profile *window, size_t number, struct excerpt *excerpt)
+{
+	uint8_t *states_seen = xcalloc(profile_labels_count(window), 1);
+	VEC(struct excerpt) seen = { 0 };
+	bool found;
+
+	for (size_t i = 0; i < profile_entry_count(window) && seen.count <= number; i++) {
+		const struct profile_entry *entry = profile_entry(window, i);
+		enum thread_state state =
+			profile_entry_waits(window, entry) ? STATE_WAITING : STATE_RUNNING;
+		bool known = false;
+
+		if (!entry->count || states_seen[entry->labels] & state)
+			continue;
+		states_seen[entry->labels] |= state;
+		*excerpt = (struct excerpt){ labels_service(profile_labels(window, entry->labels)),
+					     .state = state };
+		vec_for_each(&seen, other)
+			known |= other->state == state && !strcmp(other->service, excerpt->service);
+		if (!known)
+			vec_push(&seen, *excerpt);
+	}
+	found = seen.count > number;
+	vec_release(&seen);
+	free(states_seen);
+	return found;
+}
+
+static bool pack_pyroscope(const struct profile *window, size_t number, bool compress,
+			   struct parcel *parcel)
+{
+	const struct profile_info *info = profile_about(window);
+	struct excerpt excerpt;
+	char *name;
+
+	if (!nth_excerpt(window, number, &excerpt))
+		return false;
+	/* It allows no others in a name. The sample's own label keeps the true one. */
+	name = xstrdup(excerpt.service);
+	for (char *at = name; *at; at++)
+		if (!isascii(*at) || (!isalnum(*at) && !strchr("-.", *at)))
+			*at = '_';
+	parcel->query = xasprintf("name=%s&from=%llu&until=%llu&format=pprof&spyName=pybpf", name,
+				  info->start_wall_ns / NS_PER_S,
+				  (info->start_wall_ns + info->duration_ns) / NS_PER_S);
+	parcel->headers = "Content-Type: application/octet-stream\r\n";
+	parcel->body = profile_excerpt_pprof(window, &excerpt, &parcel->size);
+	free(name);
+	return true;
+}
+
+const struct protocol protocol_pyroscope = { "pyroscope", pack_pyroscope };
+
+static bool has_type(const struct http_response *response, const char *type)
+{
+	const char *given = http_head_find(&response->head, "Content-Type");
+
+	return given && !strncasecmp(given, type, strlen(type));
+}
+
+static char *explain_status(const struct http_response *response)
+{
+	char *said = NULL, *why;
+
+	if (has_type(response, "application/x-protobuf"))
+		said = otlp_status_message(response->body, response->size);
+	else if (has_type(response, "text/plain") || has_type(response, "application/json"))
+		said = text_printable_bytes(response->body, strcspn(response->body, "\r\n"));
+	why = xasprintf("it answered %d%s%.*s", response->status, said && *said ? ": " : "",
+			QUOTED_MAX, said ? said : "");
+	free(said);
+	return why;
+}
+
+static enum verdict judge_success(const struct http_response *response, char **why)
+{
+	char *said = NULL;
+	uint64_t rejected = 0;
+
+	/* A login page or a portal: no receiver has seen the window. */
+	if (has_type(response, "text/html") && response->size) {
+		*why = xstrdup("it answered with a web page");
+		return VERDICT_LATER;
+	}
+	if (has_type(response, "application/x-protobuf"))
+		rejected = otlp_rejected(response->body, response->size, &said);
+	if (rejected)
+		*why = xasprintf("it left out %" PRIu64 " of its profiles: %.*s", rejected,
+				 QUOTED_MAX, said ? said : "no reason given");
+	free(said);
+	return rejected ? VERDICT_PARTLY : VERDICT_ACCEPTED;
+}
+
+/* OTLP allows a retry after these four errors alone. A redirect says nothing against the window. */
+enum verdict response_judge(const struct http_response *response, char **why)
+{
+	int status = response->status;
+
+	*why = NULL;
+	if (status < 300)
+		return judge_success(response, why);
+	*why = explain_status(response);
+	if (status < 400 || status == 429 || (status >= 502 && status <= 504))
+		return VERDICT_LATER;
+	return VERDICT_REJECTED;
+}

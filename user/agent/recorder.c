@@ -1,0 +1,160 @@
+#include "agent/recorder.h"
+
+#include "agent/excerpt.h"
+#include "agent/identity.h"
+#include "present/otlp.h"
+
+#define WINDOW_STACKS_MAX (1 << 17)
+
+/* Under this, the two clocks were only read apart; over it, the wall clock has been set. */
+#define CLOCK_STEP_NS (50 * NS_PER_MS)
+
+static uint64_t period_of(const struct recorder *recorder)
+{
+	return NS_PER_S / recorder->options.rate;
+}
+
+static void on_started(void *context, struct process *process)
+{
+	struct recorder *recorder = context;
+
+	identity_label(process, &recorder->processes);
+	process->owner =
+		ledger_enter(&recorder->ledger, labels_service(&process->labels), clock_now());
+	table_insert(&recorder->processes, hash_number((uintptr_t)process), process);
+}
+
+static void on_ended(void *context, struct process *process)
+{
+	struct recorder *recorder = context;
+
+	ledger_leave(process->owner, clock_now());
+	table_remove(&recorder->processes, hash_number((uintptr_t)process), process);
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+	struct recorder *recorder = context;
+	struct account *account = sample->process->owner;
+	struct sample own = *sample;
+
+	if (sample->time_ns < recorder->since_ns)
+		return;
+	if (!frame_is_wait(sample->stack.frames[0]))
+		account->cpu_ns += sample->count * period_of(recorder);
+	vec_for_each(&recorder->windows, window) {
+		/* It may have been on its way here as the window before was ended. */
+		own.time_ns = MAX(sample->time_ns, (*window)->start_ns);
+		profile_add((*window)->profile, &own);
+	}
+}
+
+static void on_finished(void *context)
+{
+	struct recorder *recorder = context;
+
+	recorder->finished(recorder->context);
+}
+
+/* Every session lists the same reasons, in the same order. */
+static void tally_add(struct tally *sum, const struct tally *other, int sign)
+{
+	sum->taken += sign * other->taken;
+	for (size_t i = 0; i < MIN(sum->count, other->count); i++)
+		sum->reasons[i].samples += sign * other->reasons[i].samples;
+}
+
+void recorder_tally(const struct recorder *recorder, struct tally *tally)
+{
+	session_tally(recorder->session, tally);
+	tally_add(tally, &recorder->earlier, 1);
+}
+
+int recorder_start(struct recorder *recorder, const struct session_options *options,
+		   void (*between)(void *context, uint64_t now_ns), struct error *error)
+{
+	struct session_hooks hooks = {
+		.context = recorder,
+		.process_started = on_started,
+		.process_ended = on_ended,
+		.sample = on_sample,
+		.finished = on_finished,
+	};
+	struct session *old = recorder->session, *fresh;
+	struct tally tally;
+
+	if (old)
+		session_drain(old);
+	if (!(fresh = session_open(options, &hooks, recorder->loop, error)))
+		return -EINVAL;
+	if (old) {
+		uint64_t now = clock_now();
+
+		session_stop(old);
+		between(recorder->context, now);
+		recorder_tally(recorder, &tally);
+		session_close(old);
+		recorder->earlier = tally;
+		recorder->since_ns = now;
+	}
+	recorder->session = fresh;
+	recorder->options = *options;
+	return 0;
+}
+
+int recorder_close(struct recorder *recorder)
+{
+	int status = recorder->session ? session_close(recorder->session) : 0;
+
+	vec_release(&recorder->windows);
+	table_release(&recorder->processes, NULL);
+	ledger_release(&recorder->ledger);
+	return status;
+}
+
+uint64_t recorder_catch_up(struct recorder *recorder)
+{
+	session_drain(recorder->session);
+	return clock_now();
+}
+
+void recorder_begin(struct recorder *recorder, struct window *window, uint64_t start_ns,
+		    bool timeline)
+{
+	window->profile = profile_new(&(struct profile_options){ timeline, WINDOW_STACKS_MAX });
+	window->start_ns = start_ns;
+	recorder_tally(recorder, &window->tally);
+	vec_push(&recorder->windows, window);
+}
+
+static uint64_t wall_time_of(struct recorder *recorder, uint64_t time_ns)
+{
+	uint64_t before = clock_now(), gap = clock_wall() - before;
+	bool prompt = clock_now() - before < CLOCK_STEP_NS;
+
+	if (!recorder->wall_gap_ns ||
+	    (prompt && (uint64_t)llabs((int64_t)(gap - recorder->wall_gap_ns)) > CLOCK_STEP_NS))
+		recorder->wall_gap_ns = gap;
+	return time_ns + recorder->wall_gap_ns;
+}
+
+struct profile *recorder_end(struct recorder *recorder, struct window *window, uint64_t end_ns)
+{
+	struct profile *profile = window->profile;
+	struct profile_info *info = profile_info(profile);
+	struct tally tally;
+
+	vec_for_each(&recorder->windows, open)
+		if (*open == window)
+			*open = recorder->windows.items[--recorder->windows.count];
+	window->profile = NULL;
+	recorder_tally(recorder, &tally);
+	tally_add(&tally, &window->tally, -1);
+	info->mode = recorder->options.mode;
+	info->period_ns = period_of(recorder);
+	info->start_ns = window->start_ns;
+	info->start_wall_ns = wall_time_of(recorder, window->start_ns);
+	info->duration_ns = end_ns - window->start_ns;
+	info->tally = tally_describe(&tally);
+	return profile;
+}
