@@ -98,4 +98,7 @@ struct process_state {
 	__u64 searched_ns;
 	__u32 searched_pages;
 	__u32 searches;
+
+	/* What it has put in the ring while that was crowded, and in which quarter of a second. */
+	__u32 crowding, crowding_window;
 };

@@ -52,10 +52,35 @@ static __always_inline struct counters *counters_here(void)
 			counters_->counter += (amount);                                            \
 	} while (0)
 
+#define CROWDING_WINDOW_SHIFT 28
+#define CROWDING_FREE 64 /* bytes: a notice is never held back */
+
+/* The second half of the ring is rationed, so that one process cannot crowd out the others. */
+static __always_inline bool ring_admits(__u32 pid, __u64 size)
+{
+	struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+	__u32 window = bpf_ktime_get_ns() >> CROWDING_WINDOW_SHIFT;
+
+	if (!process || size <= CROWDING_FREE)
+		return true;
+	if (process->crowding_window != window)
+		process->crowding = 0;
+	process->crowding_window = window;
+	if (process->crowding > settings.wake_above / 4)
+		return false;
+	process->crowding += size;
+	return true;
+}
+
 /* A wake-up costs more than a sample does, so user space comes by on a timer unless it must. */
 static __always_inline bool ring_send(void *record, __u64 size, bool urgent)
 {
-	urgent = urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.wake_above;
+	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+	if (waiting > 2 * settings.wake_above &&
+	    !ring_admits(((struct raw_notice *)record)->pid, size))
+		return false;
+	urgent = urgent || waiting > settings.wake_above;
 	return !bpf_ringbuf_output(&ring, record, size,
 				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }

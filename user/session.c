@@ -40,7 +40,7 @@ struct session {
 	uint64_t losses[LOSS_COUNT]; /* those that were found in user space */
 	uint64_t lost_exits;
 	size_t usable, refused, warnings;
-	bool opening;
+	bool opening, said_full;
 	struct error refusal; /* of the last process that had a problem */
 };
 
@@ -117,7 +117,7 @@ static void on_record(void *context, const void *record, size_t size)
 		tracker_end(session->tracker, pid);
 		break;
 	case RECORD_INSPECT:
-		tracker_inspect(session->tracker, &pid, 1);
+		tracker_request(session->tracker, pid);
 		break;
 	}
 }
@@ -125,6 +125,7 @@ static void on_record(void *context, const void *record, size_t size)
 void session_drain(struct session *session)
 {
 	kernel_drain(session->kernel);
+	tracker_work(session->tracker);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *session)
@@ -145,6 +146,12 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	if (counters.lost_exits != session->lost_exits)
 		tracker_sweep(session->tracker);
 	session->lost_exits = counters.lost_exits;
+	if (counters.table_full && !session->said_full) {
+		log_info(
+			"there are more than %d processes to follow, and newer ones are left out\nChoose a narrower target.",
+			PROCESSES_MAX);
+		session->said_full = true;
+	}
 }
 
 static void on_root_exit(evutil_socket_t fd, short what, void *context)

@@ -7,12 +7,14 @@
 #include "target/proc.h"
 
 #define INSPECT_TRIES 3
+#define WORK_SLICE_NS (20 * NS_PER_MS)
 
 struct tracker {
 	struct kernel *kernel;
 	struct discovery *discovery;
 	struct tracker_hooks hooks;
 	struct table instances;
+	pid_list requests;
 };
 
 static void on_layout(void *kernel, uint32_t id, const struct layout *layout)
@@ -47,6 +49,7 @@ void tracker_free(struct tracker *tracker)
 		instance_free(instance);
 	}
 	table_release(&tracker->instances, NULL);
+	vec_release(&tracker->requests);
 	discovery_free(tracker->discovery);
 	free(tracker);
 }
@@ -148,6 +151,24 @@ int tracker_inspect(struct tracker *tracker, const int *pids, size_t count)
 			denied = err;
 	}
 	return denied;
+}
+
+void tracker_request(struct tracker *tracker, int pid)
+{
+	if (tracker->requests.count < PROCESSES_MAX)
+		vec_push(&tracker->requests, pid);
+}
+
+/* Newest first: those are the likeliest to be alive. */
+void tracker_work(struct tracker *tracker)
+{
+	uint64_t deadline = tracker->requests.count ? clock_now() + WORK_SLICE_NS : 0;
+
+	while (tracker->requests.count && clock_now() < deadline) {
+		int pid = tracker->requests.items[--tracker->requests.count];
+
+		tracker_inspect(tracker, &pid, 1);
+	}
 }
 
 void tracker_sweep(struct tracker *tracker)

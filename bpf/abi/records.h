@@ -1,4 +1,4 @@
-/* What goes through the ring buffer. Each record starts with its kind. */
+/* What goes through the ring buffer. Each record starts with its kind and a pid. */
 #pragma once
 
 #include <linux/types.h>

@@ -30,7 +30,8 @@ enum step {
 /* A member of an object that was copied into `buffer`. `size` is a power of two. */
 #define walk_field(type, buffer, offset, size)                                                     \
 	({                                                                                         \
-		typedef type __attribute__((aligned(WALK_ALIGNMENT(type)), may_alias)) field_;     \
+		typedef __typeof__(type) __attribute__((aligned(WALK_ALIGNMENT(type)), may_alias)) \
+		field_;                                                                            \
 		*(const field_ *)((buffer) + ((offset) & ((size)-1)));                             \
 	})
 

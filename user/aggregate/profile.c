@@ -27,6 +27,7 @@ struct profile {
 	VEC(struct profile_tick) ticks;
 	VEC(struct profile_event) events;
 	VEC(uint32_t) scratch;
+	struct table tenants; /* by pid: a double, for how much of the profile it has filled */
 };
 
 struct profile *profile_new(const struct profile_options *options)
@@ -56,6 +57,7 @@ void profile_free(struct profile *profile)
 	table_release(&profile->frame_table, free);
 	table_release(&profile->labels_table, labels_free);
 	table_release(&profile->entry_table, NULL);
+	table_release(&profile->tenants, free);
 	vec_for_each(&profile->entries, entry)
 		free(*entry);
 	vec_for_each(&profile->events, event)
@@ -203,9 +205,10 @@ static struct stored_entry *entry_of_marker(struct profile *profile, const struc
 	return entry_find_or_add(profile, &(struct profile_entry){ &frame, 1, labels, 0 }, true);
 }
 
-uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *entry)
+static uint32_t entry_count_in(struct profile *profile, const struct profile_entry *entry,
+			       bool may_add)
 {
-	bool has_room = profile->entries.count < profile->options.stacks_max &&
+	bool has_room = may_add && profile->entries.count < profile->options.stacks_max &&
 			profile->slots + entry->depth <= PROFILE_SLOTS_MAX;
 	struct stored_entry *own =
 		entry->depth ? entry_find_or_add(profile, entry, has_room)
@@ -218,6 +221,11 @@ uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *
 	own->entry.count += entry->count;
 	profile->total += entry->count;
 	return own->id;
+}
+
+uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *entry)
+{
+	return entry_count_in(profile, entry, true);
 }
 
 void profile_put_tick(struct profile *profile, const struct profile_tick *tick)
@@ -241,7 +249,7 @@ void profile_put_event(struct profile *profile, const struct profile_event *even
 }
 
 /* The ids last until the next call. */
-static const uint32_t *stack_ids(struct profile *profile, const struct stack *stack)
+static const uint32_t *stack_ids(struct profile *profile, const struct stack *stack, bool may_add)
 {
 	const uint32_t serial = profile->serial;
 	uint32_t *ids;
@@ -251,8 +259,10 @@ static const uint32_t *stack_ids(struct profile *profile, const struct stack *st
 	for (size_t i = 0; i < stack->depth; i++) {
 		struct frame *frame = stack->frames[i];
 
-		if (__builtin_expect(frame->memo.owner != serial, 0))
+		if (__builtin_expect(frame->memo.owner != serial, 0)) {
+			frame = may_add ? frame : &frame_truncated;
 			frame->memo = (struct memo){ serial, profile_put_frame(profile, frame) };
+		}
 		ids[i] = frame->memo.id;
 	}
 	return ids;
@@ -268,17 +278,46 @@ static uint32_t labels_id(struct profile *profile, struct labels *labels)
 	return labels->memo.id;
 }
 
+/* From 0 to 1, by the limit that is nearest. */
+static double fullness(const struct profile *profile)
+{
+	double stacks = MAX((double)profile->entries.count / profile->options.stacks_max,
+			    (double)profile->slots / PROFILE_SLOTS_MAX);
+	double frames = MAX((double)profile->frames.count / PROFILE_FRAMES_MAX,
+			    (double)profile->text_size / PROFILE_TEXT_MAX);
+
+	return MAX(stacks, frames);
+}
+
+static double *tenancy_of(struct profile *profile, const struct process *process)
+{
+	uint64_t hash = hash_number(process->pid);
+	double *filled = table_find(&profile->tenants, hash, NULL, NULL);
+
+	if (!filled) {
+		filled = xcalloc(1, sizeof(*filled));
+		table_insert(&profile->tenants, hash, filled);
+	}
+	return filled;
+}
+
 void profile_add(struct profile *profile, const struct sample *sample)
 {
+	double before = fullness(profile);
+	bool may_add = !sample->process || before < PROFILE_CROWDED ||
+		       *tenancy_of(profile, sample->process) < PROFILE_TENANCY_MAX;
+	size_t entries = profile->entries.count;
 	struct profile_entry entry = { .depth = sample->stack.depth, .count = sample->count };
 	struct profile_tick tick = { sample->time_ns, 0, MIN(sample->count, UINT32_MAX) };
 
 	if (!sample->count)
 		return;
-	entry.frames = stack_ids(profile, &sample->stack);
+	entry.frames = stack_ids(profile, &sample->stack, may_add);
 	entry.labels = labels_id(profile, sample->labels);
-	tick.entry = profile_put_entry(profile, &entry);
+	tick.entry = entry_count_in(profile, &entry, may_add);
 	profile_put_tick(profile, &tick);
+	if (profile->entries.count > entries && sample->process)
+		*tenancy_of(profile, sample->process) += fullness(profile) - before;
 }
 
 void profile_add_event(struct profile *profile, const struct pause *event)
@@ -287,7 +326,7 @@ void profile_add_event(struct profile *profile, const struct pause *event)
 		.kind = event->kind,
 		.time_ns = event->time_ns,
 		.duration_ns = event->duration_ns,
-		.frames = stack_ids(profile, &event->stack),
+		.frames = stack_ids(profile, &event->stack, true),
 		.depth = event->stack.depth,
 		.labels = labels_id(profile, event->labels),
 	};

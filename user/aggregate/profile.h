@@ -14,6 +14,10 @@
 #define PROFILE_LABELS_MAX (1 << 18)
 #define PROFILE_TEXT_MAX (256 << 20) /* bytes, of frames and labels */
 
+/* When a profile is this full, a process that has filled this much of it gets no new stacks. */
+#define PROFILE_CROWDED 0.75
+#define PROFILE_TENANCY_MAX 0.125
+
 /* Past these, later samples are still counted but have no time, and later events are left out. */
 #define PROFILE_TICKS_MAX (1 << 20)
 #define PROFILE_EVENTS_MAX (1 << 16)

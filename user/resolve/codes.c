@@ -4,6 +4,14 @@
 
 #include "resolve/filenames.h"
 
+/*
+ * In bytes, for each process. One that makes new code without end gets [unknown] for most of it,
+ * and takes neither memory nor time from the others.
+ */
+static const struct allowance_terms code_terms = { .at_once = 24 << 20, .per_second = 64 << 10 };
+
+#define FUNCTION_OVERHEAD 400
+
 /* One for each distinct function, however many CPUs and forked workers have met it. */
 struct function {
 	/* A frame is mostly found where it was the last time. */
@@ -72,7 +80,13 @@ static bool function_matches(const void *item, const void *key)
 	       (!a->lines.count || !memcmp(a->lines.items, b->lines.items, lines_size(a)));
 }
 
-static struct function *function_get(struct codes *codes, const struct instance *instance,
+static size_t code_size(const struct code *code)
+{
+	return strlen(code->name) + strlen(code->short_name ?: "") + strlen(code->path ?: "") +
+	       code->lines.capacity * sizeof(*code->lines.items);
+}
+
+static struct function *function_get(struct codes *codes, struct instance *instance,
 				     struct code *code)
 {
 	struct function key = { .code = code, .file = code->path }, *function;
@@ -87,6 +101,7 @@ static struct function *function_get(struct codes *codes, const struct instance 
 	if (function) {
 		code_free(code);
 	} else {
+		instance->code_allowance.spent += FUNCTION_OVERHEAD + code_size(code);
 		function = xmemdup(&key, sizeof(key));
 		table_insert(&codes->functions, key.hash, function);
 	}
@@ -94,16 +109,32 @@ static struct function *function_get(struct codes *codes, const struct instance 
 	return function;
 }
 
-void codes_put(struct codes *codes, const struct instance *instance, unsigned int cpu,
-	       unsigned int slot, struct code *code)
+static struct code *decode(struct instance *instance, const struct raw_code *raw, size_t size)
 {
+	if (!instance || instance->process.problem ||
+	    !allowance_remains(&instance->code_allowance, code_terms))
+		return NULL;
+	/* Fetching what the kernel left behind takes time, also if the function proves a known one.
+	 */
+	for (size_t part = 0; part < CODE_PARTS; part++)
+		if (!raw->parts[part].copied)
+			instance->code_allowance.spent += MIN(raw->parts[part].size, 4 << 20) / 8;
+	return instance->interpreter->ops->decode(instance, raw,
+						  size - offsetof(struct raw_code, data));
+}
+
+void codes_put(struct codes *codes, struct instance *instance, const struct raw_code *raw,
+	       size_t size)
+{
+	struct code *code = decode(instance, raw, size);
+	unsigned int cpu = raw->cpu;
 	struct function **place, *old;
 
 	while (codes->slots.count <= cpu)
 		vec_push(&codes->slots, NULL);
 	if (!codes->slots.items[cpu])
 		codes->slots.items[cpu] = xcalloc(CODE_SLOTS, sizeof(struct function *));
-	place = &codes->slots.items[cpu][slot % CODE_SLOTS];
+	place = &codes->slots.items[cpu][raw->slot % CODE_SLOTS];
 
 	old = *place;
 	*place = code ? function_get(codes, instance, code) : NULL;

@@ -6,9 +6,9 @@
 struct codes *codes_new(bool full_filenames);
 void codes_free(struct codes *codes);
 
-/* Takes over `code`, which is NULL for one that could not be named. */
-void codes_put(struct codes *codes, const struct instance *instance, unsigned int cpu,
-	       unsigned int slot, struct code *code);
+/* Takes a RECORD_CODE of `size` bytes. `instance` is NULL if its process is not known. */
+void codes_put(struct codes *codes, struct instance *instance, const struct raw_code *raw,
+	       size_t size);
 
 /*
  * The frame for the value of a WORD_CODE; &frame_unknown; or NULL for one that is not to be shown.

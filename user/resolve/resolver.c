@@ -35,15 +35,10 @@ void resolver_free(struct resolver *resolver)
 	free(resolver);
 }
 
-void resolver_take_code(struct resolver *resolver, const struct instance *instance,
+void resolver_take_code(struct resolver *resolver, struct instance *instance,
 			const struct raw_code *raw, size_t size)
 {
-	struct code *code = NULL;
-
-	if (instance && !instance->process.problem)
-		code = instance->interpreter->ops->decode(instance, raw,
-							  size - offsetof(struct raw_code, data));
-	codes_put(resolver->codes, instance, raw->cpu, raw->slot, code);
+	codes_put(resolver->codes, instance, raw, size);
 }
 
 /* The first pass: the runtime's own frames. Words of other kinds are left to later ones. */

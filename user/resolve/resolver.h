@@ -17,7 +17,7 @@ struct resolver *resolver_new(const struct resolver_options *options);
 void resolver_free(struct resolver *resolver);
 
 /* `instance` is NULL if its process is not known. `size` is that of the whole record. */
-void resolver_take_code(struct resolver *resolver, const struct instance *instance,
+void resolver_take_code(struct resolver *resolver, struct instance *instance,
 			const struct raw_code *raw, size_t size);
 
 /*

@@ -88,6 +88,11 @@ int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skel
 	err = skeleton == kernel->hooks->skeleton ? 0 : share_maps(kernel, *skeleton->obj);
 	if (!err)
 		err = bpf_object__load_skeleton(skeleton);
+	/* libbpf's word for a BTF that it could not read. We have seen that it is there. */
+	if (err == -ESRCH)
+		return error_set(
+			error, err,
+			"cannot read the kernel's BTF\npybpf may be short of memory or descriptors: see ulimit -a, and --verbose.");
 	return err ? refusal_explain(err, "load the BPF programs", error) : 0;
 }
 

@@ -7,7 +7,7 @@
 #include "runtime/cpython/str.h"
 
 #define NAME_MAX_CHARACTERS 4096
-#define LINE_TABLE_MAX (16 << 20)
+#define LINE_TABLE_MAX (4 << 20)
 
 struct source {
 	const struct instance *instance;
