@@ -6,6 +6,7 @@
 #include "bpf/abi/asyncio.h"
 #include "bpf/abi/counters.h"
 #include "bpf/abi/cpython.h"
+#include "bpf/abi/latency.h"
 #include "bpf/abi/native.h"
 #include "bpf/abi/records.h"
 
@@ -27,6 +28,7 @@ struct settings {
 	__u32 pid_namespace; /* its inode, or 0 for the initial one */
 	__u32 wake_above;    /* bytes in the ring at which user space is woken early */
 	__u32 walk_options;
+	__u32 announce_at_once; /* wake user space for each new process */
 };
 
 enum walk_options {
@@ -47,6 +49,7 @@ enum runtime_kind {
 /* How to walk the stacks of one build of a runtime. */
 struct layout {
 	__u32 kind;
+	struct latency_layout latency;
 	union {
 		struct cpython_layout cpython;
 	};

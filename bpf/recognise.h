@@ -59,7 +59,7 @@ static __always_inline void process_announce(struct walk *walk, __u32 pid,
 	record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
 	record->arguments_size =
 		walk_read_span(walk, record->arguments, size, ARGUMENTS_MAX, start) ? size : 0;
-	if (ring_send(record, sizeof(*record), false))
+	if (ring_send(record, sizeof(*record), settings.announce_at_once))
 		process->instance = bpf_get_prandom_u32() | 1;
 }
 

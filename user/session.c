@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
+#include "latency/latency.h"
 #include "resolve/native_thread.h"
 #include "resolve/resolver.h"
 #include "sample/source.h"
@@ -33,6 +34,7 @@ struct session {
 	struct kernel *kernel;
 	struct tracker *tracker;
 	struct resolver *resolver;
+	struct latency *latency;
 	struct unwinder *unwinder; /* once native frames have been asked for */
 	VEC(struct source *) sources;
 	VEC(struct event *) watches;
@@ -65,6 +67,7 @@ static void on_started(void *context, struct instance *instance)
 				"process %d runs %s %s, which is newer than this pybpf and untested",
 				process->pid, process->runtime, process->version);
 	}
+	latency_process_started(session->latency, instance);
 	if (session->hooks.process_started)
 		session->hooks.process_started(session->hooks.context, process);
 }
@@ -73,6 +76,7 @@ static void on_ended(void *context, struct instance *instance)
 {
 	struct session *session = context;
 
+	latency_process_ended(session->latency, instance);
 	if (session->hooks.process_ended)
 		session->hooks.process_ended(session->hooks.context, &instance->process);
 	resolver_forget(session->resolver, instance);
@@ -89,8 +93,7 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 	}
 	session->losses[resolver_take_sample(session->resolver, instance, raw, &sample)] +=
 		raw->count;
-	if (sample.stack.depth && session->hooks.sample)
-		session->hooks.sample(session->hooks.context, &sample);
+	latency_take(session->latency, instance, raw, &sample);
 }
 
 static void on_record(void *context, const void *record, size_t size)
@@ -128,6 +131,12 @@ void session_drain(struct session *session)
 	tracker_work(session->tracker);
 }
 
+void session_settle(struct session *session)
+{
+	session_drain(session);
+	latency_settle(session->latency);
+}
+
 static void on_wake(evutil_socket_t fd, short what, void *session)
 {
 	session_drain(session);
@@ -139,6 +148,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	struct counters counters;
 
 	session_drain(session);
+	latency_tend(session->latency);
 	kernel_counters(session->kernel, &counters);
 	vec_for_each(&session->sources, source)
 		if ((*source)->ops->tend)
@@ -256,6 +266,7 @@ static int open_kernel(struct session *session, struct error *error)
 		.settings = {
 			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
 			.follow_children = !targets->no_children,
+			.announce_at_once = session->options.pause_kinds != 0,
 		},
 		.rate = session->options.rate,
 		.receive = on_record,
@@ -282,6 +293,7 @@ static int open_kernel(struct session *session, struct error *error)
 		.async = session->options.async,
 		.async_hooks = { session->kernel, on_task_layout },
 	});
+	session->latency = latency_new(session, &session->options, &session->hooks, session->loop);
 	return 0;
 }
 
@@ -318,6 +330,13 @@ static int choose_frames(struct session *session, const struct native_options *o
 	return session->unwinder ? 0 : -EINVAL;
 }
 
+static int attach_all(struct session *session, struct error *error)
+{
+	int err = latency_wants_cpu(&session->options) ? attach(session, &source_cpu, error) : 0;
+
+	return err ?: latency_attach(session->latency, error);
+}
+
 static int session_start(struct session *session, struct error *error)
 {
 	struct targets *targets = &session->options.targets;
@@ -328,7 +347,7 @@ static int session_start(struct session *session, struct error *error)
 	err = err ?: open_kernel(session, error);
 	err = err ?: find_targets(session, error);
 	err = err ?: choose_frames(session, &session->options.native, error);
-	err = err ?: attach(session, &source_cpu, error);
+	err = err ?: attach_all(session, error);
 	if (!err && targets->command)
 		err = launch_release(&session->launch, error);
 	if (err)
@@ -365,6 +384,7 @@ struct session *session_open(const struct session_options *options,
 
 void session_stop(struct session *session)
 {
+	latency_detach(session->latency);
 	vec_for_each(&session->sources, source)
 		(*source)->ops->detach(*source);
 	vec_release(&session->sources);
@@ -380,11 +400,11 @@ int session_set_native(struct session *session, const struct native_options *opt
 	int err;
 
 	session_stop(session);
-	err = choose_frames(session, options, error) ?: attach(session, &source_cpu, error);
+	err = choose_frames(session, options, error) ?: attach_all(session, error);
 	if (!err)
 		session->options.native = *options;
 	else if (!choose_frames(session, &session->options.native, &ignored))
-		attach(session, &source_cpu, &ignored);
+		attach_all(session, &ignored);
 	return err;
 }
 
@@ -405,6 +425,12 @@ void session_tally(const struct session *session, struct tally *tally)
 		tally->reasons[at] = reasons[at];
 		tally->reasons[at].samples = counters.losses[at + 1] + session->losses[at + 1];
 	}
+	latency_tally(session->latency, tally);
+}
+
+void session_pause_totals(const struct session *session, struct pause_totals *totals)
+{
+	latency_totals(session->latency, totals);
 }
 
 struct session_parts session_parts(const struct session *session)
@@ -427,6 +453,7 @@ int session_close(struct session *session)
 	vec_release(&session->sources);
 	unwatch_all(session);
 	tracker_free(session->tracker);
+	latency_free(session->latency);
 	unwinder_close(session->unwinder);
 	resolver_free(session->resolver);
 	kernel_close(session->kernel);

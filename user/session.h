@@ -20,6 +20,13 @@ struct session_options {
 	bool async; /* put each stack under its task, and that under those that await it */
 	struct native_options native;
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
+
+	bool gil_only;	/* leave out the samples of threads that do not hold the GIL */
+	bool gil_waits; /* also hand over those of waits for the GIL, whatever the mode */
+
+	unsigned int pause_kinds; /* for the hook `pause`: 1 << each enum event_kind */
+	uint64_t pause_threshold_ns;
+	bool idle_pauses; /* also those of threads that had nothing to do */
 };
 
 /* Any may be NULL. They run from the event loop, or from a call into the session. */
@@ -30,6 +37,7 @@ struct session_hooks {
 	void (*process_started)(void *context, struct process *process);
 	void (*process_ended)(void *context, struct process *process);
 	void (*sample)(void *context, const struct sample *sample);
+	void (*pause)(void *context, const struct pause *pause);
 
 	/* The command, or every process asked for, has exited. */
 	void (*finished)(void *context);
@@ -43,6 +51,9 @@ struct session *session_open(const struct session_options *options,
 /* Hands over all that has been sampled so far. */
 void session_drain(struct session *session);
 
+/* The same, with the time so far of threads that are still blocked: for the close of a window. */
+void session_settle(struct session *session);
+
 /* Goes on with other frames. If that fails, it goes on as it was. */
 int session_set_native(struct session *session, const struct native_options *options,
 		       struct error *error);
@@ -51,6 +62,7 @@ int session_set_native(struct session *session, const struct native_options *opt
 void session_stop(struct session *session);
 
 void session_tally(const struct session *session, struct tally *tally);
+void session_pause_totals(const struct session *session, struct pause_totals *totals);
 
 /* For what works beside a session, as a snapshot does. */
 struct session_parts {

@@ -76,6 +76,9 @@ enum word_tag {
 	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
 	WORD_COMPILED,	/* the next Python frame runs as the JIT's code; 1 if that is the leaf */
 
+	WORD_COLLECTOR = 0x20, /* the next frame has set off the collection that is going on */
+	WORD_DETAIL,	       /* see abi/latency.h */
+
 	/* The chain of tasks. See abi/asyncio.h. */
 	WORD_TASK = 0x40,
 	WORD_TASK_NAME,
@@ -102,6 +105,7 @@ enum word_tag {
 
 enum sample_flags {
 	SAMPLE_HOLDS_GIL = 1 << 0,
+	SAMPLE_GC_GUESSED = 1 << 8, /* see walk/cpython_gc.h */
 };
 
 struct raw_sample {

@@ -9,6 +9,7 @@
 
 #include "bpf/walk/asyncio_running.h"
 #include "bpf/walk/cpython_code.h"
+#include "bpf/walk/cpython_gc.h"
 #include "bpf/walk/cpython_thread.h"
 
 #define OWNER_THREAD 0
@@ -129,6 +130,8 @@ WALK_ROUTINE(cpython_step)
 		return py->depth > 1 ? walk_truncate(walk, LOSS_CUT_UNREADABLE)
 				     : walk_fail(walk, LOSS_UNREADABLE);
 
+	if (py->frame == py->collecting)
+		walk_push(walk, WORD_COLLECTOR, 0);
 	owner = layout->frame_owner ? frame_field(__u8, frame, layout->frame_owner) : OWNER_THREAD;
 	if (owner < layout->owner_entry) {
 		if (cpython_take_frame(walk, frame, owner == OWNER_THREAD))
@@ -253,6 +256,7 @@ WALK_INLINE void cpython_walk(struct walk *walk)
 		return;
 	cpython_read_interpreter(walk);
 	cpython_begin_frames(walk);
+	cpython_find_collecting(walk);
 	flaw = cpython_walk_frames(walk);
 
 	/* A link that is still to be written can lead anywhere. Real damage is there the next time.

@@ -11,6 +11,7 @@
 struct thread_memo {
 	__u64 state; /* the runtime's, for this thread */
 	__u64 main_interpreter;
+	__u64 collecting_frame; /* see cpython_gc.h */
 	__u32 instance;
 	__u16 misses; /* searches in a row that found no state */
 	__u16 sound;  /* its last stack was whole */
@@ -32,7 +33,7 @@ struct cpython_walk {
 	__u32 budget, generation;
 
 	/* The frame that comes next, and what is known of those before it. */
-	__u64 frame, leaf, base, cycle_mark;
+	__u64 frame, leaf, base, collecting, cycle_mark;
 	__u32 steps, depth;
 	__u64 lowest; /* the last that was on the data stack */
 	__u8 at_entry, check_leaf, data_stack_used, compiled;

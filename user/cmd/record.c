@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cmd/command.h"
+#include "cmd/mode.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
 #include "cmd/run.h"
@@ -30,6 +31,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = &recording->options.targets;
 		state->child_inputs[1] = &recording->options;
 		state->child_inputs[2] = &recording->output;
+		state->child_inputs[3] = &recording->options;
 		return 0;
 	case 'd':
 		recording->duration_ns = options_duration(state, "--duration", arg);
@@ -56,6 +58,7 @@ static const struct argp argp = {
 			{ .argp = &options_targets, .group = 1 },
 			{ .argp = &options_sampling, .group = 2 },
 			{ .argp = &options_output, .group = 3 },
+			{ .argp = &options_mode, .group = 2 },
 			{ .argp = &options_common },
 			{ 0 },
 		},
@@ -102,8 +105,8 @@ static void describe(struct recording *recording)
 	info->mode = recording->options.mode;
 	info->period_ns = NS_PER_S / recording->options.rate;
 	info->start_ns = recording->run.started_ns;
-	info->duration_ns = clock_now() - info->start_ns;
-	info->start_wall_ns = clock_wall() - info->duration_ns;
+	info->duration_ns = recording->run.ended_ns - info->start_ns;
+	info->start_wall_ns = clock_wall() - (clock_now() - info->start_ns);
 	info->title = targets_describe(&recording->options.targets);
 	info->tally = tally_describe(&tally);
 }

@@ -85,6 +85,7 @@ void run_until_done(struct run *run, uint64_t duration_ns)
 	if (duration_ns)
 		event_base_loopexit(run->loop, &duration);
 	event_base_dispatch(run->loop);
+	run->ended_ns = clock_now();
 	session_stop(run->session);
 
 	event_free(progress);

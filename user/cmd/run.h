@@ -6,7 +6,7 @@
 struct run {
 	struct event_base *loop;
 	struct session *session;
-	uint64_t started_ns;
+	uint64_t started_ns, ended_ns;
 
 	/* Optional: called a few times a second, with the hooks' context. */
 	void (*progress)(void *context);

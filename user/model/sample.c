@@ -24,3 +24,10 @@ bool mode_parse(const char *name, enum mode *mode)
 	}
 	return false;
 }
+
+bool sample_in_mode(const struct sample *sample, enum mode mode)
+{
+	if (mode == MODE_GIL)
+		return sample->wait == WAIT_GIL;
+	return mode == MODE_WALL || (mode == MODE_CPU) == (sample->wait == WAIT_NONE);
+}

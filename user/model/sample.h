@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/process.h"
+#include "model/wait.h"
 
 /* Which of a thread's time is counted. */
 enum mode {
@@ -25,7 +26,14 @@ struct sample {
 	struct labels *labels;
 	struct process *process; /* NULL when read from a file */
 	int tid;
+
+	/* These three are not read back from a file. */
+	enum wait_reason wait; /* if there is one, the leaf is its marker */
+	bool collecting;       /* it was running the collector */
+	bool holds_gil;
 };
+
+bool sample_in_mode(const struct sample *sample, enum mode mode);
 
 const char *mode_name(enum mode mode);
 bool mode_parse(const char *name, enum mode *mode);

@@ -66,6 +66,9 @@ static void draft_runtime_frames(struct resolver *resolver, const struct raw_sam
 			frame = &frame_truncated;
 			draft->flaw = value < LOSS_COUNT ? value : LOSS_CUT_UNREADABLE;
 			break;
+		case WORD_COLLECTOR:
+			frame = &frame_collector;
+			break;
 		case WORD_ADDRESS:
 			last->address = last->address ?: value;
 			break;

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "binary/elf.h"
 #include "bpf/abi.h"
+#include "model/gc_record.h"
 #include "model/native.h"
 #include "model/thread_view.h"
 #include "runtime/code.h"
@@ -48,6 +49,7 @@ struct runtime_thread {
 
 typedef VEC(struct runtime_thread) runtime_thread_list;
 typedef VEC(char *) path_list;
+typedef VEC(uint64_t) flag_list;
 
 struct runtime_ops {
 	const char *name;
@@ -81,6 +83,16 @@ struct runtime_ops {
 
 	/* Optional: fills in a zeroed report, whose ranges are the caller's to release. */
 	void (*jit)(const struct instance *instance, struct jit_report *report);
+
+	/* With layout.latency.gil_size: whether the address lies in one of the process's GILs. */
+	bool (*is_gil)(const struct instance *instance, uint64_t address);
+
+	/* Optional: adds the address of an int for each collector, which is 1 while that runs. */
+	void (*gc_flags)(const struct instance *instance, flag_list *flags);
+
+	/* Optional: adds what the runtime has noted of its collections. No record is torn. */
+	int (*gc_stats)(const struct instance *instance, bool all_interpreters,
+			gc_record_list *records, struct error *error);
 };
 
 /* Asks each runtime in turn. */

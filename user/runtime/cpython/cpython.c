@@ -2,6 +2,7 @@
 
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/code.h"
+#include "runtime/cpython/gc.h"
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
@@ -18,4 +19,7 @@ const struct runtime_ops cpython_ops = {
 	.import_roots = cpython_import_roots,
 	.task_layout = asyncio_task_layout,
 	.jit = cpython_jit_report,
+	.is_gil = cpython_is_gil,
+	.gc_flags = cpython_gc_flags,
+	.gc_stats = cpython_gc_stats,
 };

@@ -5,6 +5,7 @@
 
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/build.h"
+#include "runtime/cpython/gc.h"
 #include "runtime/cpython/jit.h"
 
 #define COOKIE "xdebugpy"
@@ -150,6 +151,7 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 	interpreter->layout.kind = RUNTIME_CPYTHON;
 	unsound = cpython_layout_derive(build, &interpreter->layout.cpython, &untested);
 	asyncio_layout_derive(build, &interpreter->layout.cpython, &interpreter->layout.asyncio);
+	cpython_latency_derive(build, &interpreter->layout.latency);
 	if (unsound && untested)
 		refuse(interpreter,
 		       "it is newer than this pybpf, and its debug offsets for %s make no sense to it",

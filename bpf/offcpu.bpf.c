@@ -1,0 +1,405 @@
+/*
+ * Times each wait of a Python thread.
+ *
+ * A thread's stack does not change while it waits, so it is taken afterwards, when the length is
+ * known. A wait is worth as many samples as it crosses multiples of the period. That is unbiased,
+ * and most short waits cross none and cost no walk.
+ */
+#include "bpf/abi/syscalls.h"
+#include "bpf/offcpu_task.h"
+#include "bpf/pause.h"
+
+/* A thread that ran for longer than this between two waits for the GIL was doing something. */
+#define GIL_RETRY_NS 1000000
+
+/* A thread may go to another interpreter, with another GIL. */
+#define GIL_RECHECK_WAITS 64
+
+const volatile struct wait_settings wanted = { 0 };
+
+__u32 armed;	  /* once both hooks are in place */
+__u32 overflowed; /* `waits` has been full, so a missing entry no longer means an old wait */
+
+MAP(waits, HASH, WAITS_MAX, __u32, struct thread_wait);
+MAP(polls, LRU_HASH, POLLS_MAX, struct poll_key, __u64);
+
+struct gil_reading {
+	__u64 holder, switches;
+};
+
+static __always_inline struct gil_reading gil_read(const struct thread_wait *thread)
+{
+	struct gil_reading gil = { 0 };
+
+	bpf_probe_read_user(&gil.holder, 8, (void *)thread->gil + thread->gil_holder);
+	bpf_probe_read_user(&gil.switches, 8, (void *)thread->gil + thread->gil_switches);
+	return gil;
+}
+
+static __always_inline bool gil_is_locked(const struct thread_wait *thread)
+{
+	int locked = 0;
+
+	bpf_probe_read_user(&locked, sizeof(locked), (void *)thread->gil + thread->gil_locked);
+	return locked > 0;
+}
+
+/* Both its mutexes and both its condition variables count. */
+static __always_inline bool gil_contains(const struct thread_wait *thread,
+					 const struct syscall *call)
+{
+	return call->number == __NR_futex && call->arguments[0] - thread->gil < thread->gil_size;
+}
+
+static __always_inline void gil_locate(struct thread_wait *thread, struct walk *walk)
+{
+	const struct latency_layout *layout = &walk->layout.latency;
+
+	if (walk->loss || !layout->gil_size)
+		return;
+	if (layout->runtime_gil)
+		thread->gil = walk->anchor + layout->runtime_gil;
+	else
+		walk_read_word(walk, &thread->gil,
+			       walk->cpython.interpreter + layout->interpreter_gil);
+	thread->self = walk->thread.state;
+	thread->gil_size = layout->gil_size;
+	thread->gil_holder = layout->gil_holder;
+	thread->gil_locked = layout->gil_locked;
+	thread->gil_switches = layout->gil_switches;
+}
+
+static __always_inline bool gil_is_to_be_located(struct thread_wait *thread)
+{
+	__u32 count = thread->futex_waits++;
+
+	return count % GIL_RECHECK_WAITS == 0 || (!thread->gil && count < 8);
+}
+
+/* Sends a sample that is nothing but the news that a long wait for the GIL has ended. */
+__noinline int gil_announce_end(__u64 since, __u64 until)
+{
+	struct walk *walk = capture_begin(0);
+
+	if (walk) {
+		walk->sample.time_ns = until;
+		pause_detail(walk, DETAIL_GIL_NS, until - since);
+		capture_end(walk);
+	}
+	return 0;
+}
+
+static __always_inline void gil_wait_end(struct thread_wait *thread)
+{
+	if (thread->gil_reported)
+		gil_announce_end(thread->gil_since_ns, thread->gil_until_ns);
+	thread->gil_since_ns = thread->gil_reported = 0;
+}
+
+/* To have taken the GIL and lost it again, it would have had to change hands twice. */
+static __always_inline bool gil_wait_goes_on(const struct thread_wait *thread, __u64 now)
+{
+	struct gil_reading gil;
+
+	if (now - thread->gil_until_ns > GIL_RETRY_NS)
+		return false;
+	gil = gil_read(thread);
+	return gil.holder != thread->self && gil.switches - thread->switches < 2;
+}
+
+/* Adds a wait that has just ended. True the first time that they come to the threshold. */
+static __always_inline bool gil_wait_extend(struct thread_wait *thread, __u64 since, __u64 now)
+{
+	thread->gil_since_ns = thread->gil_since_ns ?: since;
+	thread->gil_until_ns = now;
+	bpf_probe_read_user(&thread->switches, 8, (void *)thread->gil + thread->gil_switches);
+	return !thread->gil_reported && now - thread->gil_since_ns >= wanted.threshold_ns;
+}
+
+static __always_inline bool process_may_have_changed(const struct process_state *process)
+{
+	return process->layout == LAYOUT_NONE &&
+	       process->searched_pages != BPF_CORE_READ(task_current(), mm, exec_vm);
+}
+
+/* The pid of the current process if it is a Python in scope. It may just have loaded libpython. */
+__noinline int current_python(void)
+{
+	__u32 pid = current_pid();
+	const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+	struct walk *walk;
+
+	if (process ? !process_runs_python(process) && !process_may_have_changed(process)
+		    : !current_in_scope(pid))
+		return 0;
+	if (BPF_CORE_READ(task_current(), flags) & (PF_EXITING | PF_KTHREAD))
+		return 0;
+	walk = capture_begin(0);
+	if (!walk)
+		return 0;
+	walk_release(walk);
+	return pid;
+}
+
+static __always_inline struct thread_wait *thread_add(__u32 id)
+{
+	static const struct thread_wait blank; /* older kernels allow little stack */
+	struct thread_wait *thread;
+	__u32 pid = current_python();
+
+	if (!pid)
+		return NULL;
+	bpf_map_update_elem(&waits, &id, &blank, BPF_ANY);
+	thread = bpf_map_lookup_elem(&waits, &id);
+	if (!thread) {
+		overflowed = true;
+		COUNT(table_full, 1);
+		return NULL;
+	}
+	thread->pid = pid;
+	thread->tid = current_tid();
+	return thread;
+}
+
+static __always_inline void thread_remove(void)
+{
+	__u32 id = bpf_get_current_pid_tgid();
+	struct thread_wait *thread = bpf_map_lookup_elem(&waits, &id);
+
+	if (!thread)
+		return;
+	gil_wait_end(thread);
+	bpf_map_delete_elem(&waits, &id);
+}
+
+SEC("raw_tp/sched_switch")
+int pybpf_leave(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 id = bpf_get_current_pid_tgid();
+	bool preempted = context->args[0];
+	struct thread_wait *thread;
+
+	if (!id || !armed)
+		return 0;
+	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
+	if (!thread)
+		return 0;
+	thread->since_ns = bpf_ktime_get_ns();
+	thread->state = preempted ? 0 : current_state();
+	thread->run_delay = current_run_delay();
+	if (thread->gil_since_ns && !gil_wait_goes_on(thread, thread->since_ns))
+		gil_wait_end(thread);
+	return 0;
+}
+
+/* A wait that has just ended. */
+struct wait {
+	struct syscall call;
+	__u64 since, now;
+	__u32 flags, periods;
+};
+
+static __always_inline void wait_describe_call(struct walk *walk, struct wait *wait)
+{
+	const struct syscall *call = &wait->call;
+	__u64 fd = call->arguments[0];
+	__u32 first = ~0;
+
+	if (call->number < 0)
+		return;
+	if (syscall_is_poll(call->number)) {
+		bpf_probe_read_user(&first, sizeof(first), (void *)call->arguments[0]);
+		fd = first;
+	}
+	if ((syscall_is_poll(call->number) && !call->arguments[1]) ||
+	    (syscall_is_select(call->number) && !call->arguments[0]))
+		wait->flags |= WAITED_FOR_NO_FILE;
+	pause_detail(walk, DETAIL_SYSCALL, call->number);
+	pause_detail(walk, DETAIL_FILE_MODE, current_file_mode(fd));
+}
+
+static __always_inline void wait_describe(struct walk *walk, const struct thread_wait *thread,
+					  struct wait *wait)
+{
+	__u64 length = wait->now - wait->since, queued = current_run_delay() - thread->run_delay;
+
+	if (wait->flags & WAITED_SINCE_BEFORE)
+		queued = 0;
+	else if (!thread->state || queued > length)
+		queued = length;
+
+	/* A CPU would have been of no use to it. */
+	if (wait->flags & WAITED_FOR_GIL && gil_is_locked(thread))
+		queued = 0;
+	if (thread->state & TASK_UNINTERRUPTIBLE)
+		wait->flags |= WAITED_UNINTERRUPTIBLY;
+	if (thread->state & TASK_STOPPED_OR_TRACED)
+		wait->flags |= WAITED_STOPPED;
+	wait_describe_call(walk, wait);
+	pause_detail(walk, DETAIL_WAIT, wait->flags);
+	pause_detail(walk, DETAIL_BLOCKED_NS, length - queued);
+	pause_detail(walk, DETAIL_QUEUED_NS, queued);
+}
+
+/* Settles whether it was for the GIL, and returns whether it is a pause to report. */
+static __always_inline bool wait_judge(struct thread_wait *thread, struct wait *wait)
+{
+	bool unseen = wait->flags & WAITED_SINCE_BEFORE;
+
+	if ((thread->state || unseen || thread->gil_since_ns) &&
+	    gil_contains(thread, &wait->call)) {
+		wait->flags |= WAITED_FOR_GIL;
+		return wanted.gil_waits && gil_wait_extend(thread, wait->since, wait->now);
+	}
+	if (thread->gil_since_ns && !thread->state) {
+		/* Preempted between two tries. */
+		wait->flags |= WAITED_FOR_GIL;
+		return gil_wait_extend(thread, wait->since, wait->now);
+	}
+	if (thread->gil_since_ns)
+		gil_wait_end(thread);
+	return wanted.long_waits && (unseen || wait->now - wait->since >= wanted.threshold_ns);
+}
+
+static __always_inline void wait_take(void *context, struct thread_wait *thread, struct wait *wait)
+{
+	struct walk *walk;
+	bool is_pause, is_sample;
+
+	if (wait->call.number == __NR_futex && gil_is_to_be_located(thread) &&
+	    (walk = capture_begin(0))) {
+		capture_stack(walk);
+		gil_locate(thread, walk);
+		walk_release(walk);
+	}
+	is_pause = wait_judge(thread, wait);
+	is_sample = (wait->periods || wait->flags & WAITED_SINCE_BEFORE) &&
+		    (wanted.samples_all || wait->flags & WAITED_FOR_GIL);
+	if (!is_pause && !is_sample)
+		return;
+	if ((!is_sample || wanted.samples_spare) && !allowance_spend(wait->now, is_pause))
+		return;
+
+	walk = capture_begin(is_sample ? wait->periods : 0);
+	if (!walk)
+		return;
+	walk->sample.time_ns = wait->now;
+	capture_stack(walk);
+	gil_locate(thread, walk);
+	capture_kernel(walk, context);
+	if (!(wait->flags & WAITED_FOR_GIL) && thread->state && gil_contains(thread, &wait->call))
+		is_pause = wait_judge(thread, wait);
+	wait_describe(walk, thread, wait);
+	if (is_pause && wait->flags & WAITED_FOR_GIL && !walk->loss) {
+		pause_detail(walk, DETAIL_GIL_SO_FAR_NS, wait->now - thread->gil_since_ns);
+		thread->gil_reported = true;
+	}
+	capture_end(walk);
+}
+
+static __always_inline void poll_returns(const struct thread_wait *thread, const struct wait *wait)
+{
+	struct poll_key key = { thread->tid, wait->call.arguments[0] };
+	__u64 *returned = bpf_map_lookup_elem(&polls, &key);
+
+	if (returned)
+		*returned = wait->now;
+	else
+		bpf_map_update_elem(&polls, &key, &wait->now, BPF_ANY);
+}
+
+static __always_inline int thread_resume(void *context)
+{
+	__u32 id = bpf_get_current_pid_tgid();
+	struct thread_wait *thread;
+	struct wait wait = { 0 };
+
+	if (!id || !armed)
+		return 0;
+	thread = bpf_map_lookup_elem(&waits, &id);
+	if (!thread && !overflowed && (thread = thread_add(id)))
+		wait.flags = WAITED_SINCE_BEFORE;
+	else if (!thread || !thread->since_ns)
+		return 0;
+
+	wait.now = bpf_ktime_get_ns();
+	wait.since = thread->since_ns ?: wait.now;
+	wait.periods = wait.now / wanted.period_ns - wait.since / wanted.period_ns;
+	if (wait.periods || wait.flags || wanted.threshold_ns) {
+		current_syscall(&wait.call);
+		if (wanted.stalls && syscall_is_epoll(wait.call.number))
+			poll_returns(thread, &wait);
+		wait_take(context, thread, &wait);
+	}
+	thread->since_ns = 0;
+	return 0;
+}
+
+SEC("raw_tp/sched_exit_tp")
+int pybpf_resume(struct bpf_raw_tracepoint_args *context)
+{
+	bool switched = context->args[0];
+
+	return switched ? thread_resume(context) : 0;
+}
+
+/* For kernels without that tracepoint: on finish_task_switch(). */
+SEC("kprobe")
+int pybpf_resume_probe(void *context)
+{
+	return thread_resume(context);
+}
+
+/* A busy loop never sleeps in its poll, so the scheduler does not see it come by. */
+SEC("raw_tp/sys_enter")
+int pybpf_poll(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 id = bpf_get_current_pid_tgid();
+	struct thread_wait *thread;
+	struct wait poll = { 0 };
+	struct poll_key key;
+	struct walk *walk;
+	__u64 *returned;
+
+	if (!syscall_is_epoll(context->args[1]))
+		return 0;
+	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
+	if (!thread)
+		return 0;
+	current_syscall(&poll.call);
+	poll.now = bpf_ktime_get_ns();
+	key = (struct poll_key){ thread->tid, poll.call.arguments[0] };
+	returned = bpf_map_lookup_elem(&polls, &key);
+	poll.since = returned ? *returned : poll.now;
+	poll_returns(thread, &poll);
+	if (poll.now - poll.since < wanted.threshold_ns || !allowance_spend(poll.now, true))
+		return 0;
+
+	gil_wait_end(thread);
+	walk = capture_begin(0);
+	if (walk) {
+		walk->sample.time_ns = poll.now;
+		capture_stack(walk);
+		pause_detail(walk, DETAIL_UNPOLLED_NS, poll.now - poll.since);
+		capture_end(walk);
+	}
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int pybpf_wait_exit(void *context)
+{
+	thread_remove();
+	return 0;
+}
+
+/* The new program need not be Python, and a thread that calls exec takes over the leader's id. */
+SEC("raw_tp/sched_process_exec")
+int pybpf_wait_exec(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 former = context->args[1];
+
+	bpf_map_delete_elem(&waits, &former);
+	thread_remove();
+	return 0;
+}

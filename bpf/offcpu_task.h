@@ -1,0 +1,70 @@
+/* What the scheduler knows of the current task, and the system call that it is in. */
+#pragma once
+
+#include <asm/unistd.h>
+
+#include "bpf/task.h"
+#include "vmlinux/sched.h"
+
+struct syscall {
+	long number; /* negative in an interrupt or a fault */
+	__u64 arguments[2];
+};
+
+static __always_inline struct task_struct___sched *sched_current(void)
+{
+	return (struct task_struct___sched *)task_current();
+}
+
+static __always_inline __u32 current_state(void)
+{
+	struct task_struct___sched *task = sched_current();
+
+	if (bpf_core_field_exists(task->__state))
+		return BPF_CORE_READ(task, __state);
+	return BPF_CORE_READ((struct task_struct___sched_5_10 *)task, state);
+}
+
+/* With this, no third hook is needed to see a wake-up. */
+static __always_inline __u64 current_run_delay(void)
+{
+	struct task_struct___sched *task = sched_current();
+
+	return bpf_core_field_exists(task->sched_info) ? BPF_CORE_READ(task, sched_info.run_delay)
+						       : 0;
+}
+
+#if defined(__TARGET_ARCH_x86)
+static __always_inline struct pt_regs___sched *current_registers(void)
+{
+	const __u64 stack_size = 16384;
+
+	if (bpf_core_enum_value_exists(enum bpf_func_id___sched, BPF_FUNC_task_pt_regs___sched))
+		return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	return BPF_CORE_READ(sched_current(), stack) + stack_size -
+	       bpf_core_type_size(struct pt_regs___sched);
+}
+
+static __always_inline void current_syscall(struct syscall *call)
+{
+	struct pt_regs___sched *registers = current_registers();
+
+	call->number = BPF_CORE_READ(registers, orig_ax);
+	call->arguments[0] = BPF_CORE_READ(registers, di);
+	call->arguments[1] = BPF_CORE_READ(registers, si);
+}
+#endif
+
+/* The type bits of a descriptor's file, or 0. */
+static __always_inline __u32 current_file_mode(__u64 fd)
+{
+	struct fdtable *table = BPF_CORE_READ(sched_current(), files, fdt);
+	struct inode___sched *inode;
+	struct file *file = NULL;
+
+	if (fd >= BPF_CORE_READ(table, max_fds))
+		return 0;
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+	inode = (void *)BPF_CORE_READ(file, f_inode);
+	return BPF_CORE_READ(inode, i_mode);
+}

@@ -1,0 +1,43 @@
+#include "cmd/mode.h"
+
+#include "session.h"
+
+#define OPTION_MODE 0x1600
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct session_options *options = state->input;
+
+	switch (key) {
+	case OPTION_MODE:
+		if (!mode_parse(arg, &options->mode))
+			argp_error(state, "'%s' is not a mode: give cpu, wall, offcpu or gil", arg);
+		return 0;
+	case 'i':
+		options->mode = MODE_WALL;
+		return 0;
+	case 'g':
+		options->gil_only = true;
+		return 0;
+	case ARGP_KEY_END:
+		if (options->gil_only && options->mode == MODE_GIL)
+			argp_error(state,
+				   "--gil keeps the threads that hold the GIL, and --mode gil "
+				   "those that wait for it: choose one");
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+const struct argp options_mode = {
+	.options =
+		(const struct argp_option[]){
+			{ "mode", OPTION_MODE, "MODE",
+			  .doc = "Count time on a CPU (cpu, the default), off it (offcpu), both "
+				 "(wall), or waiting for the GIL (gil)" },
+			{ "idle", 'i', .doc = "The same as --mode wall" },
+			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
+			{ 0 },
+		},
+	.parser = parse_option,
+};

@@ -1,0 +1,241 @@
+#include "latency/collectors.h"
+
+#include <event2/event.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sample/gc.h"
+#include "target/proc.h"
+
+/* A process that has just started has no interpreter yet, and will collect soon after. */
+#define START_POLL_NS NS_PER_MS
+#define START_PATIENCE_NS NS_PER_S
+
+/* A watchpoint slows each switch of its thread, so a few guesses are put up with. */
+#define GUESSES_FORGIVEN 4
+
+#define FLAGS_MAX 64
+
+struct watch {
+	uint64_t flag;
+	struct watchpoint *watchpoint; /* NULL if there was none to be had */
+};
+
+struct watched {
+	const struct instance *instance;
+	VEC(struct watch) watches;
+	uint64_t added_ns, armed_ns;
+	unsigned int guesses;
+	bool wanted;
+	bool exact; /* no collection from before the watchpoints is still going on */
+};
+
+struct collectors {
+	struct kernel *kernel;
+	uint64_t threshold_ns;
+	struct gc_source *source; /* loaded when it is first needed */
+	struct table processes;
+	struct event *timer;
+	bool broken, warned;
+};
+
+static void on_timer(int fd, short what, void *collectors)
+{
+	collectors_tend(collectors);
+}
+
+struct collectors *collectors_new(struct kernel *kernel, struct event_base *loop,
+				  uint64_t threshold_ns)
+{
+	struct collectors *collectors = xcalloc(1, sizeof(*collectors));
+
+	collectors->kernel = kernel;
+	collectors->threshold_ns = threshold_ns;
+	collectors->timer = evtimer_new(loop, on_timer, collectors);
+	return collectors;
+}
+
+static void watched_free(void *item)
+{
+	struct watched *watched = item;
+
+	vec_for_each(&watched->watches, watch)
+		watchpoint_clear(watch->watchpoint);
+	vec_release(&watched->watches);
+	free(watched);
+}
+
+void collectors_free(struct collectors *collectors)
+{
+	if (!collectors)
+		return;
+	table_release(&collectors->processes, watched_free);
+	gc_source_close(collectors->source);
+	event_free(collectors->timer);
+	free(collectors);
+}
+
+static void warn(struct collectors *collectors, int pid, const char *why)
+{
+	if (collectors->threshold_ns && !collectors->warned)
+		log_info("collections of process %d will be missing: %s", pid, why);
+	collectors->warned = true;
+}
+
+static bool source_ready(struct collectors *collectors, int pid)
+{
+	struct error error;
+
+	if (collectors->source || collectors->broken)
+		return !collectors->broken;
+	collectors->source = gc_source_open(collectors->kernel, collectors->threshold_ns, &error);
+	collectors->broken = !collectors->source;
+	if (collectors->broken)
+		warn(collectors, pid, error.text);
+	return !collectors->broken;
+}
+
+static void watch_add(struct collectors *collectors, struct watched *watched, uint64_t flag)
+{
+	int pid = watched->instance->process.pid;
+	struct watch watch = { flag, watchpoint_set(collectors->source, pid, flag) };
+	struct error error;
+
+	if (!watch.watchpoint && errno != ESRCH) {
+		error_format(&error, "cannot set a hardware watchpoint: %s",
+			     errno == ENOSPC ? "none is free\nEach interpreter needs one of a "
+					       "thread's few, and debuggers use them too."
+					     : strerror(errno));
+		warn(collectors, pid, error.text);
+	}
+	vec_push(&watched->watches, watch);
+	watched->armed_ns = clock_now();
+}
+
+/* Takes `flag` off the list, if it is on it. */
+static bool flags_take(flag_list *flags, uint64_t flag)
+{
+	vec_for_each(flags, item) {
+		if (*item == flag) {
+			*item = 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void watched_refresh(struct collectors *collectors, struct watched *watched)
+{
+	struct timeval soon = duration_to_timeval(START_POLL_NS);
+	const struct instance *instance = watched->instance;
+	flag_list flags = { 0 };
+	size_t kept = 0;
+
+	instance->interpreter->ops->gc_flags(instance, &flags);
+	flags.count = MIN(flags.count, FLAGS_MAX);
+	vec_for_each(&watched->watches, watch) {
+		/* A list that was read while it changed may be empty. */
+		if (flags_take(&flags, watch->flag) || !flags.count)
+			watched->watches.items[kept++] = *watch;
+		else
+			watchpoint_clear(watch->watchpoint);
+	}
+	watched->watches.count = kept;
+	vec_for_each(&flags, flag)
+		if (*flag && source_ready(collectors, instance->process.pid))
+			watch_add(collectors, watched, *flag);
+	if (!flags.count && !kept && clock_now() - watched->added_ns < START_PATIENCE_NS)
+		evtimer_add(collectors->timer, &soon);
+	vec_release(&flags);
+}
+
+static struct watched *watched_find(const struct collectors *collectors,
+				    const struct instance *instance)
+{
+	return table_find(&collectors->processes, hash_number(instance->process.pid), NULL, NULL);
+}
+
+void collectors_add(struct collectors *collectors, const struct instance *instance)
+{
+	const struct process *process = &instance->process;
+	struct watched *watched;
+
+	if (!instance->interpreter->ops->gc_flags) {
+		struct error error;
+
+		error_format(&error, "%s does not show when it collects", process->runtime);
+		warn(collectors, process->pid, error.text);
+		return;
+	}
+	watched = xcalloc(1, sizeof(*watched));
+	watched->instance = instance;
+	watched->added_ns = clock_now();
+	watched->wanted = collectors->threshold_ns;
+	table_insert(&collectors->processes, hash_number(process->pid), watched);
+	if (watched->wanted)
+		watched_refresh(collectors, watched);
+}
+
+void collectors_remove(struct collectors *collectors, const struct instance *instance)
+{
+	struct watched *watched = watched_find(collectors, instance);
+
+	if (!watched)
+		return;
+	table_remove(&collectors->processes, hash_number(instance->process.pid), watched);
+	watched_free(watched);
+}
+
+/* A guess is right where there is one thread and a GIL. */
+static bool needs_watching(const struct watched *watched)
+{
+	const struct process *process = &watched->instance->process;
+	struct proc_stat stat;
+
+	return watched->guesses > GUESSES_FORGIVEN &&
+	       (process->traits & TRAIT_FREE_THREADED ||
+		(!proc_stat_read(process->pid, &stat) && stat.threads > 1));
+}
+
+void collectors_tend(struct collectors *collectors)
+{
+	struct watched *watched;
+
+	table_for_each(&collectors->processes, watched) {
+		watched->wanted = watched->wanted || needs_watching(watched);
+		watched->guesses = 0;
+		if (watched->wanted)
+			watched_refresh(collectors, watched);
+	}
+}
+
+bool collectors_vouch(struct collectors *collectors, const struct instance *instance,
+		      const struct raw_sample *raw)
+{
+	struct watched *watched = watched_find(collectors, instance);
+	bool guessed = raw->flags & SAMPLE_GC_GUESSED;
+
+	if (!watched)
+		return true;
+	watched->guesses += guessed;
+	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns) {
+		watched->exact = true;
+		vec_for_each(&watched->watches, watch)
+			watched->exact &= watch->watchpoint != NULL;
+	}
+	return !guessed || !watched->exact;
+}
+
+void collectors_totals(const struct collectors *collectors, struct collection_totals *totals,
+		       uint64_t *refused)
+{
+	struct collection_totals own;
+
+	if (!collectors || !collectors->source)
+		return;
+	gc_source_totals(collectors->source, &own);
+	totals->count += own.count;
+	totals->duration_ns += own.duration_ns;
+	*refused += gc_source_refused(collectors->source);
+}

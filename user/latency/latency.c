@@ -1,0 +1,215 @@
+#include "base/clock.h"
+#include "base/log.h"
+#include "latency/collectors.h"
+#include "latency/state.h"
+#include "snapshot.h"
+#include "tracker.h"
+
+#define EXPLAINED_KINDS (1 << EVENT_GIL | 1 << EVENT_STALL)
+
+static bool wants(const struct session_options *options, enum event_kind kind)
+{
+	return options->pause_kinds & 1 << kind;
+}
+
+bool latency_wants_cpu(const struct session_options *options)
+{
+	return options->mode == MODE_CPU || options->mode == MODE_WALL || options->pause_kinds;
+}
+
+bool latency_wants_scheduler(const struct session_options *options)
+{
+	return options->mode != MODE_CPU || options->gil_waits ||
+	       options->pause_kinds & ~(1 << EVENT_GC);
+}
+
+static bool counts_all_waits(const struct session_options *options)
+{
+	return options->mode == MODE_WALL || options->mode == MODE_OFFCPU;
+}
+
+struct latency *latency_new(struct session *session, const struct session_options *options,
+			    const struct session_hooks *hooks, struct event_base *loop)
+{
+	struct latency *latency = xcalloc(1, sizeof(*latency));
+
+	*latency = (struct latency){
+		.session = session,
+		.options = options,
+		.hooks = hooks,
+		.loop = loop,
+		.period_ns = NS_PER_S / options->rate,
+	};
+	latency->detached_ns = UINT64_MAX;
+	if (options->pause_kinds && hooks->pause)
+		latency->pauses = pauses_new(&(struct pauses_options){
+			.threshold_ns = options->pause_threshold_ns,
+			.explains = options->pause_kinds & EXPLAINED_KINDS,
+			.hook = hooks->pause,
+			.context = hooks->context,
+		});
+	return latency;
+}
+
+void latency_free(struct latency *latency)
+{
+	if (!latency)
+		return;
+	offcpu_detach(latency->offcpu);
+	collectors_free(latency->collectors);
+	pauses_free(latency->pauses);
+	snapshot_free(latency->snapshot);
+	table_release(&latency->arrivals, free);
+	table_release(&latency->payments, free);
+	vec_release(&latency->frames);
+	free(latency);
+}
+
+static int attach_scheduler(struct latency *latency, struct kernel *kernel, struct error *error)
+{
+	const struct session_options *options = latency->options;
+	bool explains = options->pause_kinds & EXPLAINED_KINDS;
+	struct wait_settings wanted = {
+		.period_ns = latency->period_ns,
+		.threshold_ns = options->pause_kinds ? options->pause_threshold_ns : 0,
+		.samples_all = counts_all_waits(options) || explains,
+		.samples_spare = options->mode == MODE_CPU && !options->gil_waits,
+		.long_waits = wants(options, EVENT_WAIT) || explains,
+		.gil_waits = wants(options, EVENT_GIL),
+		.stalls = wants(options, EVENT_STALL),
+	};
+
+	latency->offcpu = offcpu_attach(kernel, &wanted, error);
+	if (latency->offcpu)
+		return 0;
+	if (options->mode != MODE_CPU && !options->pause_kinds)
+		return -ENOTSUP;
+	log_info("waits, for the GIL or anything else, and stalls will be missing: %s",
+		 error->text);
+	return 0;
+}
+
+int latency_attach(struct latency *latency, struct error *error)
+{
+	const struct session_options *options = latency->options;
+	struct session_parts parts = session_parts(latency->session);
+	const struct instance *instance;
+	int err;
+
+	latency->collectors =
+		collectors_new(parts.kernel, latency->loop,
+			       wants(options, EVENT_GC) ? options->pause_threshold_ns : 0);
+	table_for_each(tracker_instances(parts.tracker), instance)
+		if (!instance->process.problem)
+			collectors_add(latency->collectors, instance);
+	latency->detached_ns = UINT64_MAX;
+	if (!latency_wants_scheduler(options))
+		return 0;
+	err = attach_scheduler(latency, parts.kernel, error);
+	latency->attached_ns = clock_now();
+	return err;
+}
+
+void latency_detach(struct latency *latency)
+{
+	if (!latency)
+		return;
+	if (latency->offcpu) {
+		latency->detached_ns = clock_now();
+		latency_finish(latency);
+	}
+	session_drain(latency->session);
+	latency_totals(latency, &latency->totals);
+	offcpu_detach(latency->offcpu);
+	collectors_free(latency->collectors);
+	latency->offcpu = NULL;
+	latency->collectors = NULL;
+}
+
+static void mention_no_gil(struct latency *latency, const struct instance *instance)
+{
+	const struct session_options *options = latency->options;
+	const struct process *process = &instance->process;
+
+	if (instance->interpreter->layout.latency.gil_size || latency->said_no_gil ||
+	    !(options->mode == MODE_GIL || options->gil_only || wants(options, EVENT_GIL)))
+		return;
+	latency->said_no_gil = true;
+	if (process->traits & TRAIT_FREE_THREADED)
+		log_info("process %d runs a free-threaded build, which has no GIL", process->pid);
+	else
+		log_info("process %d runs %s, which has no GIL that pybpf can see", process->pid,
+			 process->runtime);
+}
+
+void latency_process_started(struct latency *latency, const struct instance *instance)
+{
+	uint64_t now = clock_now();
+
+	if (instance->process.problem)
+		return;
+	mention_no_gil(latency, instance);
+	table_insert(&latency->arrivals, hash_number(instance->process.pid),
+		     xmemdup(&now, sizeof(now)));
+	if (latency->collectors)
+		collectors_add(latency->collectors, instance);
+}
+
+static uint64_t *arrival_of(const struct latency *latency, int pid)
+{
+	return table_find(&latency->arrivals, hash_number(pid), NULL, NULL);
+}
+
+void latency_process_ended(struct latency *latency, const struct instance *instance)
+{
+	uint64_t *arrival = arrival_of(latency, instance->process.pid);
+
+	if (arrival)
+		table_remove(&latency->arrivals, hash_number(instance->process.pid), arrival);
+	free(arrival);
+	if (latency->pauses)
+		pauses_forget(latency->pauses, &instance->process);
+	if (latency->collectors)
+		collectors_remove(latency->collectors, instance);
+	if (latency->snapshot)
+		snapshot_forget(latency->snapshot, &instance->process);
+}
+
+uint64_t latency_horizon(const struct latency *latency, int pid)
+{
+	const uint64_t *arrival = arrival_of(latency, pid);
+
+	return MAX(latency->attached_ns, arrival ? *arrival : 0);
+}
+
+void latency_tend(struct latency *latency)
+{
+	thread_wait_list threads = { 0 };
+	uint64_t now = clock_now();
+
+	if (latency->collectors)
+		collectors_tend(latency->collectors);
+	if (!latency->offcpu || !latency->pauses || !pauses_have_open_gil(latency->pauses))
+		return;
+	offcpu_threads(latency->offcpu, &threads);
+	session_drain(latency->session);
+	pauses_review_gil(latency->pauses, &threads, now, false);
+	vec_release(&threads);
+}
+
+void latency_tally(const struct latency *latency, struct tally *tally)
+{
+	tally->taken = MAX((int64_t)tally->taken + latency->surplus, 0);
+}
+
+void latency_totals(const struct latency *latency, struct pause_totals *totals)
+{
+	struct collection_totals collections = { 0 };
+
+	*totals = latency->totals;
+	collectors_totals(latency->collectors, &collections, &totals->left_out);
+	totals->collections += collections.count;
+	totals->collecting_ns += collections.duration_ns;
+	if (latency->offcpu)
+		totals->left_out += offcpu_refused(latency->offcpu);
+}

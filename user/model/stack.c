@@ -1,0 +1,53 @@
+#include "model/stack.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+struct stack stack_copy(const struct stack *stack)
+{
+	struct stack copy = { xcalloc(stack->depth, sizeof(struct frame *)), stack->depth };
+
+	for (size_t at = 0; at < stack->depth; at++)
+		copy.frames[at] = frame_copy(stack->frames[at]);
+	return copy;
+}
+
+void stack_release(struct stack *stack)
+{
+	for (size_t at = 0; at < stack->depth; at++)
+		free(stack->frames[at]);
+	free(stack->frames);
+	*stack = (struct stack){ 0 };
+}
+
+const struct frame *stack_python_frame(const struct stack *stack, size_t skip)
+{
+	for (size_t at = 0; at < stack->depth; at++)
+		if (stack->frames[at]->kind == FRAME_PYTHON && !skip--)
+			return stack->frames[at];
+	return NULL;
+}
+
+const struct frame *stack_marker(const struct stack *stack, const char *prefix)
+{
+	for (size_t at = 0; at < stack->depth; at++)
+		if (stack->frames[at]->kind == FRAME_MARKER &&
+		    text_starts_with(stack->frames[at]->name, prefix))
+			return stack->frames[at];
+	return NULL;
+}
+
+bool frame_is(const struct frame *frame, const char *file, const char *name)
+{
+	return frame && frame->kind == FRAME_PYTHON &&
+	       (!name || !strcmp(frame->short_name ?: frame->name, name)) &&
+	       (!file || text_ends_with(frame->path ?: "", file));
+}
+
+bool frame_same_function(const struct frame *one, const struct frame *other)
+{
+	return one == other ||
+	       (one->first_line == other->first_line && !strcmp(one->name, other->name) &&
+		!strcmp(one->file ?: "", other->file ?: ""));
+}

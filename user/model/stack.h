@@ -1,0 +1,22 @@
+/* Keeping a stack that was only lent, and finding one's way in it. */
+#pragma once
+
+#include "model/sample.h"
+
+/* With copies of its frames, for stack_release(). */
+struct stack stack_copy(const struct stack *stack);
+void stack_release(struct stack *stack);
+
+/* The Python frame that has `skip` others between it and the leaf, or NULL. */
+const struct frame *stack_python_frame(const struct stack *stack, size_t skip);
+
+/* The innermost marker whose name starts so, or NULL. */
+const struct frame *stack_marker(const struct stack *stack, const char *prefix);
+
+/*
+ * Whether it is Python code of this name, in a file whose path ends so. Either may be NULL, for
+ * any. A frame that is NULL is not.
+ */
+bool frame_is(const struct frame *frame, const char *file, const char *name);
+
+bool frame_same_function(const struct frame *one, const struct frame *other);

@@ -1,0 +1,86 @@
+/* Written by scripts/derive_rows.py from scripts/probes/latency.c. */
+{ .release = { 8, 0 },
+  .fixed = {
+	.runtime_gil=1152, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.runtime_gc=344, .gc_collecting=200, .gc_stats=128, .entry_size=24, .entry_collections=0,
+	.stats_size=72, .young_size=24, .old_size=24,
+  },
+},
+{ .release = { 9, 0 },
+  .fixed = {
+	.runtime_gil=352, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=616, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+},
+{ .release = { 10, 0 },
+  .fixed = {
+	.runtime_gil=352, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=616, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+},
+{ .release = { 11, 0 },
+  .fixed = {
+	.runtime_gil=360, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=648, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+},
+{ .release = { 12, 0 },
+  .fixed = {
+	.interpreter_gil=384, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=112, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+},
+{ .release = { 13, 0 },
+  .fixed = {
+	.interpreter_gil=16, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=7400, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+  .exported = {
+	.interpreter_gil=112, .interpreter_gc=80, .gc_collecting=576,
+  },
+},
+{ .release = { 13, 1 },
+  .fixed = {
+	.interpreter_gc=7400, .gc_collecting=200, .gc_stats=128, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+  .exported = {
+	.interpreter_gc=80, .gc_collecting=576,
+  },
+},
+{ .release = { 14, 0 },
+  .fixed = {
+	.interpreter_gil=16, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=7408, .gc_collecting=192, .gc_stats=120, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+  .exported = {
+	.interpreter_gil=120, .interpreter_gc=88, .gc_collecting=656,
+  },
+},
+{ .release = { 14, 1 },
+  .fixed = {
+	.interpreter_gc=7408, .gc_collecting=192, .gc_stats=120, .entry_size=24,
+	.entry_collections=0, .stats_size=72, .young_size=24, .old_size=24,
+  },
+  .exported = {
+	.interpreter_gc=88, .gc_collecting=656,
+  },
+},
+{ .release = { 15, 0 },
+  .fixed = {
+	.interpreter_gil=16, .gil_size=208, .gil_holder=8, .gil_locked=16, .gil_switches=24,
+	.interpreter_gc=7400, .gc_collecting=112, .gc_stats=104, .gc_frame=120, .entry_size=64,
+	.entry_collections=16, .stats_size=1120, .stats_sequence=1112, .young_size=712,
+	.old_size=200, .young_entries=11, .old_entries=3,
+  },
+  .exported = {
+	.interpreter_gil=120, .interpreter_gc=88, .gc_collecting=760, .gc_frame=768, .gc_stats=784,
+	.stats_size=776,
+  },
+},

@@ -1,0 +1,17 @@
+/* Hardware watchpoints on the flags that collectors set while they run. */
+#pragma once
+
+#include "sample/kernel.h"
+
+/* Collections from the threshold on are reported; with 0, none are, but samples still get [gc]. */
+struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, struct error *error);
+void gc_source_close(struct gc_source *source);
+
+void gc_source_totals(const struct gc_source *source, struct collection_totals *totals);
+
+/* The collections that were left out of a storm. */
+uint64_t gc_source_refused(const struct gc_source *source);
+
+/* Watches a flag on each thread that the process has or will have. NULL, with errno, on failure. */
+struct watchpoint *watchpoint_set(const struct gc_source *source, int pid, uint64_t flag);
+void watchpoint_clear(struct watchpoint *watchpoint);

@@ -1,0 +1,49 @@
+/* What the scheduler's hooks read of the kernel's types, besides that in kernel.h. */
+#pragma once
+
+#include "vmlinux/kernel.h"
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
+
+enum bpf_func_id___sched {
+	BPF_FUNC_task_pt_regs___sched = 175,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#if defined(__TARGET_ARCH_x86)
+struct pt_regs___sched {
+	unsigned long si, di, orig_ax;
+};
+#endif
+
+struct inode___sched {
+	unsigned short i_mode;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct sched_info {
+	unsigned long long run_delay;
+};
+
+struct task_struct___sched {
+	unsigned int __state;
+	void *stack;
+	struct sched_info sched_info;
+	struct files_struct *files;
+};
+
+struct task_struct___sched_5_10 {
+	long state;
+};
+
+#pragma clang attribute pop
