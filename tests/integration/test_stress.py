@@ -43,7 +43,7 @@ def test_a_hostile_process_spoils_only_its_own_profile(kind, processes, tmp_path
     own = stacks.where(lambda stack: stack[0] == f"[process {healthy.pid}]")
     assert own.under("spin").under("busy").total() > 0.95 * spent * 997
     assert stacks.total() > own.total()
-    # The allowance for code, a copy of it in the profile, and two seconds of the deepest stacks.
+    # The budget for code, a copy of it in the profile, and two seconds of the deepest stacks.
     assert resident < 150e6 or "sanitized" in str(PYBPF)
 
 

@@ -8,7 +8,7 @@
  * In bytes, for each process. One that makes new code without end gets [unknown] for most of it,
  * and takes neither memory nor time from the others.
  */
-static const struct allowance_terms code_terms = { .at_once = 24 << 20, .per_second = 64 << 10 };
+static const struct budget_terms code_terms = { .at_once = 24 << 20, .per_second = 64 << 10 };
 
 #define FUNCTION_OVERHEAD 400
 
@@ -101,7 +101,7 @@ static struct function *function_get(struct codes *codes, struct instance *insta
 	if (function) {
 		code_free(code);
 	} else {
-		instance->code_allowance.spent += FUNCTION_OVERHEAD + code_size(code);
+		instance->code_budget.spent += FUNCTION_OVERHEAD + code_size(code);
 		function = xmemdup(&key, sizeof(key));
 		table_insert(&codes->functions, key.hash, function);
 	}
@@ -112,13 +112,13 @@ static struct function *function_get(struct codes *codes, struct instance *insta
 static struct code *decode(struct instance *instance, const struct raw_code *raw, size_t size)
 {
 	if (!instance || instance->process.problem ||
-	    !allowance_remains(&instance->code_allowance, code_terms))
+	    !budget_remains(&instance->code_budget, code_terms))
 		return NULL;
 	/* Fetching what the kernel left behind takes time, also if the function proves a known one.
 	 */
 	for (size_t part = 0; part < CODE_PARTS; part++)
 		if (!raw->parts[part].copied)
-			instance->code_allowance.spent += MIN(raw->parts[part].size, 4 << 20) / 8;
+			instance->code_budget.spent += MIN(raw->parts[part].size, 4 << 20) / 8;
 	return instance->interpreter->ops->decode(instance, raw,
 						  size - offsetof(struct raw_code, data));
 }

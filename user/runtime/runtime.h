@@ -1,7 +1,7 @@
 /* What pybpf needs of a runtime. Nothing outside its own directory knows one by name. */
 #pragma once
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/table.h"
 #include "binary/elf.h"
@@ -37,8 +37,8 @@ struct instance {
 	struct memory memory;
 	uint64_t anchor; /* where the runtime's state is in this process */
 	uint32_t mount_namespace;
-	struct allowance code_allowance; /* see resolve/codes.c */
-	struct table threads;		 /* see resolve/thread_labels.h */
+	struct budget code_budget; /* see resolve/codes.c */
+	struct table threads;	   /* see resolve/thread_labels.h */
 	struct thread_registry thread_registry;
 };
 
