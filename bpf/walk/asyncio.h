@@ -73,7 +73,7 @@ ASYNCIO_ROUTINE(asyncio_frame_step)
 		async->awaited = object_word(walk, walk->layout.asyncio.object_body);
 		return STEP_AGAIN;
 	}
-	if (kind != ASYNC_COROUTINE && kind != ASYNC_GENERATOR && kind != ASYNC_ASYNC_GENERATOR)
+	if (!asyncio_has_frame(kind))
 		return STEP_DONE;
 
 	key = generator_field(walk, __u64, layout->frame_code) & ~REFERENCE_TAGS;

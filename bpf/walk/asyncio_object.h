@@ -168,6 +168,11 @@ WALK_INLINE int asyncio_open(struct walk *walk, __u64 address)
 	return asyncio_open_address(walk);
 }
 
+WALK_INLINE bool asyncio_has_frame(enum async_kind kind)
+{
+	return kind == ASYNC_COROUTINE || kind == ASYNC_GENERATOR || kind == ASYNC_ASYNC_GENERATOR;
+}
+
 /* Of the future or task that is open. */
 WALK_INLINE bool asyncio_is_pending(const struct walk *walk)
 {
@@ -220,6 +225,6 @@ ASYNCIO_ROUTINE(asyncio_search_members)
 /* Returns `kind`, with such a member open, or else ASYNC_OTHER. */
 WALK_INLINE int asyncio_open_member(struct walk *walk, enum async_kind kind, enum member_form form)
 {
-	walk->asyncio.wanted = kind | form;
+	walk->asyncio.wanted = (__u32)kind | (__u32)form;
 	return asyncio_search_members(walk) ? kind : ASYNC_OTHER;
 }

@@ -9,6 +9,7 @@
 enum {
 	OPTION_FULL_FILENAMES = 0x100,
 	OPTION_NONBLOCKING,
+	OPTION_ASYNC,
 };
 
 struct dump {
@@ -33,6 +34,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_FULL_FILENAMES:
 		dump->options.full_filenames = true;
 		return 0;
+	case OPTION_ASYNC:
+		dump->options.async = true;
+		return 0;
 	case OPTION_NONBLOCKING:
 		return 0;
 	case ARGP_KEY_END:
@@ -49,6 +53,8 @@ static const struct argp argp = {
 		(const struct argp_option[]){
 			{ "json", 'j', .doc = "Print an array of threads, with py-spy's keys" },
 			{ "locals", 'l', .doc = "Show each frame's arguments and local variables" },
+			{ "async", OPTION_ASYNC,
+			  .doc = "Show a running asyncio task under those that await it" },
 			{ "full-filenames", OPTION_FULL_FILENAMES, .doc = "Show whole paths" },
 			{ "nonblocking", OPTION_NONBLOCKING,
 			  .doc = "Changes nothing: pybpf never stops a target" },

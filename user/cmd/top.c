@@ -281,6 +281,7 @@ static int top_run(int argc, char **argv)
 			.rate = settings->session.rate,
 			.mode = settings->session.mode,
 			.by_line = settings->by_line,
+			.async = settings->session.async,
 			.sort = settings->sort,
 			.span_ns = settings->batch ? 0 : SCREEN_SPAN_NS,
 			.read_usage = read_usage,

@@ -1,5 +1,7 @@
 #include "model/task.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -109,6 +111,20 @@ void task_list_stack(struct task_list *list, const struct task *task, frame_list
 	vec_push(frames, &frame_truncated);
 }
 
+void task_list_remark(struct task_list *list, const char *format, ...)
+{
+	char text[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	vec_for_each(&list->remarks, remark)
+		if (!strcmp(*remark, text))
+			return;
+	vec_push(&list->remarks, xstrdup(text));
+}
+
 void task_release(struct task *task)
 {
 	free(task->name);
@@ -123,4 +139,7 @@ void task_list_release(struct task_list *list)
 		task_release(task);
 	vec_release(&list->tasks);
 	table_release(&list->frames, free);
+	vec_for_each(&list->remarks, remark)
+		free(*remark);
+	vec_release(&list->remarks);
 }

@@ -18,6 +18,7 @@ struct task {
 	char *waits_for; /* "Future", "task NAME" and the like, or NULL */
 	enum task_state state;
 	bool greenlet;
+	bool awaits_task;   /* it is in the `awaited_by` of another */
 	struct stack stack; /* its own frames only */
 
 	/* Indices in the list. The first is the one that its samples stand under. */
@@ -28,6 +29,7 @@ struct task {
 struct task_list {
 	VEC(struct task) tasks;
 	struct table frames;
+	VEC(char *) remarks; /* why some are missing */
 };
 
 /* "new", "ready", "running" or "waiting". */
@@ -55,6 +57,9 @@ typedef VEC(struct frame *) frame_list;
  * those that await it.
  */
 void task_list_stack(struct task_list *list, const struct task *task, frame_list *frames);
+
+/* Adds a remark, unless it has been made. */
+void task_list_remark(struct task_list *list, const char *format, ...) PRINTF(2);
 
 void task_release(struct task *task);
 void task_list_release(struct task_list *list);

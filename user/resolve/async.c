@@ -260,7 +260,8 @@ void splicer_apply(struct splicer *splicer, const struct instance *instance,
 	if (next_is(&cursor, WORD_TASK) && take_tasks(splicer, &cursor)) {
 		struct draft plain = *draft;
 
-		*draft = splicer->spliced;
-		splicer->spliced = plain;
+		draft->frames = splicer->spliced.frames;
+		draft->flaw = splicer->spliced.flaw;
+		splicer->spliced.frames = plain.frames;
 	}
 }

@@ -10,6 +10,7 @@
 #include "model/native.h"
 #include "model/thread_view.h"
 #include "runtime/code.h"
+#include "runtime/tasks.h"
 #include "target/memory.h"
 
 /* One build of a runtime. Files that would give the same bytes here share one. */
@@ -80,6 +81,11 @@ struct runtime_ops {
 
 	/* With layout.asyncio: fills in the offsets for this process. True if it exports them. */
 	bool (*task_layout)(const struct instance *instance, struct task_layout *layout);
+
+	/* Optional: fills in an empty list. -ENOENT if nothing there makes tasks; -ESRCH if it
+	 * ends. */
+	int (*tasks)(const struct instance *instance, const struct task_query *query,
+		     struct task_list *list);
 
 	/* Optional: fills in a zeroed report, whose ranges are the caller's to release. */
 	void (*jit)(const struct instance *instance, struct jit_report *report);

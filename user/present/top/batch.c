@@ -45,6 +45,8 @@ void batch_write_text(const struct top *top, size_t rows, FILE *out)
 		profile_total(top->recent), mode_name(top->options.mode), top->options.rate,
 		duration_text(profile_about(top->recent)->duration_ns));
 	write_table(&top->processes, 1, SIZE_MAX, out);
+	if (top->tasks.rows.count)
+		write_table(&top->tasks, 0, rows, out);
 	write_table(&top->functions, 0, rows, out);
 }
 
@@ -95,6 +97,8 @@ void batch_write_json(const struct top *top, size_t rows, FILE *out)
 	json_object_set_new(object, "dropped_so_far", json_integer(tally_dropped(&top->tally)));
 	json_object_set_new(object, "processes", table_json(&top->processes, 1, SIZE_MAX));
 	json_object_set_new(object, "functions", table_json(&top->functions, 0, rows));
+	if (top->options.async)
+		json_object_set_new(object, "tasks", table_json(&top->tasks, 0, rows));
 	json_dumpf(object, out, JSON_COMPACT | JSON_REAL_PRECISION(10));
 	fputc('\n', out);
 	json_decref(object);

@@ -86,6 +86,12 @@ static void toggle_tree(struct screen *screen, int unused)
 	screen->in_processes = false;
 }
 
+static void toggle_tasks(struct screen *screen, int unused)
+{
+	top_set_view(screen->top, screen->top->view == &view_tasks ? &view_functions : &view_tasks);
+	screen->in_processes = false;
+}
+
 static void toggle_fold(struct screen *screen, int unused)
 {
 	struct top *top = screen->top;
@@ -219,6 +225,7 @@ const struct key screen_keys[] = {
 	  0 },
 	{ { 't', KEY_F(5) }, "t", "Show the call tree, or the list", "Tree", toggle_tree, 0 },
 	{ { ' ', '+', '-' }, "Space", "Fold or unfold a branch of the tree", NULL, toggle_fold, 0 },
+	{ { 'a' }, "a", "Show asyncio tasks, or functions; needs --async", NULL, toggle_tasks, 0 },
 	{ { 'l' }, "l", "Count by line, or by function", "Lines", toggle_lines, 0 },
 	{ { 'w' }, "w", "Look back 5 seconds, a minute, or to the start", NULL, next_span, 0 },
 	{ { 'p', 'Z' }, "p", "Pause the screen; sampling goes on", "Pause", toggle_pause, 0 },

@@ -227,6 +227,9 @@ static const char *why_empty(const struct top *top)
 {
 	if (top_chosen(top) && top_chosen(top)->problem)
 		return top_chosen(top)->problem;
+	if (top->view == &view_tasks && !top->tasks.rows.count)
+		return top->options.async ? "No asyncio task has been running here."
+					  : "To see tasks, start top with --async.";
 	if (profile_total(top_shown(top)))
 		return "Nothing matches the filter. Esc clears it.";
 	if (!top->roster.members.count)

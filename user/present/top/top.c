@@ -12,6 +12,9 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 		.processes = { .columns = process_columns,
 			       .sort = column_find(process_columns, "cpu") },
 		.functions = { .columns = function_columns },
+		.tasks = { .columns = function_columns,
+			   .sort = options->sort
+					   ?: column_find(function_columns, view_tasks.sort) },
 	};
 	top_set_view(top, &view_functions);
 	history_reset(&top->history, now_ns);
@@ -27,6 +30,7 @@ void top_free(struct top *top)
 	profile_free(top->selection);
 	vec_release(&top->processes.rows);
 	vec_release(&top->functions.rows);
+	vec_release(&top->tasks.rows);
 	table_release(&top->folded, NULL);
 	free(top->subject);
 	free(top->options.target);
@@ -110,6 +114,9 @@ void top_rebuild(struct top *top)
 	ranking_build(&scene.ranking, scene.profile, top->options.by_line);
 	top->functions.rows.count = 0;
 	top->view->build(&scene, &top->functions);
+	top->tasks.rows.count = 0;
+	if (top->options.async)
+		view_tasks.build(&scene, &top->tasks);
 	ranking_release(&scene.ranking);
 	pane_settle(&top->functions);
 }

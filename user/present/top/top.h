@@ -11,6 +11,7 @@ struct top_options {
 	unsigned int rate;
 	enum mode mode;
 	bool by_line;
+	bool async;		   /* stacks have [task NAME] frames */
 	const struct column *sort; /* of function_columns, or NULL */
 	uint64_t span_ns;	   /* how far back the tables look; 0 for as far as is known */
 
@@ -30,6 +31,7 @@ struct top {
 	struct tally tally;
 
 	struct pane processes, functions;
+	struct pane tasks;	   /* with `async`, for a report: on the screen they are a view */
 	struct member everyone;	   /* the first row: the sum of the others */
 	struct profile *selection; /* the samples of the chosen rows; NULL for all of `recent` */
 	const struct view *view;

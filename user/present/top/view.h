@@ -18,7 +18,7 @@ struct view {
 	void (*build)(const struct scene *scene, struct pane *pane);
 };
 
-extern const struct view view_functions, view_calls, view_tree;
+extern const struct view view_functions, view_calls, view_tree, view_tasks;
 
 /* The row for a function or line with these counts. Its id is its own among those of `scope`. */
 struct row scene_row(const struct scene *scene, const struct frame *frame, uint64_t own,

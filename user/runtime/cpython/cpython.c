@@ -6,6 +6,7 @@
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
+#include "runtime/cpython/tasks.h"
 #include "runtime/cpython/threads.h"
 
 const struct runtime_ops cpython_ops = {
@@ -18,6 +19,7 @@ const struct runtime_ops cpython_ops = {
 	.locals = cpython_locals,
 	.import_roots = cpython_import_roots,
 	.task_layout = asyncio_task_layout,
+	.tasks = cpython_tasks,
 	.jit = cpython_jit_report,
 	.is_gil = cpython_is_gil,
 	.gc_flags = cpython_gc_flags,

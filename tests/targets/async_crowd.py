@@ -1,0 +1,173 @@
+"""Tasks in known states, for `pybpf tasks`. The arguments are a scene and its size.
+
+When the scene is set it prints "ready", and then a line of JSON: each task's name by its id().
+"""
+
+import asyncio
+import json
+import sys
+import threading
+import time
+
+kept = []
+
+
+def start(coroutine, name=None):
+    kept.append(asyncio.create_task(coroutine, name=name))
+    return kept[-1]
+
+
+async def announce():
+    for _ in range(10):
+        await asyncio.sleep(0)
+    print("ready", flush=True)
+    tasks = {*asyncio.all_tasks(), *kept}
+    print(json.dumps({id(task): task.get_name() for task in tasks}), flush=True)
+
+
+async def nap():
+    await asyncio.sleep(3600)
+
+
+async def join(awaitable):
+    await awaitable
+
+
+async def connection():
+    await asyncio.gather(nap(), nap())
+
+
+async def member_of_group():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(nap(), name="member")
+
+
+async def items():
+    yield await asyncio.Queue().get()
+
+
+async def iterate():
+    async for _ in items():
+        pass
+
+
+async def shielding():
+    await asyncio.shield(start(nap(), "shielded"))
+
+
+async def family(_):
+    for _ in range(3):
+        start(connection())
+    shared = start(nap(), "shared")
+    start(join(shared), "first")
+    start(join(shared), "second")
+    start(member_of_group(), "group")
+    start(iterate(), "reader")
+    start(shielding(), "shield")
+    start(asyncio.wait([start(nap(), "waited")]), "wait")
+    start(asyncio.wait_for(start(nap(), "timed"), 3600), "wait_for")
+    start(asyncio.Event().wait(), "event \x1b[31m\n名前")
+    await announce()
+    await asyncio.Future()
+
+
+async def brief():
+    await asyncio.sleep(0)
+
+
+async def busy(count):
+    """Sleepers, among tasks that come and go as fast as they can."""
+    for _ in range(count):
+        start(nap())
+    await announce()
+    while True:
+        for burst in (1, 10, 300):
+            await asyncio.gather(*(brief() for _ in range(burst)))
+
+
+async def follow(names, name):
+    await asyncio.sleep(0)
+    await names[name]
+
+
+async def cycles(_):
+    names = {}
+    for name, awaited in ("ab", "bc", "ca", "xy", "yx"):
+        names[name] = start(follow(names, awaited), name)
+    start(join(names["x"]), "outsider")
+    await announce()
+    await asyncio.Future()
+
+
+def spin():
+    while True:
+        pass
+
+
+async def descend(depth):
+    if depth:
+        await start(descend(depth - 1), "link")
+    await announce()
+    spin()
+
+
+async def recurse(depth):
+    await (recurse(depth - 1) if depth else start(descend(0), "bottom"))
+
+
+async def circle(_):
+    """A running task is in a cycle if its own waiter belongs to its group."""
+
+    async def inner(outer):
+        group = asyncio.TaskGroup()
+        await group.__aenter__()
+        outer.add_done_callback(group._on_task_done)
+        if hasattr(asyncio, "future_add_to_awaited_by"):
+            asyncio.future_add_to_awaited_by(outer, asyncio.current_task())
+        print("ready", flush=True)
+        spin()
+
+    asyncio.current_task().set_name("outer")
+    await start(inner(asyncio.current_task()), "inner")
+
+
+def block():
+    time.sleep(3600)
+
+
+async def blocker():
+    await announce()
+    start(nap(), "unstarted")
+    block()
+
+
+async def yielder():
+    while True:
+        await asyncio.sleep(0)
+
+
+async def stalled(_):
+    start(yielder(), "yielder")
+    await start(blocker(), "blocker")
+
+
+async def pure(_):
+    await asyncio.tasks._PyTask(descend(0))
+
+
+async def threads(count):
+    async def own_loop(name):
+        task = start(nap(), name)
+        barrier.wait()
+        await task
+
+    barrier = threading.Barrier(count + 1)
+    for index in range(count):
+        threading.Thread(target=asyncio.run, args=(own_loop(f"napper {index}"),)).start()
+    barrier.wait()
+    await announce()
+    await asyncio.Future()
+
+
+if __name__ == "__main__":
+    asyncio.run(globals()[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 0))

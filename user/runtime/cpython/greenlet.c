@@ -1,0 +1,233 @@
+/*
+ * Nothing keeps a list of greenlets. The collector's lists are reordered while they are read, and
+ * free-threaded builds have none, so the heap is searched instead: each greenlet has a C++ object
+ * that starts with a pointer into the extension, and the two point at each other.
+ */
+#include "runtime/cpython/greenlet.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "runtime/cpython/build.h"
+#include "target/maps.h"
+#include "target/proc.h"
+
+#define VERSION(major, minor, micro) ((major) << 16 | (minor) << 8 | (micro))
+#define OLDEST VERSION(2, 0, 0)
+#define OLDEST_FOR_3_12 VERSION(3, 0, 3) /* before it, a parked frame had no link to its caller */
+#define SELF_MOVED VERSION(3, 1, 1)
+#define UNKNOWN VERSION(3, 6, 0)
+
+#define PAGE_BYTES 4096
+#define RUN_PAGES 64
+#define MAPPING_MAX (1ULL << 38)
+#define PAGE_IN_USE (3ULL << 62) /* in a pagemap entry: present, or swapped out */
+#define GREENLETS_MAX (1 << 22)
+#define NAME_CHARACTERS 1024
+#define TRIES_MAX 8
+
+/* Of greenlet::Greenlet, in TGreenlet.hpp. */
+struct greenlet_layout {
+	uint32_t self_first, self_last; /* where the pointer to its Python object may be */
+	uint32_t stack_stop;		/* all ones in a thread's main greenlet */
+	uint32_t top_frame;		/* a frame object while it is parked */
+};
+
+struct search {
+	struct task_reader *reader;
+	const struct instance *instance;
+	const struct cpython_heap *heap;
+	struct greenlet_layout layout;
+	uint64_t low, high; /* the extension's mappings */
+	address_list found;
+};
+
+static bool layout_of(const char *version, uint32_t minor, struct greenlet_layout *layout)
+{
+	uint32_t number = 0, shift = minor < 11 ? 16 : 0; /* exc_info had three parts */
+	char *end;
+
+	for (int part = 0; part < 3; part++, version = end + (*end == '.'))
+		number = number << 8 | MIN(strtoul(version, &end, 10), 255);
+	if (number < (minor < 12 ? OLDEST : OLDEST_FOR_3_12) || number >= UNKNOWN)
+		return false;
+	if (number >= SELF_MOVED)
+		*layout = (struct greenlet_layout){ 8, 8, 64 + shift, 104 + shift };
+	else
+		*layout = (struct greenlet_layout){ 104, 192, 56 + shift, 96 + shift };
+	return true;
+}
+
+/* A PyGreenlet has its weak references, its dict, and then the C++ object. */
+static uint64_t object_of(const struct search *search, uint64_t implementation)
+{
+	const struct cpython_heap *heap = search->heap;
+
+	for (uint32_t at = search->layout.self_first; at <= search->layout.self_last; at += 8) {
+		uint64_t self = cpython_word(heap, implementation + at);
+
+		if (self &&
+		    cpython_word(heap, self + heap->layout.object_body + 16) == implementation)
+			return self;
+	}
+	return 0;
+}
+
+static void search_run(struct search *search, uint64_t address, size_t pages, uint64_t *words)
+{
+	size_t count = pages * PAGE_BYTES / sizeof(*words);
+
+	if (!pages || memory_read(&search->instance->memory, address, words, pages * PAGE_BYTES))
+		return;
+	for (size_t at = 0; at < count && search->found.count < GREENLETS_MAX; at++)
+		if (words[at] - search->low < search->high - search->low &&
+		    object_of(search, address + at * sizeof(*words)))
+			vec_push(&search->found, address + at * sizeof(*words));
+}
+
+/* Reading a page that the process has never touched would make the kernel map one. */
+static void search_mapping(struct search *search, int pagemap, const struct mapping *mapping)
+{
+	uint64_t *words = xmalloc((size_t)RUN_PAGES * PAGE_BYTES), entries[RUN_PAGES];
+	size_t size = sysconf(_SC_PAGESIZE), per_page = size / PAGE_BYTES;
+	size_t batch = RUN_PAGES / per_page;
+
+	for (uint64_t start = mapping->start; start < mapping->end; start += batch * size) {
+		size_t count = MIN((mapping->end - start) / size, batch), first = 0;
+
+		if (pread(pagemap, entries, count * sizeof(*entries),
+			  start / size * sizeof(*entries)) != (ssize_t)(count * sizeof(*entries)))
+			break;
+		for (size_t at = 0; at <= count; at++) {
+			if (at < count && entries[at] & PAGE_IN_USE)
+				continue;
+			search_run(search, start + first * size, (at - first) * per_page, words);
+			first = at + 1;
+		}
+	}
+	free(words);
+}
+
+static bool is_heap(const struct mapping *mapping)
+{
+	return !mapping->inode && !mapping->executable &&
+	       mapping->end - mapping->start <= MAPPING_MAX &&
+	       (!*mapping->path || !strcmp(mapping->path, "[heap]") ||
+		text_starts_with(mapping->path, "[anon:"));
+}
+
+static int search_process(struct search *search)
+{
+	int pid = search->instance->process.pid, pagemap = proc_open(pid, "pagemap", O_RDONLY);
+	mapping_list maps = { 0 };
+	int err = pagemap < 0 ? pagemap : maps_read(pid, MAPS_ALL, &maps);
+
+	vec_for_each(&maps, mapping) {
+		if (text_starts_with(text_basename(mapping->path), "_greenlet.")) {
+			search->low = search->low ?: mapping->start;
+			search->high = mapping->end;
+		}
+	}
+	if (!err && !search->high)
+		err = -ENOENT;
+	vec_for_each(&maps, mapping)
+		if (!err && is_heap(mapping))
+			search_mapping(search, pagemap, mapping);
+	maps_release(&maps);
+	if (pagemap >= 0)
+		close(pagemap);
+	return err;
+}
+
+static bool read_parked(struct search *search, uint64_t implementation, struct reading *reading)
+{
+	const struct cpython_heap *heap = search->heap;
+	uint64_t frame = cpython_word(heap, implementation + search->layout.top_frame);
+
+	reading->id = object_of(search, implementation);
+	reading->coroutine = frame;
+	if (!reading->id || !cpython_type_is(heap, frame, "frame"))
+		return false;
+
+	/* From 3.11 a frame object has f_back, and then a pointer to the frame proper. */
+	if (heap->instance->interpreter->layout.cpython.frame_owner)
+		frame = cpython_word(heap, frame + heap->layout.object_body + 8);
+	return reader_read_frames(search->reader, frame, reading);
+}
+
+/* The one that gevent or the program gave it, or else its class's. */
+static char *name_of(const struct search *search, uint64_t implementation, uint64_t self)
+{
+	const struct cpython_heap *heap = search->heap;
+	uint64_t dict = cpython_word(heap, self + heap->layout.object_body + 8);
+	char *name = cpython_text(heap, cpython_lookup(heap, dict, "name"), NAME_CHARACTERS);
+	struct cpython_type type;
+
+	if (name)
+		return name;
+	if (cpython_word(heap, implementation + search->layout.stack_stop) == UINT64_MAX)
+		return xstrdup("main");
+	if (!cpython_kind(heap, self, &type))
+		return xstrdup("?");
+	return text_printable(strrchr(type.name, '.') ? strrchr(type.name, '.') + 1 : type.name);
+}
+
+static void add_parked(struct search *search, uint64_t implementation, struct task_list *list)
+{
+	struct reading reading = { .state = TASK_WAITING };
+
+	for (int tries = 0; tries < TRIES_MAX; tries++) {
+		struct task task = { .state = TASK_WAITING, .greenlet = true };
+		uint64_t digest;
+
+		/* The pages of one greenlet's second reading serve the next one's first. */
+		if (!read_parked(search, implementation, &reading)) {
+			reader_refresh(search->reader);
+			continue;
+		}
+		digest = reading_digest(&reading);
+		task.id = reading.id;
+		task.name = name_of(search, implementation, reading.id);
+		task.stack = reader_stack(search->reader, &reading, list);
+
+		reader_refresh(search->reader);
+		if (read_parked(search, implementation, &reading) &&
+		    digest == reading_digest(&reading)) {
+			vec_push(&list->tasks, task);
+			break;
+		}
+		task_release(&task);
+	}
+	reading_release(&reading);
+}
+
+bool greenlets_add(struct task_reader *reader, const struct instance *instance,
+		   uint64_t interpreter, struct task_list *list)
+{
+	struct search search = { reader, instance, .heap = reader_heap(reader) };
+	uint64_t module = cpython_module(search.heap, interpreter, "greenlet");
+	char *version;
+	int err;
+
+	if (!module)
+		return false;
+	version = cpython_text(search.heap, cpython_attribute(search.heap, module, "__version__"),
+			       32);
+	if (!layout_of(version ?: "", cpython_build(instance->interpreter)->release.minor,
+		       &search.layout))
+		task_list_remark(list,
+				 "its greenlets are left out: it has greenlet %s, and pybpf knows "
+				 "2.0 to 3.5 (from 3.0.3 on Python 3.12)",
+				 version ?: "of no version");
+	else if ((err = search_process(&search)))
+		task_list_remark(list, "its greenlets are left out: cannot search its memory: %s",
+				 strerror(-err));
+	vec_for_each(&search.found, implementation)
+		add_parked(&search, *implementation, list);
+	vec_release(&search.found);
+	free(version);
+	return true;
+}

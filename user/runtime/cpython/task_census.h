@@ -1,0 +1,11 @@
+/* Finds the tasks of an interpreter, while others come and go. */
+#pragma once
+
+#include "runtime/cpython/task_reader.h"
+
+/*
+ * Adds the address of every task that exists from the call to its return. It may add some twice,
+ * and others that are no longer tasks. False if the interpreter has not imported asyncio.
+ */
+bool task_census_take(struct task_reader *reader, const struct instance *instance,
+		      uint64_t interpreter, address_list *tasks);
