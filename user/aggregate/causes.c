@@ -1,0 +1,205 @@
+#include "aggregate/causes.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "model/stack.h"
+
+#define STEPS_PER_DOUBLING 32
+#define STEPS (48 * STEPS_PER_DOUBLING)
+
+/* A thread's own function, perhaps under a module and a main(). */
+#define SHALLOW_DEPTH 3
+
+struct causes {
+	bool by_trigger;
+	struct table table;
+	uint64_t count, longest_ns;
+	uint64_t lengths[STEPS];
+};
+
+struct causes *causes_new(bool by_trigger)
+{
+	struct causes *causes = xcalloc(1, sizeof(*causes));
+
+	causes->by_trigger = by_trigger;
+	return causes;
+}
+
+static void cause_free(void *item)
+{
+	struct cause *cause = item;
+
+	free(cause->function);
+	free(cause->caller);
+	stack_release(&cause->example);
+	free(cause);
+}
+
+void causes_free(struct causes *causes)
+{
+	table_release(&causes->table, cause_free);
+	free(causes);
+}
+
+static bool is_in_library(const struct frame *frame)
+{
+	static const char *const places[] = { "/lib/python", "/lib64/python", "/lib/pypy",
+					      "-packages/", "<frozen " };
+
+	for (size_t at = 0; frame->path && at < ARRAY_SIZE(places); at++)
+		if (strstr(frame->path, places[at]))
+			return true;
+	return false;
+}
+
+static void blame_function(struct cause *key, const struct stack *stack)
+{
+	for (size_t at = 0; at < stack->depth; at++) {
+		struct frame *frame = stack->frames[at];
+
+		if (frame->kind != FRAME_PYTHON)
+			continue;
+		key->function = key->function ?: frame;
+		if (!is_in_library(frame)) {
+			key->caller = frame == key->function ? NULL : frame;
+			return;
+		}
+	}
+}
+
+/* Its frames are only borrowed. */
+static struct cause blame(const struct causes *causes, const struct pause *pause,
+			  const struct stack *culprit)
+{
+	struct cause key = { .idle = pause->idle };
+
+	if (pause->kind == EVENT_GC || stack_marker(culprit, frame_collector.name)) {
+		key.kind = CAUSE_COLLECTOR;
+		if (!causes->by_trigger)
+			return key;
+	} else {
+		key.reason = pause->reason;
+		key.kind = !key.reason		    ? CAUSE_COMPUTE
+			   : key.reason == WAIT_GIL ? CAUSE_GIL
+						    : CAUSE_WAIT;
+	}
+	/* It is no function's fault that the machine is busy. */
+	if (key.reason != WAIT_RUN_QUEUE)
+		blame_function(&key, culprit);
+	return key;
+}
+
+static bool same_or_absent(const struct frame *one, const struct frame *other)
+{
+	return one && other ? frame_same_function(one, other) : one == other;
+}
+
+static bool cause_matches(const void *item, const void *key)
+{
+	const struct cause *one = item, *other = key;
+
+	return one->kind == other->kind && one->reason == other->reason &&
+	       one->idle == other->idle && same_or_absent(one->function, other->function) &&
+	       same_or_absent(one->caller, other->caller);
+}
+
+static struct cause *cause_for(struct causes *causes, struct cause key)
+{
+	for (;; key = (struct cause){ .kind = CAUSE_OVERFLOW }) {
+		uint64_t hash = hash_text(key.function ? key.function->name : "", key.kind);
+		struct cause *cause;
+
+		hash = hash_text(key.caller ? key.caller->name : "", hash);
+		cause = table_find(&causes->table, hash, cause_matches, &key);
+		if (cause)
+			return cause;
+		if (causes->table.count >= CAUSES_MAX && key.kind != CAUSE_OVERFLOW)
+			continue;
+		cause = xmemdup(&key, sizeof(key));
+		cause->function = key.function ? frame_copy(key.function) : NULL;
+		cause->caller = key.caller ? frame_copy(key.caller) : NULL;
+		table_insert(&causes->table, hash, cause);
+		return cause;
+	}
+}
+
+static size_t logarithm(double value, double steps, size_t limit)
+{
+	return value < 1 ? 0 : MIN((size_t)(log2(value) * steps), limit - 1);
+}
+
+void causes_add(struct causes *causes, const struct pause *pause)
+{
+	const struct stack *culprit =
+		pause->reason == WAIT_GIL ? &pause->holder.stack : &pause->stack;
+	struct cause *cause = cause_for(causes, blame(causes, pause, culprit));
+	uint64_t length = pause->duration_ns;
+
+	cause->lost_ns += length - pause->explained_ns;
+	cause->stalls += pause->kind == EVENT_STALL;
+	if (length > cause->example_ns) {
+		stack_release(&cause->example);
+		cause->example = stack_copy(culprit->depth ? culprit : &pause->stack);
+		cause->example_ns = length;
+	}
+
+	/* It is a pause that has been counted already, seen from the loop. */
+	if (2 * pause->explained_ns > length && cause->count)
+		return;
+	cause->count++;
+	cause->longest_ns = MAX(cause->longest_ns, length);
+	cause->histogram[logarithm(length / CAUSE_UNIT_NS, 1, CAUSE_BUCKETS)]++;
+	causes->count++;
+	causes->longest_ns = MAX(causes->longest_ns, length);
+	causes->lengths[logarithm(length, STEPS_PER_DOUBLING, STEPS)]++;
+}
+
+static int by_time_lost(const void *a, const void *b)
+{
+	const struct cause *one = *(const struct cause **)a, *other = *(const struct cause **)b;
+
+	return (one->lost_ns < other->lost_ns) - (one->lost_ns > other->lost_ns);
+}
+
+cause_list causes_rank(const struct causes *causes)
+{
+	const struct cause *cause;
+	cause_list ranked = { 0 };
+
+	table_for_each(&causes->table, cause)
+		vec_push(&ranked, cause);
+	vec_sort(&ranked, by_time_lost);
+	return ranked;
+}
+
+uint64_t causes_count(const struct causes *causes)
+{
+	return causes->count;
+}
+
+uint64_t causes_percentile(const struct causes *causes, double share)
+{
+	uint64_t rank = MAX(ceil(share * causes->count), 1), seen = 0;
+
+	for (size_t step = 0; rank < causes->count && step < STEPS; step++)
+		if ((seen += causes->lengths[step]) >= rank)
+			return MIN(exp2((step + 0.5) / STEPS_PER_DOUBLING), causes->longest_ns);
+	return causes->longest_ns;
+}
+
+bool cause_is_idle(const struct cause *cause, uint64_t run_ns)
+{
+	const struct stack *stack = &cause->example;
+	size_t depth = 0;
+
+	if (cause->idle)
+		return true;
+	for (size_t at = 0; at < stack->depth; at++)
+		depth += frame_is(stack->frames[at], NULL, NULL) &&
+			 !frame_is(stack->frames[at], "/threading.py", NULL);
+	return (cause->reason == WAIT_SLEEP || cause->reason == WAIT_CHILD ||
+		cause->reason == WAIT_OTHER) &&
+	       !cause->stalls && depth <= SHALLOW_DEPTH && 2 * cause->lost_ns >= run_ns;
+}

@@ -1,0 +1,61 @@
+/* pybpf latency: why was it slow just now? */
+#include "base/clock.h"
+#include "cmd/command.h"
+#include "cmd/options.h"
+#include "cmd/pause_log.h"
+
+#define DEFAULT_THRESHOLD_NS (20 * NS_PER_MS)
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct pause_log_settings *settings = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = settings;
+		return 0;
+	case 'i':
+		settings->session.idle_pauses = true;
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp argp = {
+	.options =
+		(const struct argp_option[]){
+			{ "idle", 'i', .doc = "Also report threads that had nothing to do" },
+			{ 0 },
+		},
+	.parser = parse_option,
+	.args_doc = "-p PID\n-- CMD [ARG...]",
+	.doc = "Reports each stalled event loop, wait for the GIL, garbage collection and other "
+	       "wait of 20ms or more with its stack, and ends with the causes, ranked by time "
+	       "lost.\vWith -o page.html or -f perfetto it also writes a profile of wall time that "
+	       "has the pauses on its timeline.",
+	.children = (const struct argp_child[]){ { .argp = &options_pause_log }, { 0 } },
+};
+
+static int run(int argc, char **argv)
+{
+	struct pause_log_settings settings = {
+		.session = {
+			.pause_kinds = 1 << EVENT_STALL | 1 << EVENT_GIL | 1 << EVENT_GC |
+				       1 << EVENT_WAIT,
+			.pause_threshold_ns = DEFAULT_THRESHOLD_NS,
+			.async = true,
+		},
+		.profile_mode = MODE_WALL,
+		.summarise = summary_print_latency,
+	};
+
+	options_parse(&argp, argc, argv, &settings);
+	return pause_log_run(&settings);
+}
+
+const struct command command_latency = {
+	.name = "latency",
+	.summary = "Why was it slow just now? Stalls, GIL waits, pauses and long waits",
+	.argp = &argp,
+	.run = run,
+};

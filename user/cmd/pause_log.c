@@ -1,0 +1,321 @@
+#include "cmd/pause_log.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cmd/options.h"
+#include "cmd/run.h"
+
+#define DEFAULT_ROWS 10
+#define DEFAULT_FRAMES 4
+#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
+
+/* A pause is explained by the samples within it, so the shortest should have a few. */
+#define SAMPLES_PER_PAUSE 4
+#define RATE_MIN 99
+#define RATE_MAX 999
+
+/* Nobody reads faster. The summary still counts the others. */
+#define PRINTED_PER_SECOND 50
+
+enum {
+	OPTION_THRESHOLD = 0x1700,
+	OPTION_ROWS,
+	OPTION_FRAMES,
+};
+
+struct pause_log {
+	struct pause_log_settings *settings;
+	struct run run;
+	struct causes *causes;
+	struct profile *profile; /* if a page or a trace is wanted */
+	size_t processes;
+
+	FILE *out; /* for the pauses; NULL if the profile goes to stdout */
+	struct pause_style style;
+	uint64_t second, printed, unprinted;
+	int write_errno;
+};
+
+static size_t parse_count(struct argp_state *state, const char *option, const char *text)
+{
+	uint64_t count = 0;
+
+	if (!text_to_number(text, 1, UINT32_MAX, &count))
+		argp_error(state, "%s: '%s' is not a count: give a whole number above zero", option,
+			   text);
+	return count;
+}
+
+static void settle_options(struct argp_state *state, struct pause_log_settings *settings)
+{
+	struct session_options *session = &settings->session;
+	uint64_t rate = SAMPLES_PER_PAUSE * NS_PER_S / session->pause_threshold_ns - 1;
+
+	options_require_target(state, &session->targets);
+	if (settings->output.path && text_ends_with(settings->output.path, ".jsonl"))
+		settings->json = true;
+	if (settings->json && settings->output.format)
+		argp_error(state, "--json writes each pause, and -f a profile: choose one");
+	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN), RATE_MAX);
+	session->drain_interval_ns = DRAIN_INTERVAL_NS;
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct pause_log_settings *settings = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		settings->rows = DEFAULT_ROWS;
+		settings->frames = DEFAULT_FRAMES;
+		state->child_inputs[0] = &settings->session.targets;
+		state->child_inputs[1] = &settings->session;
+		state->child_inputs[2] = &settings->output;
+		return 0;
+	case 'd':
+		settings->duration_ns = options_duration(state, "--duration", arg);
+		return 0;
+	case OPTION_THRESHOLD:
+		settings->session.pause_threshold_ns = options_duration(state, "--threshold", arg);
+		return 0;
+	case OPTION_ROWS:
+		settings->rows = parse_count(state, "--rows", arg);
+		return 0;
+	case OPTION_FRAMES:
+		settings->frames = parse_count(state, "--frames", arg);
+		return 0;
+	case 'j':
+		settings->json = true;
+		return 0;
+	case ARGP_KEY_END:
+		settle_options(state, settings);
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+const struct argp options_pause_log = {
+	.options =
+		(const struct argp_option[]){
+			{ "duration", 'd', "TIME", .doc = "Stop after this long: 90, 1.5s, 10m" },
+			{ "threshold", OPTION_THRESHOLD, "TIME",
+			  .doc = "The shortest pause to report" },
+			{ "json", 'j', .doc = "Write JSON, to stdout or -o FILE" },
+			{ "frames", OPTION_FRAMES, "N",
+			  .doc = "How many frames of a stack to print; the default is 4" },
+			{ "rows", OPTION_ROWS, "N",
+			  .doc = "How many causes to rank; the default is 10" },
+			{ 0 },
+		},
+	.parser = parse_option,
+	.children =
+		(const struct argp_child[]){
+			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_sampling, .group = 2 },
+			{ .argp = &options_output, .group = 3 },
+			{ .argp = &options_common },
+			{ 0 },
+		},
+};
+
+static void on_process(void *context, struct process *process)
+{
+	((struct pause_log *)context)->processes += !process->problem;
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+	struct pause_log *log = context;
+
+	if (log->profile)
+		profile_add(log->profile, sample);
+}
+
+static bool may_print(struct pause_log *log, const struct pause *pause)
+{
+	uint64_t second = (pause->time_ns + pause->duration_ns) / NS_PER_S;
+
+	if (second > log->second) {
+		log->second = second;
+		log->printed = 0;
+	}
+	log->unprinted += log->printed >= PRINTED_PER_SECOND;
+	return log->printed++ < PRINTED_PER_SECOND;
+}
+
+static void on_pause(void *context, const struct pause *pause)
+{
+	struct pause_log *log = context;
+
+	causes_add(log->causes, pause);
+	if (log->profile)
+		profile_add_event(log->profile, pause);
+	if (!log->out || log->write_errno)
+		return;
+	if (log->settings->json)
+		pause_print_json(log->out, pause, &log->style);
+	else if (may_print(log, pause))
+		pause_print(log->out, pause, &log->style);
+	if (fflush(log->out)) {
+		log->write_errno = errno;
+		run_break(&log->run);
+	}
+}
+
+static void on_finished(void *context)
+{
+	run_break(&((struct pause_log *)context)->run);
+}
+
+/* It is made as any output is, for its owner's sake, and then written in place. */
+static int open_stream(struct pause_log *log, const char *path, struct error *error)
+{
+	struct stat status;
+
+	if (stat(path, &status) || S_ISREG(status.st_mode)) {
+		struct file *file = file_create(path, error);
+
+		if (!file || file_commit(file, error))
+			return -EIO;
+	}
+	log->out = fopen(path, "ae");
+	return log->out ? 0 : error_set(error, -errno, "cannot write %s: %m", path);
+}
+
+static int open_outputs(struct pause_log *log, struct error *error)
+{
+	struct pause_log_settings *settings = log->settings;
+	struct output *output = &settings->output;
+	int err;
+
+	log->out = stdout;
+	if (settings->json && output->path && strcmp(output->path, "-") != 0)
+		return open_stream(log, output->path, error);
+	if (settings->json || !(output->format || (output->path && strcmp(output->path, "-") != 0)))
+		return 0;
+	err = output_open(output, error);
+	if (err)
+		return err;
+	if (!strcmp(output->path, "-"))
+		log->out = NULL;
+	settings->session.mode = settings->profile_mode;
+	log->profile = profile_new(&(struct profile_options){ .timeline = true });
+	return 0;
+}
+
+static bool takes_colour(FILE *out)
+{
+	const char *no_color = getenv("NO_COLOR");
+
+	return out && isatty(fileno(out)) && !(no_color && *no_color);
+}
+
+static void summarise(struct pause_log *log)
+{
+	const struct pause_log_settings *settings = log->settings;
+	FILE *out = log->out && !settings->json ? log->out : stderr;
+	struct pause_style style = log->style;
+	struct pause_summary summary = {
+		.causes = log->causes,
+		.run_ns = log->run.ended_ns - log->run.started_ns,
+		.threshold_ns = settings->session.pause_threshold_ns,
+		.rows = settings->rows,
+		.with_idle = settings->session.idle_pauses,
+	};
+
+	session_pause_totals(log->run.session, &summary.totals);
+	style.colour = takes_colour(out);
+	if (log->processes)
+		settings->summarise(out, &summary, &style);
+	else
+		log_info("no Python process ran during the recording");
+	if (fflush(out))
+		log->write_errno = log->write_errno ?: errno;
+	if (log->unprinted)
+		log_info("%" PRIu64 " pauses came too fast to be printed, and are in the summary",
+			 log->unprinted);
+	if (summary.totals.left_out)
+		log_info("%" PRIu64 " pauses were left out of a storm\nRaise --threshold.",
+			 summary.totals.left_out);
+}
+
+static int write_profile(struct pause_log *log, struct error *error)
+{
+	const struct session_options *options = &log->settings->session;
+	struct profile_info *info = profile_info(log->profile);
+	struct tally tally;
+
+	session_tally(log->run.session, &tally);
+	info->mode = options->mode;
+	info->period_ns = NS_PER_S / options->rate;
+	info->start_ns = log->run.started_ns;
+	info->duration_ns = log->run.ended_ns - info->start_ns;
+	info->start_wall_ns = info->start_ns + log->style.wall_offset_ns;
+	info->title = targets_describe(&options->targets);
+	info->tally = tally_describe(&tally);
+	return output_write(&log->settings->output, log->profile, error);
+}
+
+static int observe(struct pause_log *log)
+{
+	const struct session_hooks hooks = {
+		.context = log,
+		.process_started = on_process,
+		.sample = on_sample,
+		.pause = on_pause,
+		.finished = on_finished,
+	};
+	struct error error;
+	int failed = 0, status;
+
+	if (run_open(&log->run, &log->settings->session, &hooks, &error))
+		return error_report(&error);
+	if (isatty(STDERR_FILENO))
+		log_info("watching for pauses of %s or more; Ctrl-C to finish",
+			 duration_text(log->settings->session.pause_threshold_ns));
+	run_until_done(&log->run, log->settings->duration_ns);
+	summarise(log);
+	if (log->profile && write_profile(log, &error))
+		failed = error_report(&error);
+
+	/* A reader that has seen enough, as `head` soon has, is no failure. */
+	if (log->write_errno && log->write_errno != EPIPE) {
+		error_format(&error, "cannot write the pauses: %s\nMake room, or write elsewhere.",
+			     strerror(log->write_errno));
+		failed = error_report(&error);
+	}
+	status = run_close(&log->run);
+	return failed ?: status;
+}
+
+int pause_log_run(struct pause_log_settings *settings)
+{
+	struct pause_log log = {
+		.settings = settings,
+		.causes = causes_new(settings->by_trigger),
+		.style = { .frames = settings->frames,
+			   .wall_offset_ns = clock_wall() - clock_now() },
+	};
+	struct error error;
+	int status;
+
+	if (open_outputs(&log, &error)) {
+		status = error_report(&error);
+	} else {
+		log.style.colour = takes_colour(log.out);
+		status = observe(&log);
+	}
+	if (log.out && log.out != stdout)
+		fclose(log.out);
+	output_close(&settings->output);
+	profile_free(log.profile);
+	causes_free(log.causes);
+	vec_release(&settings->session.targets.pids);
+	return status;
+}
