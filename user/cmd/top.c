@@ -145,6 +145,26 @@ static void on_timer(int fd, short what, void *context)
 	run_break(&live->run);
 }
 
+/* Stacks with and without those frames would not add up, so the counts start afresh. */
+static void toggle_frames(struct live *live)
+{
+	struct native_options *now = &live->settings.session.native, wanted = *now;
+	struct screen *screen = &live->screen;
+	struct error error;
+
+	wanted.native ^= screen->toggles_native;
+	wanted.kernel ^= screen->toggles_kernel;
+	screen->toggles_native = screen->toggles_kernel = false;
+	if (session_set_native(live->run.session, &wanted, &error)) {
+		log_info("%s", error.text);
+		return;
+	}
+	*now = wanted;
+	history_reset(&live->top->history, clock_now());
+	log_info("Native frames are %s, kernel frames are %s.", now->native ? "on" : "off",
+		 now->kernel ? "on" : "off");
+}
+
 static void on_input(int fd, short what, void *context)
 {
 	struct pollfd terminal = { .fd = fd };
@@ -159,6 +179,8 @@ static void on_input(int fd, short what, void *context)
 		run_break(&live->run);
 		return;
 	}
+	if (live->screen.toggles_native || live->screen.toggles_kernel)
+		toggle_frames(live);
 	if (live->screen.wants_update)
 		update(live);
 	live->screen.wants_update = false;

@@ -8,5 +8,6 @@ void process_release(struct process *process)
 	free(process->name);
 	free(process->cgroup);
 	free(process->problem);
+	vec_release(&process->jit.ranges);
 	labels_release(&process->labels);
 }

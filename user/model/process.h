@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/labels.h"
+#include "model/native.h"
 
 enum process_traits {
 	TRAIT_FREE_THREADED = 1 << 0,
@@ -23,8 +24,17 @@ struct process {
 	char *cgroup;	    /* its path in the v2 hierarchy, or NULL */
 	char *problem;	    /* why it gives no stacks, or NULL */
 
-	struct labels labels; /* which all its samples carry */
-	void *owner;	      /* for the consumer's use */
+	struct jit_report jit; /* only for those that ask: see instance_read_jit() */
+	struct labels labels;  /* which all its samples carry */
+	void *owner;	       /* for the consumer's use */
 };
 
 void process_release(struct process *process);
+
+/* "jit" for machine code, "interpreter" for tier two alone, or NULL: CPython's own words. */
+static inline const char *process_jit_backend(const struct process *process)
+{
+	if (process->traits & TRAIT_JIT)
+		return "jit";
+	return process->traits & TRAIT_TIER_TWO ? "interpreter" : NULL;
+}

@@ -103,3 +103,12 @@ struct runtime_ops {
 
 /* Asks each runtime in turn. */
 bool runtime_recognise(const struct elf_file *file, struct interpreter *interpreter);
+
+/* Brings process.jit up to date. */
+static inline void instance_read_jit(struct instance *instance)
+{
+	vec_release(&instance->process.jit.ranges);
+	instance->process.jit = (struct jit_report){ 0 };
+	if (instance->interpreter->ops->jit && !instance->process.problem)
+		instance->interpreter->ops->jit(instance, &instance->process.jit);
+}

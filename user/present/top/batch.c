@@ -54,6 +54,8 @@ static json_t *cell_json(const struct column *column, const struct row *row)
 {
 	if (column->text)
 		return column->text(row) ? json_string(column->text(row)) : json_null();
+	if (isnan(column->number(row)))
+		return json_null();
 	if (column->unit == UNIT_PERCENT)
 		return json_real(round(10 * column->number(row)) / 10);
 	return json_integer(column->number(row));

@@ -35,6 +35,19 @@ static const char *process_version(const struct row *row)
 	return row->member->version;
 }
 
+static const char *process_backend(const struct row *row)
+{
+	return row->member->jit_backend;
+}
+
+static double process_compiled(const struct row *row)
+{
+	const struct member *member = row->member;
+
+	return member->jit_backend && member->samples ? 100.0 * member->compiled / member->samples
+						      : NAN;
+}
+
 static const char *process_summary(const struct row *row)
 {
 	return row->member->summary;
@@ -62,6 +75,8 @@ const struct column process_columns[] = {
 	{ "THR", "threads", 4, 60, UNIT_COUNT, .number = process_threads },
 	{ "SAMPLES", "samples", 8, 100, UNIT_COUNT, .number = process_samples },
 	{ "VERSION", "version", 9, 40, UNIT_TEXT, .ascending = true, .text = process_version },
+	{ "JIT", "jit_backend", 11, 120, UNIT_TEXT, .ascending = true, .text = process_backend },
+	{ "JIT%", "jit_percent", 5, 80, UNIT_PERCENT, .number = process_compiled },
 	{ "COMMAND", NULL, 0, 0, UNIT_TEXT, .ascending = true, .text = process_summary },
 	{ .key = "command", .text = process_command },
 	{ .key = "state", .text = process_state },

@@ -169,6 +169,11 @@ static void reset(struct screen *screen, int unused)
 	resume(screen);
 }
 
+static void toggle_frames(struct screen *screen, int kernel)
+{
+	*(kernel ? &screen->toggles_kernel : &screen->toggles_native) ^= true;
+}
+
 static void repaint(struct screen *screen, int unused)
 {
 	clearok(curscr, true);
@@ -227,6 +232,13 @@ const struct key screen_keys[] = {
 	{ { ' ', '+', '-' }, "Space", "Fold or unfold a branch of the tree", NULL, toggle_fold, 0 },
 	{ { 'a' }, "a", "Show asyncio tasks, or functions; needs --async", NULL, toggle_tasks, 0 },
 	{ { 'l' }, "l", "Count by line, or by function", "Lines", toggle_lines, 0 },
+	{ { 'n' },
+	  "n K",
+	  "Add native or kernel frames, or leave them out",
+	  NULL,
+	  toggle_frames,
+	  false },
+	{ { 'K' }, .act = toggle_frames, true },
 	{ { 'w' }, "w", "Look back 5 seconds, a minute, or to the start", NULL, next_span, 0 },
 	{ { 'p', 'Z' }, "p", "Pause the screen; sampling goes on", "Pause", toggle_pause, 0 },
 	{ { 'r' }, "r", "Reset the counts", NULL, reset, 0 },

@@ -1,5 +1,6 @@
 #include "present/top/pane.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool column_sorts(const struct column *column)
@@ -30,8 +31,8 @@ static int column_compare(const struct column *column, const struct row *a, cons
 
 	if (column->text)
 		return strcasecmp(column->text(a) ?: "", column->text(b) ?: "");
-	x = column->number(a);
-	y = column->number(b);
+	x = isnan(column->number(a)) ? -1 : column->number(a);
+	y = isnan(column->number(b)) ? -1 : column->number(b);
 	return (x > y) - (x < y);
 }
 

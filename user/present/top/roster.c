@@ -74,6 +74,7 @@ void roster_add(struct roster *roster, const struct process *process, uint64_t n
 				     process->traits & TRAIT_FREE_THREADED ? "t" : ""),
 		.command = xstrdup(process->command_line ?: ""),
 		.problem = process->problem ? xstrdup(process->problem) : NULL,
+		.jit_backend = process_jit_backend(process),
 		.listed = member->listed,
 	};
 	member_summarise(member, member->problem);
@@ -112,6 +113,17 @@ static void member_measure(const struct roster *roster, struct member *member, u
 	member->usage_ns = now_ns;
 }
 
+static bool is_compiled(const struct profile *profile, const struct profile_entry *entry)
+{
+	for (uint32_t at = 0; at < entry->depth; at++) {
+		const struct frame *frame = profile_frame(profile, entry->frames[at]);
+
+		if (frame->kind == FRAME_PYTHON)
+			return frame->flags & FRAME_JIT;
+	}
+	return false;
+}
+
 void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,
 		   uint64_t now_ns)
 {
@@ -120,7 +132,7 @@ void roster_update(struct roster *roster, const struct profile *recent, int kept
 
 	table_for_each(&roster->members, member) {
 		member_measure(roster, member, now_ns);
-		member->samples = 0;
+		member->samples = member->compiled = 0;
 		member->listed = true;
 	}
 	for (size_t id = 0; id < profile_entry_count(recent); id++) {
@@ -129,6 +141,8 @@ void roster_update(struct roster *roster, const struct profile *recent, int kept
 		member = roster_find(roster, profile_labels(recent, entry->labels));
 		if (member)
 			member->samples += entry->count;
+		if (member && member->jit_backend && is_compiled(recent, entry))
+			member->compiled += entry->count;
 	}
 	table_for_each(&roster->members, member)
 		if (member->exited_ns && member->pid != kept_pid &&

@@ -26,6 +26,8 @@ struct member {
 	uint64_t usage_ns;  /* when that was read */
 	double cpu_percent; /* of one CPU, between the last two readings */
 	uint64_t samples;
+	const char *jit_backend; /* or NULL */
+	uint64_t compiled; /* of its samples, those whose innermost Python frame ran as JIT code */
 };
 
 /* All zeroes but for `read_usage` is an empty one. */

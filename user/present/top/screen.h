@@ -31,6 +31,7 @@ struct screen {
 
 	/* Requests to whoever runs the loop. */
 	bool wants_update, wants_exit;
+	bool toggles_native, toggles_kernel;
 };
 
 /* A table of these ends with one that has no `act`. */
