@@ -49,7 +49,9 @@ def otlp_window(request, kind="samples"):
 
     def label(key, value):
         assert key not in LABELS.values(), f"{key} has a conventional name"
-        return LABELS.get(key, key), getattr(value, value.WhichOneof("value"))
+        form = value.WhichOneof("value")
+        value = getattr(value, form)
+        return LABELS.get(key, key), text[value] if form == "string_value_strindex" else value
 
     def frame(location):
         [line] = location.lines

@@ -63,15 +63,31 @@ static int fill_from_environment(struct settings *settings, struct error *error)
 	return result;
 }
 
+/* The flags that all commands share have been checked, and are not among the settings yet. */
+static void take_shared_flags(struct settings *settings, const struct session_options *given)
+{
+	const unsigned int numbers[SETTING_COUNT] = {
+		[SETTING_RATE] = given->rate,
+		[SETTING_NATIVE] = given->native.native,
+		[SETTING_KERNEL] = given->native.kernel,
+		[SETTING_ASYNC] = given->async,
+	};
+	char text[16];
+
+	for (int id = 0; id < SETTING_COUNT; id++) {
+		snprintf(text, sizeof(text), "%u", numbers[id]);
+		if (numbers[id])
+			settings_set(settings, id, id == SETTING_RATE ? text : "yes",
+				     setting_table[id].name, &(struct error){ 0 });
+	}
+}
+
 static int gather(struct settings *settings, const struct flags *flags, struct error *error)
 {
 	int result = flags->config_path ? settings_read(settings, flags->config_path, error) : 0;
-	char rate[16];
 
 	settings_overlay(settings, &flags->settings);
-	snprintf(rate, sizeof(rate), "%u", flags->session.rate);
-	if (!result && flags->session.rate)
-		result = settings_set(settings, SETTING_RATE, rate, "--rate", error);
+	take_shared_flags(settings, &flags->session);
 	if (!result)
 		result = fill_from_environment(settings, error);
 	for (int id = 0; id < SETTING_COUNT && !result; id++)
@@ -252,6 +268,9 @@ static void derive(struct config *config, const struct flags *flags)
 
 	config->session = flags->session;
 	config->session.rate = config_number(config, SETTING_RATE);
+	config->session.native.native = config_number(config, SETTING_NATIVE);
+	config->session.native.kernel = config_number(config, SETTING_KERNEL);
+	config->session.async = config_number(config, SETTING_ASYNC);
 	config->session.drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 

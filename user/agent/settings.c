@@ -15,6 +15,9 @@
 
 const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_RATE] = { "rate", TYPE_RATE, "19", NULL, 1, 20000, .resamples = true },
+	[SETTING_NATIVE] = { "native", TYPE_SWITCH, "no", .resamples = true },
+	[SETTING_KERNEL] = { "kernel", TYPE_SWITCH, "no", .resamples = true },
+	[SETTING_ASYNC] = { "async", TYPE_SWITCH, "no", .resamples = true },
 	[SETTING_INTERVAL] = { "interval", TYPE_DURATION, "10s", .doc = "The length of a window",
 			       100 * NS_PER_MS, NS_PER_HOUR },
 	[SETTING_HOST] = { "host", TYPE_NAME, NULL,
