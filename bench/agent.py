@@ -29,6 +29,8 @@ MB = 1e6
 CASES: dict[str, tuple[float, float] | None] = {
     "": (0.002, 60 * MB),
     "--native": (0.01, 150 * MB),
+    "--async --pauses": None,
+    "--off-cpu": None,
 }
 
 

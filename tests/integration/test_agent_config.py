@@ -10,9 +10,11 @@ from support.agent import CLEAN_ENVIRONMENT, Agent, assert_no_gap, start_service
 from support.paths import PYBPF, ROOT
 from support.pprof import SECOND
 from support.pybpf import pybpf
+from support.pythons import Python
 from support.receivers import Receiver
 from support.targets import wait_until
 
+DAEMONSET = ROOT / "packaging/container/daemonset.yaml"
 CONFIG = """\
 # A comment
 rate = 49
@@ -187,7 +189,7 @@ def test_the_example_config_shows_the_true_defaults(tmp_path):
 
 
 def test_the_daemonset_gives_valid_settings_and_the_units_capabilities(tmp_path):
-    documents = yaml.safe_load_all((ROOT / "packaging/container/daemonset.yaml").read_text())
+    documents = yaml.safe_load_all(DAEMONSET.read_text())
     by_kind = {document["kind"]: document for document in documents}
     [container] = by_kind["DaemonSet"]["spec"]["template"]["spec"]["containers"]
     (token := tmp_path / "token").write_text("secret")
@@ -197,3 +199,11 @@ def test_the_daemonset_gives_valid_settings_and_the_units_capabilities(tmp_path)
     unit = (ROOT / "packaging/systemd/pybpf-agent.service").read_text()
     granted = re.search(r"^AmbientCapabilities=(.*)", unit, re.M)[1].replace("CAP_", "").split()
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": granted}
+
+
+@pytest.mark.full
+def test_the_daemonset_follows_the_schemas_of_kubernetes():
+    python = Python("debian")
+    command = [python, "-m", "kubernetes_validate", "--strict", DAEMONSET]
+    environment = python.environment_with("kubernetes-validate==1.37.0")
+    assert subprocess.check_output(command, env=environment).count(b"passed") == 3

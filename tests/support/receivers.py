@@ -154,8 +154,8 @@ class Receiver(ThreadingHTTPServer):
     def handle_error(self, request, address):
         """A client that hangs up, or refuses the certificate, is what some tests are about."""
 
-    def windows(self):
-        return [otlp_window(request.otlp) for request in self.requests if request.accepted]
+    def windows(self, kind="samples"):
+        return [otlp_window(request.otlp, kind) for request in self.requests if request.accepted]
 
 
 @contextlib.contextmanager

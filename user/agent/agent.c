@@ -64,7 +64,8 @@ static bool samples_differently(const struct config *old, const struct config *n
 	for (int id = 0; id < SETTING_COUNT; id++)
 		if (setting_table[id].resamples && config_number(old, id) != config_number(new, id))
 			return true;
-	return false;
+	/* For the sake of one metric, a command's session is left as it is. */
+	return old->session.gil_waits != new->session.gil_waits && !new->session.targets.command;
 }
 
 static int listen_as(struct agent *agent, const struct config *config, struct error *error)

@@ -254,7 +254,7 @@ static int prepare_listening(struct config *config, struct error *error)
 			 config_origin(config, SETTING_LISTEN), address);
 }
 
-static void derive(struct config *config, const struct flags *flags)
+static void derive_labels(struct config *config)
 {
 	const char *host = config_text(config, SETTING_HOST);
 	struct utsname system;
@@ -265,13 +265,27 @@ static void derive(struct config *config, const struct flags *flags)
 	labels_set_all(&config->labels, &config->settings.labels);
 	labels_set_text(&config->labels, LABEL_HOST, name);
 	free(name);
+}
 
-	config->session = flags->session;
-	config->session.rate = config_number(config, SETTING_RATE);
-	config->session.native.native = config_number(config, SETTING_NATIVE);
-	config->session.native.kernel = config_number(config, SETTING_KERNEL);
-	config->session.async = config_number(config, SETTING_ASYNC);
-	config->session.drain_interval_ns = DRAIN_INTERVAL_NS;
+static void derive_session(struct config *config, const struct flags *flags)
+{
+	struct session_options *session = &config->session;
+
+	*session = flags->session;
+	session->rate = config_number(config, SETTING_RATE);
+	session->native.native = config_number(config, SETTING_NATIVE);
+	session->native.kernel = config_number(config, SETTING_KERNEL);
+	session->async = config_number(config, SETTING_ASYNC);
+	if (config_number(config, SETTING_OFF_CPU))
+		session->mode = MODE_WALL;
+	if (config_number(config, SETTING_PAUSES))
+		session->pause_kinds |= 1 << EVENT_GC | 1 << EVENT_GIL | 1 << EVENT_WAIT;
+	if (config_number(config, SETTING_STALLS))
+		session->pause_kinds |= 1 << EVENT_STALL;
+	session->pause_threshold_ns = config_number(config, SETTING_THRESHOLD);
+	/* They need a hook in the scheduler, and only /metrics shows them. */
+	session->gil_waits = config_text(config, SETTING_LISTEN);
+	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 
 struct config *config_load(const struct flags *flags, struct error *error)
@@ -284,7 +298,8 @@ struct config *config_load(const struct flags *flags, struct error *error)
 		config_free(config);
 		return NULL;
 	}
-	derive(config, flags);
+	derive_labels(config);
+	derive_session(config, flags);
 	return config;
 }
 

@@ -16,7 +16,7 @@ struct account {
 	char *service;
 	size_t processes;
 	uint64_t left_ns; /* when one last ended */
-	uint64_t cpu_ns;
+	uint64_t cpu_ns, gil_wait_ns, collector_ns;
 };
 
 /* All zeroes is an empty one. */

@@ -93,6 +93,7 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 {
 	const struct process *process;
 	struct tally tally;
+	struct pause_totals pauses;
 	size_t refused = 0;
 
 	recorder_tally(recorder, &tally);
@@ -106,6 +107,9 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 	for (size_t i = 0; i < tally.count; i++)
 		if (!tally.reasons[i].dropped)
 			emit(to, tally.reasons[i].samples, "reason", tally.reasons[i].key);
+	session_pause_totals(recorder->session, &pauses);
+	single(to, "pybpf_pauses_lost_total", pauses.left_out,
+	       "Pauses left out of a storm of them.");
 	table_for_each(&recorder->processes, process)
 		refused += !!process->problem;
 	declare(to, "pybpf_processes", "Python processes that are running.");
@@ -171,6 +175,16 @@ static void write_services(struct exposition *to, const struct recorder *recorde
 	declare(to, "pybpf_service_cpu_seconds_total", "A service's CPU time, by its samples.");
 	vec_for_each(&ledger->accounts, account)
 		emit(to, seconds((*account)->cpu_ns), "service", (*account)->service);
+	declare(to, "pybpf_service_gc_seconds_total",
+		"The part of that spent in the garbage collector.");
+	vec_for_each(&ledger->accounts, account)
+		emit(to, seconds((*account)->collector_ns), "service", (*account)->service);
+	if (!recorder->options.gil_waits && recorder->options.mode == MODE_CPU)
+		return;
+	declare(to, "pybpf_service_gil_wait_seconds_total",
+		"Time that its threads waited for the GIL.");
+	vec_for_each(&ledger->accounts, account)
+		emit(to, seconds((*account)->gil_wait_ns), "service", (*account)->service);
 }
 
 void metrics_serve(struct agent *agent, struct exchange *exchange)
@@ -178,7 +192,7 @@ void metrics_serve(struct agent *agent, struct exchange *exchange)
 	struct reply reply = { 200, .type = "text/plain; version=0.0.4; charset=utf-8" };
 	struct exposition to = { .out = open_memstream(&reply.body, &reply.size) };
 
-	recorder_catch_up(&agent->recorder);
+	session_drain(agent->recorder.session);
 	write_cost(&to, agent);
 	write_samples(&to, &agent->recorder);
 	write_store(&to, agent->archive);

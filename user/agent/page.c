@@ -76,7 +76,7 @@ static void render(void *context)
 	if (store_read(page->directory, &merge, &error) || write_page(page, &merge, out, &error)) {
 		reply->status = 500;
 		reply->type = NULL;
-		fprintf(out, "%s\n", error.text);
+		fprintf(out, "%s\nFor another range, add ?since=TIME&until=TIME.\n", error.text);
 	}
 	fclose(out);
 	merge_release(&merge);

@@ -2,7 +2,6 @@
 
 #include "agent/excerpt.h"
 #include "agent/identity.h"
-#include "present/otlp.h"
 
 #define WINDOW_STACKS_MAX (1 << 17)
 
@@ -36,17 +35,31 @@ static void on_sample(void *context, const struct sample *sample)
 {
 	struct recorder *recorder = context;
 	struct account *account = sample->process->owner;
+	uint64_t ns = sample->count * period_of(recorder);
 	struct sample own = *sample;
 
 	if (sample->time_ns < recorder->since_ns)
 		return;
-	if (!frame_is_wait(sample->stack.frames[0]))
-		account->cpu_ns += sample->count * period_of(recorder);
+	account->cpu_ns += sample->wait ? 0 : ns;
+	account->gil_wait_ns += sample->wait == WAIT_GIL ? ns : 0;
+	account->collector_ns += sample->collecting ? ns : 0;
+	if (!sample_in_mode(sample, recorder->options.mode))
+		return;
 	vec_for_each(&recorder->windows, window) {
 		/* It may have been on its way here as the window before was ended. */
 		own.time_ns = MAX(sample->time_ns, (*window)->start_ns);
 		profile_add((*window)->profile, &own);
 	}
+}
+
+static void on_pause(void *context, const struct pause *pause)
+{
+	struct recorder *recorder = context;
+
+	if (pause->time_ns + pause->duration_ns < recorder->since_ns)
+		return;
+	vec_for_each(&recorder->windows, window)
+		profile_add_event((*window)->profile, pause);
 }
 
 static void on_finished(void *context)
@@ -78,6 +91,7 @@ int recorder_start(struct recorder *recorder, const struct session_options *opti
 		.process_started = on_started,
 		.process_ended = on_ended,
 		.sample = on_sample,
+		.pause = on_pause,
 		.finished = on_finished,
 	};
 	struct session *old = recorder->session, *fresh;
@@ -85,6 +99,8 @@ int recorder_start(struct recorder *recorder, const struct session_options *opti
 
 	if (old)
 		session_drain(old);
+	else
+		recorder->options = *options; /* samples may come while it opens */
 	if (!(fresh = session_open(options, &hooks, recorder->loop, error)))
 		return -EINVAL;
 	if (old) {
@@ -114,7 +130,7 @@ int recorder_close(struct recorder *recorder)
 
 uint64_t recorder_catch_up(struct recorder *recorder)
 {
-	session_drain(recorder->session);
+	session_settle(recorder->session);
 	return clock_now();
 }
 

@@ -28,8 +28,8 @@ static const struct argp_option own_options[] = {
 
 /* Each stands before that setting. */
 static const char *const headings[SETTING_COUNT] = {
-	[SETTING_INTERVAL] =
-		"Windows (these and the next two groups are also keys of the config file):",
+	[SETTING_OFF_CPU] = "More than CPU time:",
+	[SETTING_INTERVAL] = "Windows:",
 	[SETTING_OTLP] = "Sending:",
 	[SETTING_LISTEN] = "Serving:",
 };
@@ -119,7 +119,9 @@ static const struct argp argp = {
 	.doc = "Profiles every Python process, or the targets given, 19 times a second, and stores "
 	       "each window as a pprof file for `pybpf report`. It can also send them on, and serve "
 	       "them.\v"
-	       "A flag outranks the config file, which outranks the OTEL_EXPORTER_OTLP_* variables. "
+	       "Each flag from --off-cpu to --no-auth is also a key of the config file, as are rate, "
+	       "native, kernel and async. A flag outranks the file, which outranks the "
+	       "OTEL_EXPORTER_OTLP_* variables. "
 	       "SIGTERM writes the open window and exits.",
 	.children =
 		(const struct argp_child[]){

@@ -1,0 +1,96 @@
+"""What the agent can record besides CPU time, as far as the store, a receiver and /metrics."""
+
+from collections import Counter
+
+import pytest
+
+from support.agent import CLEAN_ENVIRONMENT, Agent, Window
+from support.pprof import SECOND
+from support.receivers import Receiver
+
+pytestmark = pytest.mark.pythons("3.14")
+RATE = 199
+
+
+class Scene:
+    def __init__(self, processes, python, directory):
+        environment = {**CLEAN_ENVIRONMENT, "OTEL_SERVICE_NAME": "moody"}
+        self.processes, self.directory = processes, directory
+        self.target = processes.target(python, "agent_moods.py", env=environment)
+        self.receiver = processes.enter_context(Receiver())
+
+    def start(self, *flags):
+        common = ["--interval", "0.25", "-r", RATE, "--otlp", self.receiver.url]
+        return Agent(self.processes, self.directory, *common, "-p", self.target.pid, *flags)
+
+    def play(self, mood):
+        print(mood, file=self.target.stdin, flush=True)
+        return float(self.target.stdout.readline())
+
+    def sent(self, kind, under):
+        return sum(window.under(under) for window in self.receiver.windows(kind))
+
+
+@pytest.fixture
+def scene(processes, python, tmp_path):
+    return Scene(processes, python, tmp_path / "store")
+
+
+def test_native_frames_and_tasks_are_switched_on_by_a_reload(scene, tmp_path):
+    (config := tmp_path / "agent.conf").write_text("")
+    agent = scene.start("--config", config)
+    config.write_text("native = yes\nasync = yes\n")
+    agent.reload()
+    compressing, stalling = scene.play("compress"), scene.play("stall")
+    assert agent.stop() == scene.receiver.windows()
+
+    assert scene.sent("samples", "deflate") > 0.6 * compressing * RATE
+    assert 0.15 < scene.sent("samples", "stall.<locals>.request") / RATE < 1.3 * stalling
+    assert scene.sent("samples", "[task hog]") > 0
+    found = set()
+    for tables in (request.otlp.dictionary for request in scene.receiver.requests):
+        found |= {
+            (tables.string_table[a.key_strindex], a.value.string_value)
+            for a in tables.attribute_table
+        }
+    assert {("profile.frame.type", "native"), ("profile.frame.type", "cpython")} <= found
+
+
+def test_time_off_the_cpu_is_stored_with_the_rest_and_sent_apart(scene):
+    agent = scene.start("--off-cpu", "--listen", "0")
+    slept = scene.play("nap")
+    scene.play("compress")
+    scrape = "/debug/pprof/profile?seconds=0.2"
+    assert not Window.from_pprof(agent.get(scrape).body).samples
+    waiting = Window.from_pprof(agent.get(f"{scrape}&mode=offcpu").body)
+    assert waiting.samples.total() / RATE == pytest.approx(waiting.duration / SECOND, rel=0.3)
+    windows = agent.stop()
+
+    naps = [window.under("nap") for window in windows]
+    assert sum(naps) / RATE == pytest.approx(slept, rel=0.1)
+    assert sum(map(bool, naps)) >= 2, "a long wait is shared among the windows that it spans"
+    both = sum((window.samples for window in scene.receiver.windows()), Counter())
+    assert not any(stack[0][0].startswith("[wait") for stack, _ in both)
+    for window in scene.receiver.windows("off_cpu"):
+        both += {key: ns // (SECOND // RATE) for key, ns in window.samples.items()}
+    assert both == sum((window.samples for window in windows), Counter())
+
+
+def test_pauses_and_stalls_are_sent_with_their_lengths(scene):
+    agent = scene.start("--pauses", "--stalls", "--threshold", "2ms")
+    collecting, stalling = scene.play("collect"), scene.play("stall")
+    assert agent.stop() == scene.receiver.windows()
+    assert scene.sent("gc_pause", "collect") / SECOND > 0.7 * collecting
+    assert scene.sent("loop_stall", "burn") / SECOND == pytest.approx(stalling, rel=0.2)
+
+
+def test_metrics_give_gil_waits_and_collector_time(scene):
+    agent = scene.start("--listen", "0")
+    collecting, waiting = scene.play("collect"), scene.play("contend")
+    metrics = agent.metrics()
+    measured = metrics['pybpf_service_gc_seconds_total{service="moody"}']
+    assert measured == pytest.approx(collecting, rel=0.25)
+    measured = metrics['pybpf_service_gil_wait_seconds_total{service="moody"}']
+    # Each waits while the other runs. On a busy machine, the rest is spent waiting for a CPU.
+    assert 0.4 < measured < 1.25 * waiting
+    assert not any(window.under("[wait gil]") for window in agent.stop())
