@@ -1,0 +1,46 @@
+# `make dist` packs the static binary for both architectures, and `make deb` builds the Debian
+# package. Both leave their files in build/dist.
+
+DIST := $(BUILD)/dist
+
+# Their licences travel with the code that is linked in.
+LINKED_IN := libc6 libgcc-s1 libbpf1 libelf1 libdw1 liblzma5 libbz2-1.0 zlib1g libiberty-dev \
+	     libjansson4 libevent-2.1-7 libssl3 libncursesw6 libinih1 libxxhash0
+
+release-name = pybpf-$(VERSION)-linux-$(machine-$1)
+
+.PHONY: dist deb
+
+# $1 is the architecture, and $2 its binary.
+define pack
+	@printf '  %-7s %s\n' PACK $(DIST)/$(release-name).tar.gz
+	$(Q)set -e; to=$(DIST)/$(release-name); rm -rf $$to; \
+	install -D $2 $$to/bin/pybpf; \
+	ln -s pybpf $$to/bin/pybpf-top; \
+	cp -r $(BUILD)/share $$to/share; \
+	install -Dm644 -t $$to/share/doc/pybpf LICENSE $(wildcard README.md) packaging/systemd/*; \
+	for package in $(LINKED_IN); do \
+		install -Dm644 /usr/share/doc/$$package/copyright $$to/share/doc/pybpf/licences/$$package; \
+	done; \
+	tar -C $(DIST) --sort=name --owner=0 --group=0 --mode=go=rX --mtime=$(DATE) \
+		-czf $$to.tar.gz $(release-name); \
+	rm -r $$to
+endef
+
+dist: static cross $(BUILD)/share.stamp
+	$(call pack,$(ARCH),$(BUILD)/pybpf-static)
+	$(call pack,$(OTHER_ARCH),$(BUILD)/$(OTHER_ARCH)/pybpf-static)
+	$(Q)cd $(DIST) && sha256sum pybpf-$(VERSION)-linux-*.tar.gz >SHA256SUMS
+
+# dpkg-buildpackage writes in and above the tree that it builds, so it gets a copy.
+deb: SOURCE := $(BUILD)/deb/source
+deb:
+	$(Q)rm -rf $(SOURCE) $(BUILD)/deb/pybpf* && mkdir -p $(SOURCE) $(DIST)
+	$(Q)cp -a Makefile $(wildcard README.md) bench bpf docs mk packaging scripts tests user vmlinux \
+		packaging/debian $(SOURCE)
+	$(Q)echo '$(ORIGIN)' >$(SOURCE)/packaging/origin
+	$(Q)sed "s/@VERSION@/$(VERSION)/; s/@COMMIT@/$(COMMIT)/; s/@DATE@/$$(date -uRd $(DATE))/" \
+		packaging/debian/changelog >$(SOURCE)/debian/changelog
+	$(Q)cd $(SOURCE) && MAKEFLAGS= PYBPF_BUILD=$(abspath $(BUILD))/deb/objects \
+		dpkg-buildpackage --build=binary --no-sign --no-pre-clean
+	$(Q)mv $(BUILD)/deb/*.deb $(DIST)
