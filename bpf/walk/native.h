@@ -29,6 +29,8 @@
 
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #include "bpf/walk/native_x86.h"
+#else
+#include "bpf/walk/native_arm64.h"
 #endif
 
 #define NATIVE_WORDS_MAX (WORDS_MAX - KERNEL_FRAMES_MAX - 8)
@@ -112,26 +114,40 @@ WALK_INLINE bool native_skipped_only_jit(const struct native_walk *native)
 		       (native->compiled ? JIT_FRAMES_MAX : SHIM_FRAME_MAX);
 }
 
+/* Whether the function of `row` has the entry in its frame, if it is returned to from `scan`. */
+WALK_INLINE bool native_scan_fits(const struct native_walk *native)
+{
+	const struct unwind_row *row = &native->row;
+	__u64 cfa = native->scan_fp - row->fp;
+
+	if (FRAME_RECORD_FLOATS)
+		return row->fp && native->scan_fp >= native->scan &&
+		       cfa - native->entry - 1 <
+			       (row->rule == RULE_SP ? (__u64)row->cfa : EVAL_FRAME_MAX);
+	return row->rule == RULE_SP
+		       ? native->scan + row->cfa > native->entry
+		       : row->rule == RULE_FP && native_may_be_eval_fp(native, native->scan_fp);
+}
+
 /* Tries one word below the entry: does it return to a function whose frame takes in the entry? */
 WALK_INLINE int native_scan(struct walk *walk)
 {
 	struct native_walk *native = &walk->native;
-	const struct unwind_row *row = &native->row;
 	__u64 word;
 
 	if (native->scan >= native->entry || !native_read_stack(walk, &word, native->scan))
 		return native_end(walk, native->gap);
 	native->scan += 8;
-	if (!native_may_be_eval_fp(native, native->scan_fp))
+	if (FRAME_RECORD_FLOATS)
+		native_read_stack(walk, &native->scan_fp, native->scan - 16);
+	else if (!native_may_be_eval_fp(native, native->scan_fp))
 		native->scan_fp = word;
 	word = native_strip_signature(word);
 	if (!native_is_near_interpreter(walk, word))
 		return STEP_AGAIN;
 
 	native_locate(walk, word - 1);
-	if (row->rule == RULE_SP
-		    ? native->scan + row->cfa <= native->entry
-		    : row->rule != RULE_FP || !native_may_be_eval_fp(native, native->scan_fp))
+	if (!native_scan_fits(native))
 		return STEP_AGAIN;
 	if (!native_skipped_only_jit(native))
 		walk_push(walk, WORD_GAP, native->gap);
@@ -139,6 +155,7 @@ WALK_INLINE int native_scan(struct walk *walk)
 	native->registers.sp = native->scan;
 	native->registers.fp = native->scan_fp;
 	native->exact = false;
+	native->sp_unsure = FRAME_RECORD_FLOATS;
 	native->scan = 0;
 	return STEP_AGAIN;
 }
@@ -150,6 +167,7 @@ WALK_INLINE int native_cross_signal(struct walk *walk)
 
 	if (!native_read_stack(walk, &registers->fp, sp + SIGNAL_FP) ||
 	    !native_read_stack(walk, &registers->base, sp + SIGNAL_BASE) ||
+	    (SIGNAL_LINK && !native_read_stack(walk, &registers->link, sp + SIGNAL_LINK)) ||
 	    !native_read_stack(walk, &registers->sp, sp + SIGNAL_SP) ||
 	    !native_read_stack(walk, &registers->pc, sp + SIGNAL_PC))
 		return native_lose(walk, LOSS_BAD_STACK);
@@ -166,6 +184,8 @@ WALK_INLINE __u64 native_frame_address(struct walk *walk)
 
 	switch (row->rule) {
 	case RULE_SP:
+		if (FRAME_RECORD_FLOATS && walk->native.sp_unsure)
+			return row->fp ? registers->fp - row->fp : 0;
 		return registers->sp + row->cfa;
 	case RULE_FP:
 		return registers->fp + row->cfa;
@@ -214,8 +234,29 @@ WALK_INLINE int native_to_caller(struct walk *walk, enum loss loss)
 	native->low = native->registers.sp;
 	native->size = native->caller.sp - native->low;
 	native->registers = native->caller;
-	native->exact = false;
+	native->exact = native->sp_unsure = false;
 	return STEP_AGAIN;
+}
+
+/* The same by a frame record that may lie anywhere in its frame, and so tells nothing of sp. */
+WALK_INLINE int native_follow_record(struct walk *walk, enum loss loss)
+{
+	struct native_walk *native = &walk->native;
+	__u64 fp = native->registers.fp, saved = 0;
+	int step;
+
+	/* A leaf has no record, and following its caller's would leave that caller out. */
+	if (native->exact && !walk_option(walk, WALK_ONLY_FP) &&
+	    (!native_read_stack(walk, &saved, fp + 8) || saved != native->registers.link))
+		return native_lose(walk, loss);
+	step = native_to_caller(walk, loss);
+	if (native->registers.sp == fp + 16) {
+		native->sp_unsure = true;
+		native->size = walk_option(walk, WALK_ONLY_FP) && native->registers.fp > fp
+				       ? native->registers.fp - native->low
+				       : native->size;
+	}
+	return step;
 }
 
 /* For code that has no row. `loss` is what to say if it keeps no frame pointer either. */
@@ -236,7 +277,8 @@ WALK_INLINE int native_follow_fp(struct walk *walk, enum loss loss)
 					native->region.table.library ? native->registers.pc : 0))
 		return native_lose(walk, loss);
 	native->row = ROW_FRAME_POINTER;
-	return native_to_caller(walk, loss);
+	return FRAME_RECORD_FLOATS ? native_follow_record(walk, loss)
+				   : native_to_caller(walk, loss);
 }
 
 WALK_INLINE void native_push(struct walk *walk, enum word_tag tag, __u64 value)
@@ -283,7 +325,9 @@ WALK_INLINE int native_file_frame(struct walk *walk)
 			return native_lose(walk, LOSS_BAD_FILE);
 		if (native_is_signal_return(walk, native->registers.pc))
 			return native_cross_signal(walk);
-		return native_follow_fp(walk, LOSS_NO_UNWIND);
+		if (!native->exact || !native_is_stub(walk, native->registers.pc))
+			return native_follow_fp(walk, LOSS_NO_UNWIND);
+		native->row = ROW_LEAF;
 	}
 	return native_to_caller(walk, LOSS_BAD_STACK);
 }
@@ -345,7 +389,7 @@ WALK_INLINE void native_walk(struct walk *walk)
 	if (walk->loss)
 		return;
 	native->exact = native->seeking = true;
-	native->compiled = false;
+	native->compiled = native->sp_unsure = false;
 	native->cursor = 0;
 	native->runtime_words = walk->sample.length;
 	native->entry = native->size = native->scan = native->region.size = 0;

@@ -24,6 +24,7 @@ struct native_walk {
 	struct native_registers registers; /* of the frame that comes next; set by the caller */
 	__u64 host;			   /* see native_host.h */
 	__u8 exact;			   /* the pc is not a return address */
+	__u8 sp_unsure;			   /* it may be too low: see FRAME_RECORD_FLOATS */
 
 	/* The next call from C into Python, from the runtime's words. */
 	__u8 seeking, compiled;

@@ -8,7 +8,11 @@
 #define SIGNAL_BASE 128
 #define SIGNAL_SP 160
 #define SIGNAL_PC 168
+#define SIGNAL_LINK 0 /* there is no such register */
 
+#define FRAME_RECORD_FLOATS false
+
+#define ROW_LEAF ROW_SP(8, 0)
 #define ROW_FRAME_POINTER ((struct unwind_row){ .rule = RULE_FP, .cfa = 16, .fp = -16, .ra = -8 })
 #define ROW_SP(size, saved_fp)                                                                     \
 	((struct unwind_row){ .rule = RULE_SP, .cfa = (size), .fp = (saved_fp), .ra = -8 })
@@ -27,6 +31,12 @@ WALK_INLINE bool native_is_signal_return(struct walk *walk, __u64 pc)
 	__u64 code;
 
 	return walk_read_word(walk, &code, pc) && code == 0x0f0000000fc0c748;
+}
+
+/* The linker describes its stubs here. */
+WALK_INLINE bool native_is_stub(struct walk *walk, __u64 pc)
+{
+	return false;
 }
 
 /*

@@ -1,9 +1,11 @@
 """Running a shell script on one of Debian's kernels, in QEMU.
 
-The guest sees the host's files, read-only, so nothing needs packing for it. Emulation distorts
-time: assert on the stacks that a guest gives, never on their shares.
+The guest sees the host's files, read-only, so nothing needs packing for it. One of another
+architecture has that of scripts/sysroot for its /usr. Emulation distorts time: assert on the
+stacks that a guest gives, never on their shares.
 """
 
+import asyncio
 import lzma
 import os
 import re
@@ -14,12 +16,16 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import rattler
+
 from support.cache import cached
 from support.paths import CACHE, PYBPF, ROOT
+from support.pythons import Python
 
 MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 SUITES = {"5.10": ["bullseye"], "6.1": ["bookworm"], "6.12": ["bookworm", "bookworm-backports"]}
+HOST_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 MODULES = ("virtio_pci", "9pnet_virtio", "9p")
 
 
@@ -31,7 +37,7 @@ class Machine:
 
 MACHINES = {
     "amd64": Machine("qemu-system-x86_64 -cpu max", "ttyS0"),
-    "arm64": Machine("qemu-system-aarch64 -M virt -cpu cortex-a72", "ttyAMA0"),
+    "arm64": Machine("qemu-system-aarch64 -M virt -cpu max,sve=off,pauth-impdef=on", "ttyAMA0"),
 }
 
 INIT = """#!/busybox sh
@@ -47,6 +53,7 @@ mount --bind /host /root
 mount -t proc proc /root/proc
 mount -t sysfs sysfs /root/sys
 mount -t cgroup2 cgroup2 /root/sys/fs/cgroup
+mount -t securityfs securityfs /root/sys/kernel/security
 mount -t tracefs tracefs /root/sys/kernel/tracing
 mount -t devtmpfs devtmpfs /root/dev
 mkdir /root/dev/shm /root/dev/pts
@@ -140,11 +147,18 @@ def pack_initramfs(files, archive):
         subprocess.run(cpio, input=names, text=True, cwd=root, check=True)
 
 
-def mount_commands(share, root):
+def sysroot(arch):
+    """Debian's libraries and basic programs for an architecture, unpacked."""
+    return Path(subprocess.check_output([ROOT / "scripts/sysroot", arch], text=True).strip())
+
+
+def mount_commands(share, arch):
     """Shows the share, and whatever of ours the guest's own /tmp hides, at their usual paths."""
     lines = [f"share share {shlex.quote(f'/root{share}')}"]
+    if arch != HOST_ARCH:
+        lines.append(f"mount --bind {shlex.quote(f'/host{sysroot(arch)}/usr')} /root/usr")
     for path in (ROOT, CACHE, PYBPF.parent):
-        if path.is_relative_to("/tmp") and (root / path.relative_to("/")).exists():
+        if path.is_relative_to("/tmp"):
             host, guest = shlex.quote(f"/host{path}"), shlex.quote(f"/root{path}")
             lines.insert(0, f"mkdir -p {guest}; mount --bind {host} {guest}")
     return "\n".join(lines) + "\n"
@@ -156,11 +170,36 @@ def virtfs(tag, path, *options):
     return ["-virtfs", ",".join([common, *options])]
 
 
+async def install_python(name, arch, prefix):
+    """conda-forge's build for another architecture. Installing it runs none of its code."""
+    platform = {"amd64": "linux-64", "arm64": "linux-aarch64"}[arch]
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"python {name}.* *_cp{name.replace('.', '')}"],
+        gateway=rattler.Gateway(cache_dir=CACHE / "conda/index"),
+        platforms=[platform, "noarch"],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=CACHE / "conda/packages", show_progress=False)
+
+
 @dataclass(frozen=True)
 class Guest:
     kernel: str  # a key of SUITES
     arch: str = "amd64"
-    root: Path = Path("/")  # another architecture needs a tree of its own
+
+    def __str__(self):
+        return f"{self.kernel}-{self.arch}"
+
+    def python(self, name):
+        """The path, in the guest, of "debian" or of a conda-forge release from 3.13 on."""
+        if name == "debian" or self.arch == HOST_ARCH:
+            return Python(name).path
+
+        def install(prefix):
+            asyncio.run(install_python(name, self.arch, prefix))
+
+        return cached(f"python-{self.arch}/{name}", install) / "bin/python"
 
     def download(self, directory):
         with tempfile.TemporaryDirectory(dir=directory) as scratch:
@@ -180,12 +219,12 @@ class Guest:
 
         Returns a CompletedProcess with the script's status, stdout and stderr.
         """
-        files = cached(f"kernel/{self.kernel}-{self.arch}", self.download)
+        files = cached(f"kernel/{self}", self.download)
         machine = MACHINES[self.arch]
         with tempfile.TemporaryDirectory() as directory:
             job = Path(directory)
             (job / "script").write_text(f"cd {shlex.quote(str(share))} || exit\n{script}\n")
-            (job / "mounts").write_text(mount_commands(share, self.root))
+            (job / "mounts").write_text(mount_commands(share, self.arch))
             pack_initramfs(files, job / "initramfs")
             command = [
                 *machine.qemu.split(),
@@ -193,7 +232,7 @@ class Guest:
                 *("-serial", "stdio", "-no-reboot"),
                 *("-kernel", files / "vmlinuz", "-initrd", job / "initramfs"),
                 *("-append", f"console={machine.console} quiet panic=-1 mitigations=off"),
-                *virtfs("root", self.root, "readonly=on"),
+                *virtfs("root", "/", "readonly=on"),
                 *virtfs("job", job),
                 *virtfs("share", share),
             ]
