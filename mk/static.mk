@@ -25,13 +25,14 @@ $(BUILD)/pybpf-static: $(OBJECTS) $(BUILD)/packaging/static.o
 cross: TRIPLE := $(machine-$(OTHER_ARCH))-linux-gnu
 cross:
 	+$(Q)root=$$(PYBPF_CACHE=$(CACHE) scripts/sysroot $(debian-$(OTHER_ARCH))) && \
-	$(MAKE) --no-print-directory static ARCH=$(OTHER_ARCH) BUILD=$(BUILD)/$(OTHER_ARCH) SYSROOT=$$root \
+	$(MAKE) --no-print-directory static ARCH=$(OTHER_ARCH) BUILD=$(BUILD)/$(OTHER_ARCH) \
+		SYSROOT=$$root MULTIARCH=$(TRIPLE) \
 		CC="$(CLANG) --target=$(TRIPLE) --sysroot=$$root" LDFLAGS=-fuse-ld=lld \
 		PKG_CONFIG="PKG_CONFIG_SYSROOT_DIR=$$root \
 			PKG_CONFIG_LIBDIR=$$root/usr/lib/$(TRIPLE)/pkgconfig $(PKG_CONFIG)"
 
 ifdef SYSROOT
-BPF_COMPILE += --sysroot=$(SYSROOT) -isystem $(SYSROOT)/usr/include/$(machine-$(ARCH))-linux-gnu
+BPF_COMPILE += --sysroot=$(SYSROOT)
 endif
 
 C_FILES += packaging/static.c
