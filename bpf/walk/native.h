@@ -245,6 +245,11 @@ WALK_INLINE int native_follow_record(struct walk *walk, enum loss loss)
 	__u64 fp = native->registers.fp, saved = 0;
 	int step;
 
+	/* The _start of glibc 2.17, which conda-forge links with, points fp at argc. */
+	if (!native->exact && !native->entry && fp == native->registers.sp &&
+	    native_read_stack(walk, &saved, fp) && saved - 1 < NULL_PAGE)
+		return STEP_DONE;
+
 	/* A leaf has no record, and following its caller's would leave that caller out. */
 	if (native->exact && !walk_option(walk, WALK_ONLY_FP) &&
 	    (!native_read_stack(walk, &saved, fp + 8) || saved != native->registers.link))
