@@ -347,7 +347,8 @@ static int session_start(struct session *session, struct error *error)
 	err = err ?: open_kernel(session, error);
 	err = err ?: find_targets(session, error);
 	err = err ?: choose_frames(session, &session->options.native, error);
-	err = err ?: attach_all(session, error);
+	if (!err && !session->options.paused)
+		err = attach_all(session, error);
 	if (!err && targets->command)
 		err = launch_release(&session->launch, error);
 	if (err)
@@ -380,6 +381,14 @@ struct session *session_open(const struct session_options *options,
 	}
 	session->opening = false;
 	return session;
+}
+
+int session_resume(struct session *session, struct error *error)
+{
+	if (!session->options.paused)
+		return 0;
+	session->options.paused = false;
+	return attach_all(session, error);
 }
 
 void session_stop(struct session *session)

@@ -15,6 +15,7 @@ struct session_options {
 	struct targets targets;
 	unsigned int rate;
 	enum mode mode;
+	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;
 	bool frame_addresses; /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
@@ -47,6 +48,9 @@ struct session_hooks {
 struct session *session_open(const struct session_options *options,
 			     const struct session_hooks *hooks, struct event_base *loop,
 			     struct error *error);
+
+/* Starts sampling, if the session was opened paused. */
+int session_resume(struct session *session, struct error *error);
 
 /* Hands over all that has been sampled so far. */
 void session_drain(struct session *session);
