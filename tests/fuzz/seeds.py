@@ -1,0 +1,206 @@
+"""Makes the seeds of one fuzzer: seeds.py NAME DIRECTORY, where the fuzzers are built.
+
+Each seed starts with the key of its parser, which fuzz_NAME.c lists.
+"""
+
+import gzip
+import os
+import shutil
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+from fuzz import seed_files
+from support.paths import TARGETS
+from support.pythons import CPYTHONS, Python
+
+
+def capture(fuzzer, python, scene, prefix):
+    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHON_JIT": "1"}
+    command = [python, "-S", "-B", TARGETS / "specimen.py", scene]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, bufsize=0) as target:
+        try:
+            if not target.stdout.read(1):
+                sys.exit(f"specimen.py {scene} failed on {python.name}")
+            subprocess.run([fuzzer, "--capture", str(target.pid), prefix], check=True)
+        finally:
+            target.kill()
+
+
+def memory(build):
+    """A reading that finds nothing writes no seed, so one that has lost its way fails here."""
+    scratch = build / "captured"
+    for name in CPYTHONS[1:]:
+        scenes = {"values": "slnp"}
+        if name in ("3.10", "3.12", "3.14t"):
+            scenes["deep"] = "s"
+        if name not in ("3.8", "3.9", "3.10"):
+            scenes["await,gather,group,iterate,wait,shared"] = "a"
+        for scene, keys in scenes.items():
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            capture(build / "fuzz_memory", Python(name), scene, f"{scratch}/")
+            yield from ((scratch / key).read_bytes() for key in keys)
+
+
+def elf(build):
+    for library in seed_files.libraries(build / "libraries"):
+        yield from (key + library for key in (b"u", b"s", b"l"))
+    for interpreter in seed_files.interpreters(build / "libraries"):
+        yield b"r" + interpreter
+    yield b"a" + struct.pack("<13Q", 200, 136, 80, 92, 93, 128, 160, 9000, 800, 900, 800, 808, 824)
+
+
+def code(build):
+    table = "c = __import__('os').walk.__code__; t = getattr(c, 'co_linetable', None)\n"
+    for minor in (9, 10, 14):
+        text = Python(f"3.{minor}").output(table + "print((t or c.co_lnotab).hex())")
+        yield b"l" + struct.pack("<BI", minor, 10) + bytes.fromhex(text)
+    yield b"s\1" + "é\n".encode("latin-1")
+    yield b"s\2" + "日\u202e\udc80".encode("utf-16-le", "surrogatepass")
+    yield b"s\4" + "🐍".encode("utf-32-le")
+    for instructions in (
+        "41 0e10 8602 43 0d06 0a 50 0c0708 41 0b c6",  # a frame pointer
+        "46 0e18 4a 0f0b 7708 8000 3f1a 3b2a 3324 22",  # the PLT
+        "44 0c0a00 49 10060276 00 44 0f03767806",  # a realigned stack
+        "0f0577080623 08 0710",  # sp in memory, and the outermost frame
+    ):
+        yield b"c" + bytes.fromhex("0001 01 78 10 00 05 0c0708 9001" + instructions)
+    yield b"m" + bytes.fromhex("f30f1efa 55 4889e5 53 4883ec20 0f8400f0ffff 4883c420 5b 5d c3")
+    yield b"m" + bytes.fromhex("4881ec00010000 48891c24 48896c2408 4889e3 4881e400f0ffff c3")
+    for symbol in (
+        "_ZNSt6vectorIiSaIiEE9push_backERKi.cold",
+        "_ZN4core3fmt5write17h0123456789abcdefE",
+        "_RNvNtCs1234_4demo5inner4work",
+        "__pyx_pw_3pkg_4fast_6Matrix_3dot",
+        "__pyx_fuse_0__pyx_f_4fast_sum@@V1",
+    ):
+        yield f"dfast.cpython-314.so\n{symbol}".encode()
+    yield b"p\x14" + b"7f001000 20 py::work:/a.py\n7f001010 40 Lazy \x1b\n0x10 0x8 jit\n20 4 un"
+
+
+def unwinder(build):
+    def on_stack(word):
+        return bytes([16, word])
+
+    def in_code(region, row):
+        return bytes([128 + region, row + 1])
+
+    # Row N has rule N, with a frame of two words.
+    rows = b"".join(struct.pack("<4b", rule, 4, -4, -2) for rule in range(16))
+    regions = bytes([0, 0, 0, 1, 2, 4, 8, 16])
+    trampolines = bytes.fromhex("4883ec08ffd14883c408c3 554889e5ffd15dc3 48c7c00f0000000f05")
+    calls = [(0, 2), (1, 3), (3, 5), (3, 16), (5, 0), (0, 2), (2, 7), (6, 0), (0, 8), (0, 1)]
+    for first in range(len(calls)):
+        stack = b"".join(on_stack(2 * n + 2) + in_code(*to) for n, to in enumerate(calls[first:]))
+        registers = in_code(0, first) + 3 * on_stack(0) + in_code(0, 2)
+        entries = on_stack(4) + on_stack(12) + bytes(4)
+        yield b"u\0" + registers + entries + regions + rows + trampolines.ljust(32) + stack
+    yield b"m\0" + bytes.fromhex("00 10 00 20 80 81 82 97 80 89 82 a7 80")
+    yield b"m\0" + bytes.fromhex("00 00 03 80 82 81 82 86")
+
+
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def message(*fields):
+    return b"".join(
+        varint(field << 3) + varint(value)
+        if isinstance(value, int)
+        else varint(field << 3 | 2) + varint(len(value)) + value
+        for field, value in fields
+    )
+
+
+def pprof(own):
+    """One of pybpf's own, with a timeline and an event, or another producer's."""
+    strings = [""]
+
+    def text(string):
+        if string not in strings:
+            strings.append(string)
+        return strings.index(string)
+
+    def label(key, value):
+        held = (3, value) if isinstance(value, int) else (2, text(value))
+        return 3, message((1, text(key)), held)
+
+    def kind(name, unit):
+        return message((1, text(name)), (2, text(unit)))
+
+    start = 1740798300 * 10**9
+    whose = [label("pid", 7), label("tid", 8), label("thread", "main"), label("interpreter", 1)]
+    ticks = [label("pybpf.time", start + 5), label("pybpf.count", 2)]
+    event = [label("pybpf.event", "gc"), label("pybpf.duration", 9), ticks[0]]
+    fields = [
+        (1, kind("samples", "count")),
+        (1, kind("cpu", "nanoseconds")),
+        (2, message((1, b"\1\2\3"), (2, b"\2\x14"), *whose, *ticks)),
+        (2, message((1, 4), (1, 1), (2, 1), (2, 10))),
+        (2, message((1, b"\1"), (2, b"\0\0"), *whose, *event)),
+        *((9, start), (10, 10**9), (11, kind("cpu", "nanoseconds")), (12, 10), (14, text("cpu"))),
+    ]
+    for n, mapping in enumerate(("[python]", "/lib/libz.so_[j]", "[kernel.kallsyms]", "[marker]")):
+        lines = [(4, message((1, n + 1), (2, 12))), (4, message((1, 1)))][: (1, 0, 2, 1)[n]]
+        names = (2, text(f"A.f{n}")), (3, text("f")), (4, text("/srv/a.py"))
+        fields += [
+            (3, message((1, n + 1), (3, 4096), (4, 5), (5, text(mapping)), (6, text("ab12")))),
+            (4, message((1, n + 1), (2, n + 1), (3, 64), *lines)),
+            (5, message((1, n + 1), *names, (5, 10))),
+        ]
+    if own:
+        fields += [(13, text(comment)) for comment in ("#pybpf 1", "Target: a", "Tally: b")]
+    return message(*fields, *((6, string.encode()) for string in strings))
+
+
+def profile(build):
+    folded = [
+        "[process 7];[thread é];main (a.py:1);f (x (y).py:2)_[j];g_[i];read_[k] 12\nmain;z 1.5\r\n",
+        'process 1:"a b";thread (0x1): t;f (a.py:0) 3 4\n',
+        "# austin: 3.7\n# mode: wall\n# duration: 90\nP1;T0:2;a.py:f:3;:GC:;:INVALID: 5,0,-1\n",
+        "tid:34;a.py:f:1;<native>;<GC>;x.so:ns::g:0 2\n",
+    ]
+    for choice in (*range(8), 0xFA, 0xFE, 0xFF):
+        yield b"f" + bytes([choice]) + folded[choice % 4].encode()
+        yield b"p" + bytes([choice]) + pprof(own=choice < 8)
+    for content in (folded[0].encode("utf-16"), folded[0].encode("utf-16-be"), pprof(False)):
+        yield b"a\1" + content
+    yield b"a\0" + gzip.compress(b"a;b 1\n", mtime=0) * 2
+
+
+def agent(build):
+    config = (
+        "# pybpf\n[agent]\nrate = 99\ninterval = 1.5m ; note\nhost = 'é'\ndir = store\n"
+        'max_size = 2 GiB\notlp = "http://localhost/#x"\notlp-compression: none\r\n'
+        "listen = [::1]:80\nno-auth = yes\nproxy =\n[labels]\n\u00a0team.name = a b\n"
+    )
+    yield from (b"c" + config.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16"))
+    yield b"uhttps://user:p%40@a.example:8/p?q=1\n.example:8, 192.0.2.0/24,*"
+    yield b"uhttp://[::1]:80\n::1/64,localhost"
+    yield b"u192.0.2.1:3128\n192.0.2.0/25"
+    yield b"qGET /?since=1h HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer x\r\n\r\n"
+    for rest in (
+        "100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nok",
+        "429 \r\nRetry-After: 3\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nno\r\n0\r\na:b\r\n\r\n",
+        "503 x\nRetry-After: Sat, 01 Mar 2025 03:06:00 GMT\nContent-Length: 0\n\n",
+    ):
+        yield f"rHTTP/1.1 {rest}".encode()
+    yield from (b"t10m\nnow", b"t03:05\n03:07:09", b"t2025-03-01T03:05:07+01:00\n@1740798300")
+    pod, container = "pod01234567_89ab_cdef_0123_456789abcdef", "0123abcd" * 8
+    yield f"g/kubepods.slice/kubepods-{pod}.slice/cri-containerd-{container}.scope".encode()
+    yield f"g/system.slice/a\\x2db.service/docker/{container}".encode()
+
+
+def main(name, build):
+    makers = {maker.__name__: maker for maker in (agent, code, elf, memory, profile, unwinder)}
+    directory = Path(build, "seeds", name)
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
+    for number, seed in enumerate(makers[name](Path(build))):
+        (directory / f"{number:03}{seed[:1].decode()}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
