@@ -10,8 +10,9 @@ CLANG      ?= $(call first-tool,clang-16 clang)
 BPFTOOL    ?= $(call first-tool,bpftool)
 PKG_CONFIG ?= pkg-config
 
-ARCH     ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
-PACKAGES := libbpf libelf libdw liblzma zlib jansson libevent libevent_openssl openssl ncursesw inih
+ARCH      ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
+MULTIARCH ?= $(shell $(CC) -print-multiarch)
+PACKAGES  := libbpf libelf libdw liblzma zlib jansson libevent libevent_openssl openssl ncursesw inih
 
 CFLAGS   ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-unused-parameter
@@ -20,7 +21,7 @@ COMPILE  := -std=gnu11 -pthread -D_GNU_SOURCE -DPYBPF_VERSION='"$(VERSION)"' $(W
 LDLIBS   += -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -pthread
 
 BPF_COMPILE := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH) $(WARNINGS) \
-	       -Wno-missing-prototypes -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	       -Wno-missing-prototypes -I. -idirafter $(SYSROOT)/usr/include/$(MULTIARCH)
 
 SOURCES   := $(sort $(shell find user -name '*.c'))
 OBJECTS   := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -63,4 +64,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(sort $(wildcard mk/*.mk))
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -4,8 +4,15 @@
 #include "bpf/maps.h"
 #include "vmlinux/kernel.h"
 
+/* Where this holds, a task whose registers are asked for must be one that the verifier knows. */
+#define HAS_TASK_PT_REGS                                                                           \
+	(settings.typed_pointers &&                                                                \
+	 bpf_core_enum_value_exists(enum bpf_func_id___5_15, BPF_FUNC_task_pt_regs___5_15))
+
 #if defined(__TARGET_ARCH_x86)
 #include "bpf/arch/x86.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "bpf/arch/arm64.h"
 #endif
 
 #define PID_LEVELS_MAX 33

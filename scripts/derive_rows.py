@@ -2,19 +2,26 @@
 
 Each scripts/probes/NAME.c is compiled against each interpreter that is named, and what it prints
 replaces that version's row in rows/NAME.inc. The rows of other versions stay as they are.
+
+A probe is run for both architectures, for the other one under qemu-user: the sizes of libc's
+types move some members.
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import textwrap
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ROWS = ROOT / "user/runtime/cpython/rows"
 PROBES = ROOT / "scripts/probes"
+
+MACHINES = {"x86_64": "amd64", "aarch64": "arm64"}  # in the order of BY_ARCH()
 
 QUESTION = """
 import sys, sysconfig
@@ -31,12 +38,39 @@ def ask(python: str) -> tuple[Release, str]:
     return (minor, free_threaded), include
 
 
-def run_probe(probe: Path, include: str) -> list[list[str]]:
+@cache
+def toolchain(machine: str) -> tuple[list[str], list[str]]:
+    """The command that compiles for a machine, and the one that runs its programs."""
+    if machine == os.uname().machine:
+        return ["cc"], []
+    unpack = [str(ROOT / "scripts/sysroot"), MACHINES[machine]]
+    sysroot = subprocess.check_output(unpack, text=True).strip()
+    target = [f"--target={machine}-linux-gnu", f"--sysroot={sysroot}", "-fuse-ld=lld", "-static"]
+    return ["clang-16", *target], [f"qemu-{machine}"]
+
+
+def run_probe(probe: Path, include: str, machine: str) -> list[list[str]]:
+    compiler, emulator = toolchain(machine)
+    flags = ["-w", f"-I{include}", f"-I{include}/internal", f"-I{include}/internal/mimalloc"]
     with tempfile.TemporaryDirectory() as scratch:
+        # Debian's pyconfig.h only includes one that is named after the architecture.
+        for config in Path("/usr/include").glob(f"*-linux-gnu/{Path(include).name}"):
+            alias = Path(scratch, f"{machine}-linux-gnu", config.name)
+            alias.parent.mkdir(exist_ok=True)
+            if not alias.exists():
+                alias.symlink_to(config)
         program = Path(scratch, "probe")
-        flags = ["-w", f"-I{include}", f"-I{include}/internal", f"-I{include}/internal/mimalloc"]
-        subprocess.run(["cc", *flags, "-o", program, probe], check=True)
-        return [line.split() for line in subprocess.check_output(program, text=True).splitlines()]
+        subprocess.run([*compiler, *flags, "-idirafter", scratch, "-o", program, probe], check=True)
+        output = subprocess.check_output([*emulator, program], text=True)
+    return [line.split() for line in output.splitlines()]
+
+
+def find_facts(probe: Path, include: str) -> list[list[str]]:
+    on_x86, on_arm64 = (run_probe(probe, include, machine) for machine in MACHINES)
+    return [
+        [kind, name, one if one == other else f"BY_ARCH({one},{other})"]
+        for (kind, name, one), (_, _, other) in zip(on_x86, on_arm64, strict=True)
+    ]
 
 
 def format_row(release: Release, facts: list[list[str]]) -> str:
@@ -67,7 +101,7 @@ def main() -> int:
         table = ROWS / f"{probe.stem}.inc"
         rows = read_rows(table)
         for release, include in builds:
-            row = format_row(release, run_probe(probe, include))
+            row = format_row(release, find_facts(probe, include))
             if arguments.check and rows.get(release) != row:
                 print(f"{table.name} disagrees with {include}, which gives:\n{row}")
                 status = 1

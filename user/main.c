@@ -6,14 +6,17 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/command.h"
+#include "cmd/reference/reference.h"
 
-const char *argp_program_version = "pybpf " PYBPF_VERSION;
+const char *argp_program_version = "pybpf " PYBPF_VERSION " (" PYBPF_COMMIT ")";
 
 static const struct command *const commands[] = {
 	&command_top,	&command_record,  &command_ps,	   &command_dump,
 	&command_tasks, &command_latency, &command_gc,	   &command_report,
 	&command_diff,	&command_agent,	  &command_doctor,
 };
+
+static const struct catalogue catalogue = { commands, ARRAY_SIZE(commands) };
 
 static int usage(FILE *out, int status)
 {
@@ -23,7 +26,9 @@ static int usage(FILE *out, int status)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (commands[i])
 			fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
-	fputs("\n`pybpf COMMAND --help` lists a command's options.\n", out);
+	fputs("\n`pybpf COMMAND --help` lists a command's options.\n"
+	      "`pybpf --completions SHELL` prints completions for bash, zsh or fish.\n",
+	      out);
 	return status;
 }
 
@@ -56,5 +61,9 @@ int main(int argc, char **argv)
 				: usage(stdout, 0);
 	if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V"))
 		return puts(argp_program_version) < 0;
+	if (!strcmp(argv[1], "--manual"))
+		return manual_print(&catalogue, argv[2]);
+	if (!strcmp(argv[1], "--completions"))
+		return completions_print(&catalogue, argv[2]);
 	return run(argv[1], argc - 1, argv + 1);
 }

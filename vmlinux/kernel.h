@@ -14,6 +14,8 @@
 
 #if defined(__TARGET_ARCH_x86)
 #include "vmlinux/x86.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "vmlinux/arm64.h"
 #else
 #error "pybpf does not support this architecture"
 #endif

@@ -8,9 +8,6 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 
 #define KERNEL_STACK_SIZE 16384
 
-#define HAS_TASK_PT_REGS                                                                           \
-	bpf_core_enum_value_exists(enum bpf_func_id___5_15, BPF_FUNC_task_pt_regs___5_15)
-
 /*
  * What a task had in its registers when it last left user space, whatever made it do so.
  * Where HAS_TASK_PT_REGS, the verifier must know `task` to be one.

@@ -10,8 +10,8 @@
 char *text_printable_bytes(const void *bytes, size_t size);
 char *text_printable(const char *text);
 
-/* Writes a code point as UTF-8 and returns the length, at most 4. */
-size_t utf8_encode(uint32_t point, char *out);
+/* Writes a code point as UTF-8 and returns the length, at most 4. Jansson has the name too. */
+size_t utf8_encode(uint32_t point, char *out) __asm__("pybpf_utf8_encode");
 
 /* Reads one code point and returns its length, or 0 where the bytes are not UTF-8. */
 size_t utf8_decode(const void *bytes, size_t size, uint32_t *point);

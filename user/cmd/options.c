@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/command.h"
+#include "cmd/kernel_options.h"
 #include "cmd/native_options.h"
 
 #define RATE_MAX 20000
@@ -91,6 +92,7 @@ const struct argp options_targets = {
 			{ 0 },
 		},
 	.parser = parse_target,
+	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 2 }, { 0 } },
 };
 
 static error_t parse_sampling(int key, char *arg, struct argp_state *state)

@@ -174,7 +174,7 @@ static struct source *cpu_attach(struct kernel *kernel, const struct source_targ
 	for (int at = 0; at < kernel_cpu_count(kernel); at++)
 		cpu->cpu_events[at] = -1;
 
-	cpu->programs = cpu_bpf__open();
+	cpu->programs = cpu_bpf__open_opts(btf_open_options());
 	err = kernel_load(kernel, cpu->programs, error);
 	if (!err && !(target->members && threads_attach(cpu, target->members))) {
 		err = cpus_attach(cpu);

@@ -118,17 +118,26 @@ static void size_maps(struct kernel *kernel)
 		bpf_map__set_max_entries(kernel->hooks->maps.members, 1);
 }
 
+static void describe_machine(struct settings *settings)
+{
+	settings->page_size = sysconf(_SC_PAGESIZE);
+	/* The stack lies at the top of the address space. */
+	settings->address_bits = 64 - __builtin_clzl((uintptr_t)__builtin_frame_address(0));
+	settings->typed_pointers = btf_is_built_in();
+}
+
 static int kernel_start(struct kernel *kernel, struct error *error)
 {
 	uint32_t namespace = proc_namespace(getpid(), "pid"), zero = 0;
 	int err;
 
 	kernel->options.settings.pid_namespace = namespace == INITIAL_PID_NAMESPACE ? 0 : namespace;
+	describe_machine(&kernel->options.settings);
 	kernel->cpu_count = libbpf_num_possible_cpus();
 	if (kernel->cpu_count < 0)
 		return error_set(error, kernel->cpu_count,
 				 "cannot count the CPUs: %m\nIs /sys mounted?");
-	kernel->hooks = process_bpf__open();
+	kernel->hooks = process_bpf__open_opts(btf_open_options());
 	if (kernel->hooks)
 		size_maps(kernel);
 	err = kernel_load(kernel, kernel->hooks, error);
@@ -150,11 +159,11 @@ struct kernel *kernel_open(const struct kernel_options *options, struct error *e
 {
 	struct kernel *kernel;
 
-	if (refusal_foresee(error))
-		return NULL;
 	libbpf_set_print(libbpf_message);
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
+	if (refusal_foresee(error))
+		return NULL;
 
 	kernel = xcalloc(1, sizeof(*kernel));
 	kernel->options = *options;

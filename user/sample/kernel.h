@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/abi.h"
+#include "sample/btf.h"
 
 struct bpf_object;
 struct bpf_object_skeleton;

@@ -45,6 +45,13 @@ static inline const struct cpython_build *cpython_build(const struct interpreter
 		type fixed, exported;                                                              \
 	}
 
+/* A value in a row that the sizes of libc's types make differ. */
+#if defined(__aarch64__)
+#define BY_ARCH(x86, arm64) arm64
+#else
+#define BY_ARCH(x86, arm64) x86
+#endif
+
 /* Fills in `*to` from the build's row, or an older one if it has none. Returns that row's minor. */
 #define cpython_table_read(build, rows, to)                                                        \
 	cpython_rows_read(build, rows, ARRAY_SIZE(rows), to, sizeof(*(to)) / sizeof(uint32_t))

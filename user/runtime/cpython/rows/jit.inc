@@ -15,8 +15,8 @@
 },
 { .release = { 14, 0 },
   .fixed = {
-	.interpreter_jit=223184, .executor_code=112, .executor_size=104, .interpreter_list=223192,
-	.executor_next=72,
+	.interpreter_jit=BY_ARCH(223184,223200), .executor_code=112, .executor_size=104,
+	.interpreter_list=BY_ARCH(223192,223208), .executor_next=72,
   },
 },
 { .release = { 14, 1 },
@@ -27,7 +27,8 @@
 },
 { .release = { 15, 0 },
   .fixed = {
-	.interpreter_jit=223408, .executor_code=88, .executor_size=80, .interpreter_array=223440,
-	.interpreter_count=223448, .interpreter_cold=223472, .interpreter_cold_dynamic=223480,
+	.interpreter_jit=BY_ARCH(223408,223424), .executor_code=88, .executor_size=80,
+	.interpreter_array=BY_ARCH(223440,223456), .interpreter_count=BY_ARCH(223448,223464),
+	.interpreter_cold=BY_ARCH(223472,223488), .interpreter_cold_dynamic=BY_ARCH(223480,223496),
   },
 },
