@@ -130,9 +130,12 @@ static bool match(const runtime_thread_list *states, struct subject *subject)
 static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 {
 	const struct runtime_ops *ops = instance->interpreter->ops;
+	const struct native_options *frames = &resolver_natives(snapshot->parts.resolver)->options;
 	runtime_thread_list states = { 0 };
 	int err = -ENOTSUP;
 
+	if (frames->addresses)
+		instance_read_jit(instance);
 	for (int tries = 0; ops->threads && err && tries < ROUNDS_MIN; tries++) {
 		states.count = 0;
 		err = ops->threads(instance, &states);
@@ -143,7 +146,7 @@ static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 
 		if ((int)thread->pid != instance->process.pid)
 			continue;
-		if (match(&states, &subject) || err) {
+		if (match(&states, &subject) || err || frames->native) {
 			subject.cut_off = err == -ELOOP && !subject.known.id;
 			vec_push(&snapshot->subjects, subject);
 		}
@@ -172,6 +175,7 @@ static void view_fill(struct snapshot *snapshot, struct subject *subject,
 		      const struct sample *sample)
 {
 	const struct draft *draft = resolver_draft(snapshot->parts.resolver);
+	const struct natives *natives = resolver_natives(snapshot->parts.resolver);
 	const struct runtime_ops *ops = subject->instance->interpreter->ops;
 	struct thread_view *view = &subject->view;
 	size_t depth = sample->stack.depth;
@@ -186,6 +190,12 @@ static void view_fill(struct snapshot *snapshot, struct subject *subject,
 	view->thread_id = draft->raw->thread_id ?: subject->known.id;
 	view->holds_gil = draft->raw->flags & SAMPLE_HOLDS_GIL;
 	view->state = subject->seen.state;
+	view->native = natives->options.addresses;
+	if (view->native)
+		natives_copy_stack(natives, &sample->stack, &view->machine);
+	vec_for_each(&view->machine, machine)
+		if (machine->class == CLASS_JIT)
+			jit_report_cover(&subject->instance->process.jit, machine->address);
 
 	if (!snapshot->options.locals || !ops->locals)
 		return;
@@ -368,6 +378,8 @@ static void settle_gil(thread_view_list *views)
 
 static void strip_stack(struct thread_view *view)
 {
+	for (; view->machine.count; view->machine.count--)
+		free(view->machine.items[view->machine.count - 1].frame);
 	for (; view->sample.stack.depth; view->sample.stack.depth--) {
 		free(view->sample.stack.frames[view->sample.stack.depth - 1]);
 		if (view->locals)
@@ -385,7 +397,8 @@ static void publish(struct snapshot *snapshot)
 			strip_stack(view);
 			view->problem =
 				"dropped, as the thread neither held still nor gave a sample";
-		} else if (subject->progress != SETTLED || !(view->thread_id || view->problem)) {
+		} else if (subject->progress != SETTLED ||
+			   !(view->thread_id || view->problem || view->sample.stack.depth)) {
 			thread_view_release(view);
 			continue;
 		}

@@ -38,7 +38,16 @@ def test_a_row_agrees_with_the_interpreter(python, processes):
     assert ("frame-pointers" in row["traits"]) == ("-fno-omit-frame-pointer" in flags)
 
     heading, line = pybpf("ps", "-p", target.pid).stdout.splitlines()
-    assert heading.split() == ["PID", "USER", "RUNTIME", "BUILD", "CONTAINER", "THREADS", "COMMAND"]
+    assert heading.split() == [
+        "PID",
+        "USER",
+        "RUNTIME",
+        "BUILD",
+        "JIT",
+        "CONTAINER",
+        "THREADS",
+        "COMMAND",
+    ]
     assert line.split()[:4] == [str(target.pid), "root", "CPython", version]
     assert line[heading.index("COMMAND") :] == row["command_line"]
 

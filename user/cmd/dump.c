@@ -2,6 +2,7 @@
 #include "present/dump.h"
 #include "base/log.h"
 #include "cmd/command.h"
+#include "cmd/native_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "cmd/still.h"
@@ -24,6 +25,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &dump->options.targets;
+		state->child_inputs[1] = &dump->options.native;
 		return 0;
 	case 'j':
 		dump->json = true;
@@ -42,6 +44,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_END:
 		if (dump->options.targets.command)
 			argp_error(state, "a command has no stack yet: start it, then give -p PID");
+		dump->options.native.addresses = dump->options.native.native;
 		options_require_target(state, &dump->options.targets);
 		return 0;
 	}
@@ -67,6 +70,7 @@ static const struct argp argp = {
 	.children =
 		(const struct argp_child[]){
 			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_native, .group = 2 },
 			{ .argp = &options_common },
 			{ 0 },
 		},

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/command.h"
+#include "cmd/jit_share.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/survey.h"
@@ -21,6 +22,7 @@ enum column {
 	COLUMN_USER,
 	COLUMN_RUNTIME,
 	COLUMN_BUILD,
+	COLUMN_JIT,
 	COLUMN_CONTAINER,
 	COLUMN_THREADS,
 	COLUMN_COMMAND,
@@ -31,13 +33,14 @@ static const struct {
 	const char *title;
 	bool is_number;
 } columns[COLUMNS] = {
-	{ "PID", true },	{ "USER", false },   { "RUNTIME", false }, { "BUILD", false },
-	{ "CONTAINER", false }, { "THREADS", true }, { "COMMAND", false },
+	{ "PID", true },  { "USER", false },	  { "RUNTIME", false }, { "BUILD", false },
+	{ "JIT", false }, { "CONTAINER", false }, { "THREADS", true },	{ "COMMAND", false },
 };
 
 struct row {
 	struct survey survey;
 	struct placement placement;
+	struct jit_share jit;
 	char *cells[COLUMNS];
 };
 
@@ -109,6 +112,37 @@ static void row_fill(struct row *row)
 	row->cells[COLUMN_COMMAND] = xstrdup(process->command_line);
 }
 
+static char *jit_cell(const struct row *row)
+{
+	const struct process *process = &row->survey.process;
+
+	if (!process_jit_backend(process))
+		return xstrdup("");
+	if (process->jit.known && !process->jit.enabled)
+		return xstrdup("off");
+	if (!row->jit.samples)
+		return xstrdup(process_jit_backend(process));
+	return xasprintf("jit %.0f%%", 100.0 * row->jit.compiled / row->jit.samples);
+}
+
+/* Only where a JIT is on does ps take any samples. */
+static void measure_jits(struct listing *listing)
+{
+	jit_share_list shares = { 0 };
+	size_t next = 0;
+
+	vec_for_each(&listing->rows, row)
+		if (row->survey.process.jit.ranges.count)
+			vec_push(&shares, (struct jit_share){ .pid = row->survey.process.pid });
+	jit_shares_measure(&shares);
+	vec_for_each(&listing->rows, row) {
+		if (next < shares.count && shares.items[next].pid == row->survey.process.pid)
+			row->jit = shares.items[next++];
+		row->cells[COLUMN_JIT] = jit_cell(row);
+	}
+	vec_release(&shares);
+}
+
 static bool was_asked_for(const struct targets *targets, int pid)
 {
 	vec_for_each(&targets->pids, asked)
@@ -178,6 +212,7 @@ static int collect(struct listing *listing, struct error *error)
 	if (cgroup_fd >= 0)
 		close(cgroup_fd);
 	add_rows(listing, &pids);
+	measure_jits(listing);
 	vec_release(&pids);
 	return targets->pids.count && !listing->rows.count ? targets_complain(targets, error) : 0;
 }
@@ -247,6 +282,10 @@ static void print_json(const struct listing *listing)
 				  or_null(row->placement.container), "pod",
 				  or_null(row->placement.pod), "unit", or_null(row->placement.unit),
 				  "cgroup", process->cgroup, "problem", process->problem));
+		json_object_set_new(
+			object, "jit_percent",
+			row->jit.samples ? json_real(100.0 * row->jit.compiled / row->jit.samples)
+					 : json_null());
 		json_array_append_new(array, object);
 	}
 	json_print(stdout, array);

@@ -36,6 +36,7 @@ static int describe_from_inside(int pid, const struct finding *finding, struct p
 	char byte;
 	int err = memory_read(&instance->memory, instance->anchor, &byte, 1);
 
+	instance_read_jit(instance);
 	*process = instance->process;
 	instance->process = (struct process){ 0 };
 	instance_free(instance);

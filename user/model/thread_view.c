@@ -28,6 +28,9 @@ void thread_view_release(struct thread_view *view)
 	}
 	free(view->sample.stack.frames);
 	free(view->locals);
+	vec_for_each(&view->machine, machine)
+		free(machine->frame);
+	vec_release(&view->machine);
 	if (view->sample.labels)
 		labels_release(view->sample.labels);
 	free(view->sample.labels);

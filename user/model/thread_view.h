@@ -20,6 +20,9 @@ struct thread_view {
 	bool in_motion;	     /* it kept running, and its stack is that of a sample */
 	const char *problem; /* why it has no stack, or only part of one; or NULL */
 	local_list **locals; /* if asked for: one for each frame, NULL where they are not known */
+
+	bool native;	       /* whether native frames were asked for */
+	machine_stack machine; /* all of them, leaf first */
 };
 
 typedef VEC(struct thread_view) thread_view_list;

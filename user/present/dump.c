@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "present/native.h"
 #include "present/process.h"
 #include "present/stack.h"
 
@@ -42,6 +43,7 @@ static void print_process(FILE *out, const struct process *process, bool colour)
 	fprintf(out, "%sProcess %d%s: %s\n%s\n", colour ? BOLD : "", process->pid,
 		colour ? PLAIN : "", process->command_line, runtime);
 	free(runtime);
+	jit_print(out, process);
 }
 
 static void print_locals(FILE *out, const local_list *locals, bool arguments, bool colour)
@@ -73,7 +75,7 @@ static void print_thread(FILE *out, const struct thread_view *thread, bool colou
 	fputs(")\n", out);
 
 	for (size_t at = 0; at < stack->depth; at++) {
-		frame_print(out, stack->frames[at], 4);
+		native_print_frame(out, thread, at, 4);
 		if (locals_of(thread, at)) {
 			print_locals(out, locals_of(thread, at), true, colour);
 			print_locals(out, locals_of(thread, at), false, colour);
@@ -143,6 +145,7 @@ static json_t *thread_json(const struct thread_view *thread)
 			  "owns_gil", thread->holds_gil, "state", state_name(thread->state),
 			  "interpreter", (json_int_t)thread_view_interpreter(thread), "problem",
 			  thread->problem, "frames", frames_json(thread)));
+	native_extend_json(object, thread);
 	return object;
 }
 

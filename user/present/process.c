@@ -4,9 +4,8 @@ static const struct {
 	enum process_traits trait;
 	const char *key;
 } traits[] = {
-	{ TRAIT_FREE_THREADED, "free-threaded" },
-	{ TRAIT_JIT, "jit" },
-	{ TRAIT_FRAME_POINTERS, "frame-pointers" },
+	{ TRAIT_FREE_THREADED, "free-threaded" }, { TRAIT_JIT, "jit" },
+	{ TRAIT_TIER_TWO, "tier-two" },		  { TRAIT_FRAME_POINTERS, "frame-pointers" },
 	{ TRAIT_UNTESTED, "untested" },
 };
 
@@ -42,7 +41,9 @@ json_t *process_json(const struct process *process)
 	for (size_t i = 0; i < ARRAY_SIZE(traits); i++)
 		if (process->traits & traits[i].trait)
 			json_array_append_new(list, json_string(traits[i].key));
-	return json_pack("{si ss? ss? so ss?}", "pid", process->pid, "runtime", process->runtime,
-			 "version", process->version, "traits", list, "command_line",
-			 process->command_line);
+	return json_pack("{si ss? ss? so ss? ss? so}", "pid", process->pid, "runtime",
+			 process->runtime, "version", process->version, "traits", list,
+			 "command_line", process->command_line, "jit_backend",
+			 process_jit_backend(process), "jit_enabled",
+			 process->jit.known ? json_boolean(process->jit.enabled) : json_null());
 }

@@ -1,10 +1,12 @@
 #include "resolve/merge.h"
 
+#include "base/text.h"
+
 struct merge {
 	const struct native_options *options;
 	struct draft *merged;
 	const struct draft_frame *python, *python_end; /* those that are still to be placed */
-	const struct native_frame *native, *native_end;
+	struct native_frame *native, *native_end;
 	bool started; /* a Python frame has been placed */
 };
 
@@ -35,12 +37,12 @@ static void add_gap(struct draft *merged)
 static void place_native(struct merge *merge, const struct native_frame *end, bool before_python)
 {
 	for (; merge->native < end; merge->native++) {
-		if (merge->native->role == ROLE_GAP)
+		if (merge->native->role == ROLE_GAP) {
 			add_gap(merge->merged);
-		else if (is_shown(merge, merge->native, merge->started && before_python))
-			vec_push(&merge->merged->frames,
-				 (struct draft_frame){ .frame = merge->native->frame,
-						       .address = merge->native->address });
+		} else if (is_shown(merge, merge->native, merge->started && before_python)) {
+			draft_add(merge->merged, merge->native->frame);
+			merge->native->place = merge->merged->frames.count;
+		}
 	}
 }
 
@@ -68,8 +70,8 @@ static void replace(struct merge *merge, const struct native_frame *eval,
 		while (first > merge->native && first[-1].inlined)
 			first--;
 		place_native(merge, first, true);
-		if (!merge->options->all)
-			merge->native = MAX(merge->native, eval + 1);
+		while (!merge->options->all && merge->native <= eval)
+			merge->native++;
 	}
 	place_python(merge, end);
 }
@@ -151,7 +153,13 @@ static bool place_apart(struct merge *merge)
 	return explained;
 }
 
-bool merge_stacks(const struct draft *python, const native_list *natives,
+/* What awaits a task takes the place of the event loop, and of its native frames too. */
+static bool is_task(const struct frame *frame)
+{
+	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[task ");
+}
+
+bool merge_stacks(const struct draft *python, native_list *natives,
 		  const struct native_options *options, struct draft *merged)
 {
 	struct merge merge = { options, merged, .python = python->frames.items,
@@ -168,8 +176,11 @@ bool merge_stacks(const struct draft *python, const native_list *natives,
 		pair_by_address(&merge);
 	else if (python->frames.count)
 		pair_by_order(&merge);
-	if (merge.python < merge.python_end)
+	if (merge.python == merge.python_end)
+		place_native(&merge, merge.native_end, false);
+	else if (merge.started && is_task(merge.python->frame))
+		place_python(&merge, merge.python_end);
+	else
 		return place_apart(&merge);
-	place_native(&merge, merge.native_end, false);
 	return true;
 }

@@ -19,7 +19,8 @@ struct native_frame {
 	struct frame *frame;
 	uint64_t address; /* its pc, where the walk was asked for those */
 	enum native_role role;
-	bool inlined; /* into the next */
+	bool inlined;	/* into the next */
+	uint32_t place; /* set by the merge: 1 + its index in the result, or 0 if it is hidden */
 };
 
 /* Leaf first. */
@@ -29,5 +30,5 @@ typedef VEC(struct native_frame) native_list;
  * Appends to `merged` the frames of both. Returns false if the eval loops and the Python frames
  * could not be paired, so that some of those stand apart, beyond a marker.
  */
-bool merge_stacks(const struct draft *python, const native_list *natives,
+bool merge_stacks(const struct draft *python, native_list *natives,
 		  const struct native_options *options, struct draft *merged);

@@ -130,7 +130,8 @@ static void take_word(struct natives *natives, struct draft *draft, uint64_t wor
 				frames->items[at - 1].address = value;
 		break;
 	case WORD_OWNER:
-		vec_push(frames, (struct native_frame){ &frame_unknown, value, ROLE_OWNER, false });
+		vec_push(frames,
+			 (struct native_frame){ &frame_unknown, value, .role = ROLE_OWNER });
 		break;
 	case WORD_GAP:
 		add_gap(natives, draft, value);
@@ -164,14 +165,26 @@ void natives_resolve(struct natives *natives, const struct instance *instance,
 	natives->merged.frames = python.frames;
 }
 
-const char *native_class(const struct native_frame *frame)
+void natives_copy_stack(const struct natives *natives, const struct stack *merged,
+			machine_stack *stack)
 {
-	static const char *const classes[ROLE_OWNER + 1] = {
-		[ROLE_OTHER] = "other", [ROLE_INTERPRETER] = "python", [ROLE_EVAL] = "python",
-		[ROLE_JIT] = "jit",	[ROLE_TRAMPOLINE] = "other",   [ROLE_WRAPPER] = "other",
-	};
+	size_t place = 0;
 
-	return frame->inlined ? NULL : classes[frame->role];
+	vec_for_each(&natives->frames, native) {
+		struct machine_frame machine = { .address = native->address, .class = CLASS_OTHER };
+
+		if (native->inlined || native->role == ROLE_GAP || native->role == ROLE_OWNER)
+			continue;
+		if (native->role == ROLE_INTERPRETER || native->role == ROLE_EVAL)
+			machine.class = CLASS_PYTHON;
+		else if (native->role == ROLE_JIT)
+			machine.class = CLASS_JIT;
+		machine.frame = frame_copy(native->frame);
+		machine.shown = native->place && native->place <= merged->depth;
+		machine.place = machine.shown ? native->place - 1 : place;
+		place = machine.place + machine.shown;
+		vec_push(stack, machine);
+	}
 }
 
 static void perf_map_free(void *map)

@@ -1,6 +1,7 @@
 /* The resolver's pass for native and kernel frames. */
 #pragma once
 
+#include "model/sample.h"
 #include "resolve/kallsyms.h"
 #include "resolve/merge.h"
 #include "resolve/sites.h"
@@ -22,8 +23,9 @@ struct natives {
 void natives_resolve(struct natives *natives, const struct instance *instance,
 		     const struct raw_sample *raw, struct draft *draft);
 
-/* "python", "jit" or "other", as CPython's own tests class frames; NULL for what is no frame. */
-const char *native_class(const struct native_frame *frame);
+/* Appends the last sample's native frames, hidden ones too. They have addresses if asked for. */
+void natives_copy_stack(const struct natives *natives, const struct stack *merged,
+			machine_stack *stack);
 
 void natives_forget(struct natives *natives, const struct instance *instance);
 void natives_release(struct natives *natives);

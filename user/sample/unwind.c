@@ -17,7 +17,7 @@ struct unwind_maps {
 	/* Slabs are numbered round and round, so that a table that the kernel still holds from
 	 * before a clearing leads to no rows, and not to those of another file. */
 	uint32_t oldest, next;
-	int slab; /* the newest, or -1 */
+	VEC(int) held; /* the descriptors of those from `oldest` up to `next` */
 	uint32_t used, capacity;
 };
 
@@ -56,9 +56,7 @@ static int slab_add(struct unwind_maps *maps, uint32_t rows)
 			close(fd);
 		return err;
 	}
-	if (maps->slab >= 0)
-		close(maps->slab);
-	maps->slab = fd;
+	vec_push(&maps->held, fd);
 	maps->next++;
 	maps->used = 0;
 	maps->capacity = capacity;
@@ -71,7 +69,6 @@ struct unwind_maps *unwind_maps_open(struct kernel *kernel, struct error *error)
 	struct unwind_maps *maps = xcalloc(1, sizeof(*maps));
 	int err;
 
-	maps->slab = -1;
 	maps->tables =
 		bpf_map_create(BPF_MAP_TYPE_HASH, "unwind_tables", sizeof(struct binary_key),
 			       sizeof(struct unwind_table), LIBRARIES_MAX + PENDING_MAX, NULL);
@@ -91,16 +88,24 @@ struct unwind_maps *unwind_maps_open(struct kernel *kernel, struct error *error)
 	return maps;
 }
 
+static void slabs_close(struct unwind_maps *maps)
+{
+	vec_for_each(&maps->held, fd)
+		close(*fd);
+	vec_release(&maps->held);
+}
+
 void unwind_maps_close(struct unwind_maps *maps)
 {
 	if (!maps)
 		return;
-	for (int i = 0; i < 4; i++) {
-		int fd = (int[]){ maps->tables, maps->memos, maps->slabs, maps->slab }[i];
+	for (int i = 0; i < 3; i++) {
+		int fd = (int[]){ maps->tables, maps->memos, maps->slabs }[i];
 
 		if (fd >= 0)
 			close(fd);
 	}
+	slabs_close(maps);
 	free(maps);
 }
 
@@ -108,7 +113,8 @@ static int slab_append(struct unwind_maps *maps, const row_list *rows)
 {
 	size_t start = maps->used * sizeof(rows->items[0]);
 	size_t size = rows->count * sizeof(rows->items[0]);
-	char *slab = mmap(NULL, start + size, PROT_WRITE, MAP_SHARED, maps->slab, 0);
+	char *slab = mmap(NULL, start + size, PROT_WRITE, MAP_SHARED,
+			  maps->held.items[maps->held.count - 1], 0);
 
 	if (slab == MAP_FAILED)
 		return -errno;
@@ -151,5 +157,6 @@ void unwind_maps_clear(struct unwind_maps *maps)
 		unwind_maps_drop(maps, &key);
 	for (; maps->oldest != maps->next; maps->oldest++)
 		bpf_map_delete_elem(maps->slabs, &(uint32_t){ maps->oldest % UNWIND_SLABS });
+	slabs_close(maps);
 	maps->libraries = maps->rows = maps->used = maps->capacity = 0;
 }

@@ -108,8 +108,10 @@ void cpython_jit_report(const struct instance *instance, struct jit_report *repo
 	uint64_t interpreter = member(&reading, instance->anchor, walker->runtime_interpreters);
 
 	if (!(instance->process.traits & (TRAIT_JIT | TRAIT_TIER_TWO)) ||
-	    cpython_table_read(build, rows, &reading.layout) != build->release.minor)
+	    cpython_table_read(build, rows, &reading.layout) != build->release.minor ||
+	    !reading.layout.interpreter_jit)
 		return;
+	report->known = interpreter;
 	for (int i = 0; interpreter && i < INTERPRETERS_MAX; i++) {
 		report->enabled |=
 			(uint8_t)member(&reading, interpreter, reading.layout.interpreter_jit);
