@@ -7,20 +7,20 @@ import time
 import zlib
 
 libc = ctypes.CDLL("libc.so.6")
-NUMBERS = (ctypes.c_int * 2000)()
+NUMBERS = (ctypes.c_int * 8)()
 DATA = os.urandom(1 << 16) * 16
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 def compare(left, right):
     total = 0
-    for number in range(20000):
+    for number in range(100000):
         total += number
     return 0
 
 
 def sort():
-    libc.qsort(NUMBERS, 16, ctypes.sizeof(ctypes.c_int), compare)
+    libc.qsort(NUMBERS, 8, ctypes.sizeof(ctypes.c_int), compare)
 
 
 def compress():
@@ -42,9 +42,19 @@ def outer():
         list(map(inner, (100, 200)))
 
 
-def clock():
-    for _ in range(10000):
-        time.monotonic()
+def rare():
+    """A compiler that has seen a profile moves such opcodes out of the eval loop."""
+    number = Number()
+    for _ in range(100000):
+        number @= number
+        number **= number
+
+
+class Number:
+    def __imatmul__(self, other):
+        return self
+
+    __ipow__ = __imatmul__
 
 
 def zeroes():
