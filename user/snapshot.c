@@ -11,6 +11,7 @@
 
 #define ROUNDS_MIN 3
 #define PAUSE_US 2000
+#define LOCALS_TIME_NS (5 * NS_PER_S)
 
 /* A thread's id is its thread pointer, or lies just below it. */
 #define THREAD_POINTER_SLACK 4096
@@ -160,6 +161,22 @@ static int by_tid(const void *a, const void *b)
 	       (int)((const struct subject *)b)->seen.tid;
 }
 
+/* Once the main thread has exited, the memory answers only to the id of another. */
+static void reach_memory(struct snapshot *snapshot)
+{
+	struct instance *instance;
+
+	table_for_each(tracker_instances(snapshot->parts.tracker), instance) {
+		int pid = instance->process.pid, tid = pid;
+
+		for (size_t at = snapshot->threads.count;
+		     at && !census_find(&snapshot->threads, pid); at--)
+			if ((int)snapshot->threads.items[at - 1].pid == pid)
+				tid = snapshot->threads.items[at - 1].tid;
+		instance->memory = memory_of_process(tid);
+	}
+}
+
 static void enrol(struct snapshot *snapshot)
 {
 	struct instance *instance;
@@ -201,7 +218,8 @@ static void view_fill(struct snapshot *snapshot, struct subject *subject,
 		return;
 	view->locals = xcalloc(depth, sizeof(*view->locals));
 	for (size_t at = 0; at < depth; at++)
-		if (draft->frames.items[at].address)
+		if (draft->frames.items[at].address &&
+		    clock_now() - snapshot->started_ns < LOCALS_TIME_NS)
 			view->locals[at] =
 				ops->locals(subject->instance, draft->frames.items[at].address);
 }
@@ -343,7 +361,7 @@ void snapshot_forget(struct snapshot *snapshot, const struct process *process)
 static const char *problem_of(enum loss loss)
 {
 	static const char *const texts[LOSS_COUNT] = {
-#define LOSS(name, key, dropped, text) [LOSS_##name] = text,
+#define LOSS(name, key, dropped, text) [LOSS_##name] = (text),
 		LOSSES(LOSS)
 #undef LOSS
 	};
@@ -409,17 +427,12 @@ static void publish(struct snapshot *snapshot)
 	settle_gil(&snapshot->views);
 }
 
-int snapshot_take(struct snapshot *snapshot, struct error *error)
+/* Walks again and again, until each thread has held still or been sampled, or time is up. */
+static int pursue(struct snapshot *snapshot, struct error *error)
 {
 	uint64_t wait_ns = snapshot->options.wait_ns, deadline = 0;
 	int err;
 
-	snapshot_clear(snapshot);
-	snapshot->started_ns = clock_now();
-	err = census_take(snapshot->census, &snapshot->threads, error);
-	if (err)
-		return err;
-	enrol(snapshot);
 	for (int round = 1;; round++) {
 		size_t pending;
 
@@ -428,15 +441,35 @@ int snapshot_take(struct snapshot *snapshot, struct error *error)
 		if (err)
 			return err;
 		pending = confirm(snapshot);
-		deadline = deadline ?: clock_now() + wait_ns;
+		if (pending && wait_ns && round == ROUNDS_MIN) {
+			err = session_resume(snapshot->session, error);
+			if (err)
+				return err;
+			deadline = clock_now() + wait_ns;
+		}
 		if (pending && wait_ns && round >= ROUNDS_MIN)
 			usleep(PAUSE_US);
 		/* This also brings the news of a process that has exited or exec'd. */
 		if (wait_ns)
 			session_drain(snapshot->session);
 		if (!pending || (round >= ROUNDS_MIN && clock_now() >= deadline))
-			break;
+			return 0;
 	}
-	publish(snapshot);
-	return 0;
+}
+
+int snapshot_take(struct snapshot *snapshot, struct error *error)
+{
+	int err;
+
+	snapshot_clear(snapshot);
+	snapshot->started_ns = clock_now();
+	err = census_take(snapshot->census, &snapshot->threads, error);
+	if (err)
+		return err;
+	reach_memory(snapshot);
+	enrol(snapshot);
+	err = pursue(snapshot, error);
+	if (!err)
+		publish(snapshot);
+	return err;
 }

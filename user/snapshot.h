@@ -13,8 +13,8 @@
 struct snapshot_options {
 	/*
 	 * How long to wait for the threads that are running. With 0 they are left out. Otherwise
-	 * the session is drained meanwhile, and its hooks must call snapshot_offer() and
-	 * snapshot_forget().
+	 * the session is resumed if need be, and drained, and its hooks must call snapshot_offer()
+	 * and snapshot_forget().
 	 */
 	uint64_t wait_ns;
 	bool locals; /* the session must have `frame_addresses` */

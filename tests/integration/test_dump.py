@@ -275,3 +275,46 @@ def test_dump_and_doctor_on_older_kernels(kernel, tmp_path):
     threads, truth = (json.loads((tmp_path / f).read_text()) for f in ("dump.json", "truth.json"))
     assert by_tid(as_the_target_says(threads[1:])) == by_tid(truth)
     assert re.search(r"failed +lockdown .*\n +Boot with lockdown=integrity", result.stdout)
+
+
+def test_a_process_whose_main_thread_has_exited(processes):
+    code = (
+        "import ctypes, threading\n"
+        "threading.Thread(target=lambda: input(), name='left').start()\n"
+        "ctypes.CDLL(None).pthread_exit(0)"
+    )
+    target = processes.start(DEBIAN, "-c", code)
+    wait_until(lambda: status(target.pid)["State"][0] == "Z", "the main thread to exit")
+    (thread,) = dump(target.pid)
+    assert (thread["thread_name"], names(thread)[:2]) == ("left", ["<lambda>", "run"])
+
+
+@pytest.mark.pythons("3.13", "3.9", "debian", "3.12", "3.14t", "3.15")
+def test_a_thread_that_is_blocked_in_a_subinterpreter(python, processes):
+    module = "_interpreters" if python.version >= (3, 13) else "_xxsubinterpreters"
+    inner = "import os\ndef inside(): os.write(1, b'\\n'); os.read(0, 1)\ninside()"
+    target = processes.start(
+        python, "-c", f"import {module} as m; m.run_string(i := m.create(), {inner!r})"
+    )
+    target.stdout.readline()
+    wait_for_sleep(target.pid)
+    (thread,) = dump(target.pid)
+    assert (thread["interpreter"], names(thread)[0]) == (1, "inside")
+
+
+def test_old_threads_are_not_lost_among_those_that_come_and_go(processes):
+    code = (
+        "import threading\n"
+        "def churn():\n"
+        "    while True:\n"
+        "        batch = [threading.Thread(target=int) for _ in range(20)]\n"
+        "        for step in threading.Thread.start, threading.Thread.join: [*map(step, batch)]\n"
+        "threading.Thread(target=churn, name='churn').start()\n"
+        "print(flush=True); input()"
+    )
+    target = processes.start(Python("3.12"), "-c", code)
+    target.stdout.readline()
+    for _ in range(8):
+        threads = {thread["thread_name"]: names(thread) for thread in dump(target.pid)}
+        assert threads["MainThread"] == ["<module>"]
+        assert "churn" in threads["churn"]

@@ -44,6 +44,8 @@ struct still *still_take(const struct session_options *options, struct error *er
 	struct snapshot_options wishes = { .wait_ns = WAIT_NS, .locals = options->frame_addresses };
 	struct session_options sampling = *options;
 
+	/* Where every thread holds still, nothing is ever attached to the target. */
+	sampling.paused = true;
 	sampling.rate = RATE;
 	still->loop = event_base_new();
 	if (still->loop)

@@ -5,7 +5,7 @@
 #include "runtime/cpython/build.h"
 #include "runtime/cpython/str.h"
 
-#define ITEMS_MAX (1 << 24) /* slots or entries that are looked through */
+#define ITEMS_MAX (1 << 24)
 #define LENGTH_MAX (1ULL << 40)
 #define LOOKUP_MAX 65536
 #define PROBES_MAX 256
@@ -160,11 +160,17 @@ bool cpython_text_is(const struct cpython_heap *heap, uint64_t object, const cha
 	       !memcmp(bytes + layout->str_ascii_data, text, length + 1);
 }
 
+/* A table may be all holes, and a wish for a few items must not cost a pass over the whole. */
+static size_t slots_to_scan(uint64_t slots, size_t limit)
+{
+	return MIN(slots, LOOKUP_MAX + MIN(limit, ITEMS_MAX / 16) * 16);
+}
+
 static ssize_t set_items(const struct cpython_heap *heap, uint64_t set, size_t limit,
 			 address_list *items)
 {
 	uint64_t used = cpython_word(heap, set + heap->layout.set_used);
-	uint64_t slots = MIN(cpython_word(heap, set + heap->layout.set_mask) + 1, ITEMS_MAX);
+	uint64_t slots = slots_to_scan(cpython_word(heap, set + heap->layout.set_mask) + 1, limit);
 	uint64_t table = cpython_word(heap, set + heap->layout.set_table);
 	struct {
 		uint64_t key;
@@ -291,7 +297,8 @@ static bool keys_copy(const struct cpython_heap *heap, const struct keys *keys, 
 static bool keys_list(const struct cpython_heap *heap, const struct keys *keys, size_t limit,
 		      entry_list *entries)
 {
-	size_t end = entries->count + MIN(limit, ITEMS_MAX), count = MIN(keys->count, ITEMS_MAX);
+	size_t end = entries->count + MIN(limit, ITEMS_MAX);
+	size_t count = slots_to_scan(keys->count, limit);
 
 	for (size_t at = 0; at < count && entries->count < end; at += BATCH)
 		if (!keys_copy(heap, keys, at, MIN(count - at, BATCH), entries))

@@ -58,6 +58,24 @@ char *cpython_thread_name(struct instance *instance, uint64_t thread_id)
 	return !name && is_main_thread(&heap, thread_id) ? xstrdup("MainThread") : name;
 }
 
+/*
+ * A state that is freed while the list is followed can end it early, and lose the older threads.
+ * That does not happen at the same place twice.
+ */
+static int list_whole(const struct cpython_heap *heap, uint64_t interpreter, thread_list *states)
+{
+	thread_list again = { 0 };
+	int err = cpython_threads(heap, interpreter, states);
+
+	err = err ?: cpython_threads(heap, interpreter, &again);
+	if (!err && again.count &&
+	    (!states->count ||
+	     again.items[again.count - 1].state != states->items[states->count - 1].state))
+		err = -EAGAIN;
+	vec_release(&again);
+	return err;
+}
+
 int cpython_list_threads(const struct instance *instance, runtime_thread_list *threads)
 {
 	struct cpython_heap heap = cpython_heap_of(instance);
@@ -67,7 +85,7 @@ int cpython_list_threads(const struct instance *instance, runtime_thread_list *t
 
 	cpython_interpreters(&heap, &interpreters);
 	for (size_t at = 0; !err && at < interpreters.count; at++)
-		err = cpython_threads(&heap, interpreters.items[at], &states);
+		err = list_whole(&heap, interpreters.items[at], &states);
 	vec_for_each(&states, state)
 		vec_push(threads, (struct runtime_thread){ state->state, state->id });
 	vec_release(&states);
