@@ -41,3 +41,24 @@ static __always_inline void task_user_registers(struct task_struct *task,
 	registers->base = BPF_CORE_READ(saved, regs[19]);
 	registers->link = BPF_CORE_READ(saved, regs[30]);
 }
+
+static __always_inline long registers_syscall(struct pt_regs *saved, __u64 arguments[2])
+{
+	arguments[0] = BPF_CORE_READ(saved, orig_x0);
+	arguments[1] = BPF_CORE_READ(saved, regs[1]);
+	return BPF_CORE_READ(saved, syscallno);
+}
+
+/* The store is yet to happen. str, stlr and cas all name its register in their lowest bits. */
+static __always_inline bool watched_store(struct pt_regs *saved, __u64 address, int *value)
+{
+	void *registers = (void *)saved + bpf_core_field_offset(saved->regs);
+	__u32 instruction;
+
+	if (bpf_probe_read_user(&instruction, sizeof(instruction),
+				(void *)BPF_CORE_READ(saved, pc)))
+		return false;
+	*value = 0;
+	return instruction % 32 == 31 ||
+	       !bpf_probe_read_kernel(value, sizeof(*value), registers + instruction % 32 * 8);
+}

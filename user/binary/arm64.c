@@ -1,6 +1,7 @@
 #include "binary/arm64.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "binary/arch.h"
 
@@ -8,6 +9,8 @@
 #define LINK 30
 #define SP 31
 #define FRAME_MAX (1 << 14)
+#define TEXT_MAX (256 << 20)
+#define CPU_HAS_ATOMICS (1 << 8)
 
 #define TARGET(word) ((word)&31)
 #define BASE(word) ((word) >> 5 & 31)
@@ -129,6 +132,33 @@ void arm64_infer_rows(const uint8_t *code, uint32_t size, uint32_t offset, row_l
 	}
 	vec_release(&flow.pending);
 	free(flow.before);
+}
+
+static bool has_cas(const struct elf_file *file)
+{
+	uint32_t words[4096];
+	GElf_Shdr text;
+	size_t size;
+
+	if (!elf_section(file, ".text", &text))
+		return false;
+	for (uint64_t at = 0; at < MIN(text.sh_size, TEXT_MAX); at += size) {
+		size = elf_read(file, text.sh_addr + at, words,
+				MIN(sizeof(words), text.sh_size - at));
+		for (size_t i = 0; i < size / 4; i++)
+			if ((words[i] & 0xffe0fc00) == 0x88e0fc00) /* casal, of 32 bits */
+				return true;
+		if (!size)
+			break;
+	}
+	return false;
+}
+
+/* Compilers emit both ways and choose by the CPU, but those before GCC 10 only the loop. */
+bool arm64_needs_exclusive_stores(const struct elf_file *file)
+{
+	return file->header.e_machine == EM_AARCH64 &&
+	       !(getauxval(AT_HWCAP) & CPU_HAS_ATOMICS && has_cas(file));
 }
 
 #if defined(__aarch64__)

@@ -7,23 +7,27 @@
 
 #define WORD "abcdefghijklmnopqrstuvwxyz"
 
-/* The words of a text that opens with a list, as "own (the default), total or function" does. */
+/* The words, if a text opens with three or more, as "own (the default), total or function". */
 static char *choices_in(const char *text)
 {
 	char *choices = xcalloc(strlen(text) + 1, 1), *end = choices;
-	size_t length;
+	size_t length, count = 0;
 
 	for (bool last = false; (length = strspn(text, WORD));) {
 		end = mempcpy(end, text, length);
-		if (last)
+		if (last && count > 1)
 			return choices;
+		if (last)
+			break;
+		count++;
 		*end++ = ' ';
 		text += length;
 		if (text_starts_with(text, " (") && strchr(text, ')'))
 			text = strchr(text, ')') + 1;
-		text += *text == ',';
 		last = text_starts_with(text, " or ");
-		text += last ? strlen(" or ") : text[-1] == ',';
+		if (!last && !text_starts_with(text, ", "))
+			break;
+		text += strlen(last ? " or " : ", ");
 	}
 	free(choices);
 	return NULL;
@@ -31,14 +35,15 @@ static char *choices_in(const char *text)
 
 static char *choices_of(const struct flag *flag)
 {
-	const char *colon = strstr(flag->doc, ": ");
-	char *choices;
+	char *choices = NULL;
 
-	if (!islower(*flag->argument))
-		return choices_in(flag->doc) ?: colon ? choices_in(colon + 2) : NULL;
-	choices = xstrdup(flag->argument);
-	for (char *bar = choices; (bar = strchr(bar, '|'));)
-		*bar = ' ';
+	if (islower(*flag->argument)) {
+		choices = xstrdup(flag->argument);
+		for (char *bar = choices; (bar = strchr(bar, '|'));)
+			*bar = ' ';
+	}
+	for (const char *word = flag->doc; !choices && word && *word; word = strchr(word + 1, ' '))
+		choices = choices_in(word + (*word == ' '));
 	return choices;
 }
 
