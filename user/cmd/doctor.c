@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cmd/command.h"
 #include "cmd/doctor_checks.h"
+#include "cmd/kernel_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "present/stack.h"
@@ -53,7 +54,9 @@ static const struct argp argp = {
 	.parser = parse_option,
 	.doc = "Checks the kernel, BTF, privileges, lockdown, perf settings and namespaces, and says "
 	       "what to type for each failure. Exits with 1 if any check fails.",
-	.children = (const struct argp_child[]){ { .argp = &options_common }, { 0 } },
+	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 1 },
+						 { .argp = &options_common },
+						 { 0 } },
 };
 
 static void print_text(const result_list *results)

@@ -83,13 +83,17 @@ static void check_kernel(struct result *result)
 
 static void check_btf(struct result *result)
 {
-	if (!access(BTF_PATH, R_OK))
-		note(result, BTF_PATH);
+	struct error error;
+
+	if (!btf_check(&error))
+		note(result, "%s", btf_path());
+	else if (strcmp(btf_path(), BTF_PATH) != 0)
+		fail_with(result, &error);
 	else if (access("/sys/kernel", F_OK))
 		fail(result, "Mount it: sudo mount -t sysfs sysfs /sys", "/sys is not mounted");
 	else
 		fail(result,
-		     "Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y. To see: grep BTF /boot/config-$(uname -r)",
+		     "Give its types with --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y. To see: grep BTF /boot/config-$(uname -r)",
 		     "this kernel has no BTF: " BTF_PATH " is missing");
 }
 
@@ -219,6 +223,9 @@ static void check_programs(struct result *result)
 
 	if (census)
 		note(result, "the programs load and attach");
+	else if (source && !btf_is_built_in())
+		warn(result, "Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y.",
+		     "sampling works, but --btf cannot serve what lists threads, as dump does");
 	else
 		fail_with(result, &error);
 	census_close(census);

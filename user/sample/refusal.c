@@ -1,8 +1,11 @@
 #include "sample/refusal.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -36,23 +39,49 @@ bool kernel_is_confidential(void)
 	return locked;
 }
 
+/* The flag came with 5.10, and is the newest thing that we cannot do without. */
+static bool kernel_is_too_old(void)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP);
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(int), sizeof(int), 1, &options);
+
+	if (fd >= 0)
+		close(fd);
+	return fd == -EINVAL || fd == -ENOSYS;
+}
+
+/* Up to Linux 5.10 maps count as locked memory. libbpf lifts the limit there, if it may. */
+static bool is_short_of_locked_memory(void)
+{
+	struct rlimit limit;
+
+	return may_load_programs() && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	       limit.rlim_cur != RLIM_INFINITY &&
+	       libbpf_probe_bpf_helper(BPF_PROG_TYPE_SOCKET_FILTER, BPF_FUNC_ktime_get_coarse_ns,
+				       NULL) == 0;
+}
+
 int refusal_foresee(struct error *error)
 {
 	if (!may_load_programs())
 		return error_set(error, -EPERM,
 				 "not permitted to load BPF programs\n" PRIVILEGES_REMEDY);
-	if (access(BTF_PATH, R_OK))
-		return error_set(
-			error, -ENOENT,
-			"this kernel has no BTF: " BTF_PATH " is missing\n"
-			"Use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of the main distributions are.");
 	if (kernel_is_confidential())
 		return error_set(error, -EPERM, LOCKDOWN_CAUSE "\n" LOCKDOWN_REMEDY);
-	return 0;
+	if (kernel_is_too_old())
+		return error_set(error, -ENOSYS,
+				 "this kernel is too old, or was built without BPF\n"
+				 "pybpf needs Linux 5.10 or later, with CONFIG_BPF_SYSCALL=y.");
+	return btf_check(error);
 }
 
 int refusal_explain(int err, const char *what, struct error *error)
 {
+	if (err == -EPERM && is_short_of_locked_memory())
+		return error_set(error, err,
+				 "cannot %s: this kernel counts BPF maps as locked memory\n"
+				 "Lift the limit (ulimit -l unlimited), or grant CAP_SYS_RESOURCE.",
+				 what);
 	if (err == -EPERM)
 		return error_set(
 			error, err,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "sample/btf.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN_CAUSE "the kernel is locked down for confidentiality, which forbids BPF to read it"
 #define LOCKDOWN_REMEDY                                                                            \
 	"Boot with lockdown=integrity: sudo editor /etc/default/grub && sudo update-grub"

@@ -14,9 +14,17 @@ struct census {
 
 struct census *census_open(struct kernel *kernel, struct error *error)
 {
-	struct census *census = xcalloc(1, sizeof(*census));
+	struct census *census;
 	int err;
 
+	if (!btf_is_built_in()) {
+		error_format(
+			error,
+			"listing threads takes a kernel with BTF of its own: --btf cannot stand in\n"
+			"Boot one built with CONFIG_DEBUG_INFO_BTF=y, or use `pybpf record` here.");
+		return NULL;
+	}
+	census = xcalloc(1, sizeof(*census));
 	census->programs = snapshot_bpf__open();
 	err = kernel_load(kernel, census->programs, error);
 	if (!err) {
