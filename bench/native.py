@@ -23,7 +23,7 @@ PLAIN, NATIVE, PEER = measure.pybpf(), measure.pybpf("--native"), measure.py_spy
 # Each worker is a program of its own, so each has its libraries at other addresses.
 WORKER = """
 import numpy, time
-matrix = numpy.ones((200, 200))
+matrix = numpy.ones((300, 300))
 print(flush=True)
 while True:
     numpy.sort(matrix @ matrix)
@@ -132,7 +132,6 @@ def main() -> int:
     try:
         compare(arguments)
         if arguments.workers:
-            os.setpriority(os.PRIO_PROCESS, 0, 0)
             share_tables(arguments.workers)
     except measure.Failure as failure:
         print(failure, file=sys.stderr)

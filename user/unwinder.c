@@ -87,8 +87,22 @@ void unwinder_survey(struct unwinder *unwinder, int pid)
 	maps_release(&maps);
 }
 
+/* A device, or a file that we may not read, would otherwise be asked about at every sample. */
+static bool cannot_be_opened(int pid, const struct mapping *mapping)
+{
+	int fd = library_is_mapped(mapping) ? maps_open(pid, mapping) : -ENOENT;
+
+	if (fd >= 0)
+		close(fd);
+	if (fd >= 0 || fd == -ENOENT || fd == -ESRCH)
+		return false;
+	log_debug("cannot open %s of process %d: %s", mapping->path, pid, strerror(-fd));
+	return true;
+}
+
 void unwinder_answer(struct unwinder *unwinder, const struct raw_library *record)
 {
+	static const struct unwind_table no_file = { LIBRARY_ID_MAX, .state = TABLE_GENERATED };
 	struct libraries *libraries = &unwinder->natives->libraries;
 	struct library *library = libraries_find(libraries, &record->key);
 	bool full = unwind_maps_are_full(unwinder->maps);
@@ -106,10 +120,15 @@ void unwinder_answer(struct unwinder *unwinder, const struct raw_library *record
 	mapping = library_mapping_at(&maps, record->address);
 	library = mapping ? supply(unwinder, record->tid, mapping, UINT64_MAX) : NULL;
 
-	/* The thread or its mapping has gone, so the next to meet the file must ask again. */
-	if (!library || memcmp(&library->key, &record->key, sizeof(record->key)))
+	if (library && !memcmp(&library->key, &record->key, sizeof(record->key))) {
+		if (!full)
+			supply_ahead(unwinder, record->tid, &maps);
+	} else if (mapping && !library && cannot_be_opened(record->tid, mapping)) {
+		unwind_maps_put(unwinder->maps, &record->key, no_file, &(row_list){ 0 });
+	} else {
+		/* The thread or its mapping has gone, so the next to meet the file must ask again.
+		 */
 		unwind_maps_drop(unwinder->maps, &record->key);
-	else if (!full)
-		supply_ahead(unwinder, record->tid, &maps);
+	}
 	maps_release(&maps);
 }

@@ -204,3 +204,11 @@ def test_top_toggles_native_frames(processes, tmp_path):
 @pytest.mark.parametrize("flag", ["--unwind=dwarf", "--native=some"])
 def test_wrong_usage(flag):
     assert "give" in pybpf("record", flag, "-p", 1, status=2).stderr
+
+
+def test_time_off_the_cpu_has_native_and_kernel_frames(processes):
+    target = processes.target(PYTHON, "native_blocked.py", 1)
+    flags = ("--mode", "wall", "--native", "--kernel", "-d", 0.3)
+    stacks = record(*flags, "-p", target.pid).stacks
+    order = in_order("Py_RunMain", "recurse", "block", "clock_nanosleep", "do_syscall_64")
+    assert stacks.share(lambda stack: order(stack) and is_whole(stack)) > 0.9

@@ -186,6 +186,8 @@ def test_a_corrupt_stack(name, method, watch, tmp_path):
     ("kind", "leaf", "reason"),
     [
         ("sound", "made", None),
+        ("shared", "made", None),
+        ("device", "made", None),
         ("stale", "[unknown]", "could not be named"),
         ("malformed", "[truncated]", "malformed perf map"),
     ],

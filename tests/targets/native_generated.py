@@ -12,7 +12,13 @@ CODE = {
     "aarch64": "fd7bbfa9 fd030091 0002a052 00040071 e1ffff54 fd7bc1a8 c0035fd6",
 }
 
-memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+# To the kernel, shared memory is a file, and one that is not ELF.
+access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+if sys.argv[1] == "device":
+    memory = mmap.mmap(os.open("/dev/zero", os.O_RDWR), 4096, mmap.MAP_PRIVATE, access)
+else:
+    sharing = mmap.MAP_SHARED if sys.argv[1] == "shared" else mmap.MAP_PRIVATE
+    memory = mmap.mmap(-1, 4096, sharing, access)
 memory.write(bytes.fromhex(CODE[platform.machine()]))
 address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
