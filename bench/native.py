@@ -4,6 +4,7 @@ Costs are as in the sampler suite: time taken from a busy target plus the profil
 """
 
 import argparse
+import contextlib
 import os
 import re
 import signal
@@ -27,7 +28,7 @@ matrix = numpy.ones((300, 300))
 print(flush=True)
 while True:
     numpy.sort(matrix @ matrix)
-    time.sleep(0.1)
+    time.sleep(0.5)
 """
 
 
@@ -78,13 +79,26 @@ def kernel_bytes(pid: int) -> int:
     return sum(sizes.values())
 
 
+def wait_for_start(process: subprocess.Popen[bytes]) -> None:
+    """It listens for signals once it is sampling."""
+    while process.poll() is None:
+        with contextlib.suppress(FileNotFoundError):
+            if any(
+                "signalfd" in str(fd.readlink()) for fd in Path(f"/proc/{process.pid}/fd").iterdir()
+            ):
+                return
+        time.sleep(0.05)
+    raise measure.Failure("pybpf did not start")
+
+
 def observe_workers(pids: list[int]) -> list[str]:
     targets = [word for pid in pids for word in ("-p", str(pid))]
     with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile() as log:
         output = Path(directory, "profile.folded")
         record: measure.Command = [measure.PYBPF, "record", "--native", "--verbose", "-r", RATE]
         with measure.running([*record, "-o", output, *targets], log.fileno()) as process:
-            time.sleep(2)
+            wait_for_start(process)
+            time.sleep(1.5)
             resident, kernel = measure.peak_resident(process.pid), kernel_bytes(process.pid)
             process.send_signal(signal.SIGINT)
             process.wait(60)
@@ -130,7 +144,8 @@ def main() -> int:
     measure.claim_machine()
     print(f"{measure.describe_machine()}; {arguments.rounds} rounds of {arguments.seconds} s")
     try:
-        compare(arguments)
+        if arguments.rounds:
+            compare(arguments)
         if arguments.workers:
             share_tables(arguments.workers)
     except measure.Failure as failure:
