@@ -8,6 +8,7 @@
 #include "bpf/abi/cpython.h"
 #include "bpf/abi/latency.h"
 #include "bpf/abi/native.h"
+#include "bpf/abi/pypy.h"
 #include "bpf/abi/records.h"
 
 #define PROCESSES_MAX 32768
@@ -46,14 +47,21 @@ enum walk_options {
 
 enum runtime_kind {
 	RUNTIME_CPYTHON = 1,
+	RUNTIME_PYPY,
 };
 
 /* How to walk the stacks of one build of a runtime. */
 struct layout {
 	__u32 kind;
+	__u32 needs_registers; /* the walk's `pc` and `sp` */
+
+	/* Where it is a frame of the JIT's code that takes up a WORD_ENTRY: counted from that. */
+	__s16 jit_frame_end, jit_saved_fp;
+
 	struct latency_layout latency;
 	union {
 		struct cpython_layout cpython;
+		struct pypy_layout pypy;
 	};
 	struct asyncio_layout asyncio;
 };

@@ -79,6 +79,16 @@ static __always_inline struct walk *capture_begin(__u32 count)
 	return NULL;
 }
 
+static __always_inline void capture_registers(struct walk *walk)
+{
+	struct native_registers registers;
+
+	task_user_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current(),
+			    &registers);
+	walk->pc = registers.pc;
+	walk->sp = registers.sp;
+}
+
 /* Fills in the sample, or sets the walk's loss. */
 WALK_ROUTINE(capture_stack)
 {
@@ -90,6 +100,8 @@ WALK_ROUTINE(capture_stack)
 	else
 		walk->thread = (struct thread_memo){ .instance = walk->instance };
 	walk->thread_pointer = task_thread_pointer(task_current());
+	if (walk->layout.needs_registers)
+		capture_registers(walk);
 
 	walk_runtime(walk);
 	capture_native(walk);

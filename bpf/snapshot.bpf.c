@@ -42,8 +42,7 @@ int pybpf_threads(struct bpf_iter__task *context)
 	thread.tid = task_tid(task);
 	thread.thread_pointer = task_thread_pointer(task);
 	thread.state = state_of(scheduled);
-	if (settings.walk_options & WALK_NATIVE)
-		task_user_registers(task, &thread.registers);
+	task_user_registers(task, &thread.registers);
 
 	/* A kernel for one CPU lacks the flag, and there it is we who are running. */
 	if (bpf_core_field_exists(scheduled->on_cpu))

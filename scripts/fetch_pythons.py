@@ -10,6 +10,7 @@ SPECS = {
     **{f"3.{minor}": f"python 3.{minor}.* *_cpython" for minor in range(7, 13)},
     **{f"3.{minor}": f"python 3.{minor}.* *_cp3{minor}" for minor in range(13, 16)},
     **{f"3.{minor}t": f"python 3.{minor}.* *_cp3{minor}t" for minor in (13, 14)},
+    "pypy3.9": "python 3.9.* *_pypy",
 }
 
 

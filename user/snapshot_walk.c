@@ -75,6 +75,8 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 	/* Where the caller has been through the list, the walker takes only a short look at it. */
 	walk->thread.misses = state ? MISSES_FOR_A_SHORT_SEARCH : 0;
 	walk->thread_pointer = thread->thread_pointer;
+	walk->pc = thread->registers.pc;
+	walk->sp = thread->registers.sp;
 	walk_runtime(walk);
 	natives_walk_thread(resolver_natives(walker->parts.resolver), &walker->host,
 			    &thread->registers);

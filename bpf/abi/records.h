@@ -78,12 +78,16 @@ enum word_tag {
 
 	WORD_COLLECTOR = 0x20, /* the next frame has set off the collection that is going on */
 	WORD_DETAIL,	       /* see abi/latency.h */
+	WORD_COMPILER,	       /* the JIT is at work for the next frame */
 
 	/* The chain of tasks. See abi/asyncio.h. */
 	WORD_TASK = 0x40,
 	WORD_TASK_NAME,
 	WORD_TASK_FRAME,
 	WORD_TASK_NOTE,
+
+	/* These 32 are each runtime's own. See runtime_ops.translate. */
+	WORD_PRIVATE = 0x60,
 
 	/* The native stack follows the runtime's. See abi/native.h. */
 	WORD_NATIVE = 0x80, /* a frame in a file */
@@ -98,14 +102,24 @@ enum word_tag {
 #define WORD_TAG(word) ((word) >> 56)
 #define WORD_VALUE(word) ((__u64)(word) & ((1ULL << 56) - 1))
 
+#define WORD_IS_PRIVATE(word) (WORD_TAG(word) - WORD_PRIVATE < 32)
+
 #define OFFSET_NOT_STARTED 0xffffffff
+#define OFFSET_UNKNOWN 0xfffffffe
+
+/* Flags in the value of a WORD_CODE, above its slot. */
+#define CODE_COMPILED (1ULL << 54)
+#define CODE_INLINED (1ULL << 55)
+#define CODE_SLOT(value) ((__u16)((value) >> 32))
 
 #define FRAMES_MAX 4096
 #define WORDS_MAX 16384
 
 enum sample_flags {
 	SAMPLE_HOLDS_GIL = 1 << 0,
-	SAMPLE_GC_GUESSED = 1 << 8, /* see walk/cpython_gc.h */
+	SAMPLE_GC_GUESSED = 1 << 8,   /* see walk/cpython_gc.h */
+	SAMPLE_JIT_ENTRIES = 1 << 14, /* only compiled frames have entries; see resolve/merge.c */
+	SAMPLE_PRIVATE = 1 << 15,     /* each runtime's own */
 };
 
 struct raw_sample {

@@ -8,7 +8,7 @@ struct raw_thread {
 	__u32 tid;
 	__u64 thread_pointer;
 	__u64 switches;			   /* how often it has left a CPU */
-	struct native_registers registers; /* with WALK_NATIVE */
+	struct native_registers registers; /* in user space */
 	__u8 on_cpu;
 	char state; /* R, S, D or T */
 	__u8 unused[6];

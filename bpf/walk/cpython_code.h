@@ -8,9 +8,8 @@
  */
 #pragma once
 
-#include "bpf/walk/env.h"
+#include "bpf/walk/slots.h"
 
-#define CODE_PROBES 8
 #define TLBC_SHIFT 48
 #define TLBC_ENTRIES 8 /* the offset of `entries` in a _PyCodeArray */
 
@@ -22,16 +21,6 @@
 WALK_INLINE __u64 code_address(__u64 key)
 {
 	return key & ((1ULL << TLBC_SHIFT) - 1);
-}
-
-WALK_INLINE __u32 code_home(const struct walk *walk, __u64 key)
-{
-	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> 40) % CODE_SLOTS;
-}
-
-WALK_INLINE bool code_is_in(const struct walk *walk, const struct code_slot *slot, __u64 key)
-{
-	return slot->key == key && slot->instance == walk->instance;
 }
 
 /* Fills in a part's size and width, and returns the address of its bytes, or 0. */
@@ -164,26 +153,6 @@ WALK_INLINE bool cpython_describe(struct walk *walk)
 	return size <= sizeof(*record) && walk_emit(walk, record, size, !whole);
 }
 
-/* The slot that has `key`, or else the stalest that this walk has not used, or CODE_UNKNOWN. */
-WALK_ROUTINE(cpython_choose_slot)
-{
-	__u64 key = walk->cpython.key;
-	__u32 home = code_home(walk, key), oldest = 0;
-
-	for (int probe = 0; probe < CODE_PROBES; probe++) {
-		__u32 at = (home + probe) % CODE_SLOTS;
-		const struct code_slot *slot = &walk->slots[at];
-		__u32 age = (__u16)(walk->serial - slot->used);
-
-		if (!slot->key || code_is_in(walk, slot, key))
-			return at;
-		/* One number, so that the verifier has one comparison to follow. */
-		if (age * CODE_SLOTS + at > oldest)
-			oldest = age * CODE_SLOTS + at;
-	}
-	return oldest >= CODE_SLOTS ? oldest % CODE_SLOTS : CODE_UNKNOWN;
-}
-
 /* In a free-threaded build, each thread may run a copy of its own. */
 WALK_INLINE bool cpython_locate_bytecode(struct walk *walk, __u64 *bytecode)
 {
@@ -198,7 +167,7 @@ WALK_INLINE bool cpython_locate_bytecode(struct walk *walk, __u64 *bytecode)
 
 WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_slot *slot, __u64 key)
 {
-	return code_is_in(walk, slot, key) && walk->cpython.generation &&
+	return slot_holds(walk, slot, key) && walk->cpython.generation &&
 	       slot->generation == walk->cpython.generation;
 }
 
@@ -207,7 +176,7 @@ WALK_ROUTINE(cpython_check_code)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
-	__u32 at = cpython_choose_slot(walk), fingerprint;
+	__u32 at = slot_choose(walk, py->key), fingerprint;
 	struct code_slot *slot = &walk->slots[at % CODE_SLOTS];
 
 	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key))
@@ -217,7 +186,7 @@ WALK_ROUTINE(cpython_check_code)
 		return CODE_UNKNOWN;
 
 	fingerprint = cpython_fingerprint(walk);
-	if (!code_is_in(walk, slot, py->key) || slot->fingerprint != fingerprint) {
+	if (!slot_holds(walk, slot, py->key) || slot->fingerprint != fingerprint) {
 		py->slot = at;
 		if (!cpython_describe(walk)) {
 			walk->loss = LOSS_RING_FULL;
@@ -240,7 +209,7 @@ WALK_ROUTINE(cpython_check_code)
 WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)
 {
 	struct cpython_walk *py = &walk->cpython;
-	__u32 at = code_home(walk, key);
+	__u32 at = slot_home(walk, key);
 
 	/* Recursion needs no second proof. */
 	if (key == py->last_key)

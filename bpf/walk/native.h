@@ -92,7 +92,7 @@ WALK_INLINE int native_lose(struct walk *walk, enum loss loss)
 	struct native_walk *native = &walk->native;
 	__u64 sp = native->registers.sp;
 
-	if (!native->entry || walk_option(walk, WALK_ONLY_FP))
+	if (!native->entry || walk_option(walk, WALK_ONLY_FP) || walk->layout.jit_frame_end)
 		return native_end(walk, loss);
 	native->gap = loss;
 	native->scan = native->entry - sp < EVAL_FRAME_MAX ? sp : native->entry - EVAL_FRAME_MAX;
@@ -295,9 +295,21 @@ WALK_INLINE void native_push(struct walk *walk, enum word_tag tag, __u64 value)
 
 WALK_INLINE int native_generated_frame(struct walk *walk)
 {
+	const struct layout *layout = &walk->layout;
 	struct native_walk *native = &walk->native;
-	__u64 pc = native->registers.pc;
+	__u64 pc = native->registers.pc, below = native->entry - native->registers.sp;
 
+	/* It may be one of the JIT's stubs that runs, whose frame then counts as its caller's. */
+	if (layout->jit_frame_end && below < EVAL_FRAME_MAX) {
+		native->row = (struct unwind_row){
+			.rule = RULE_SP,
+			.cfa = below + layout->jit_frame_end,
+			.fp = layout->jit_saved_fp - layout->jit_frame_end,
+			.ra = -8,
+		};
+		native_push(walk, WORD_GENERATED, pc);
+		return native_to_caller(walk, LOSS_BAD_STACK);
+	}
 	native->row = native_trampoline_row(walk, pc, native->exact);
 	if (native->row.rule == RULE_NONE) {
 		native_push(walk, WORD_GENERATED, pc);

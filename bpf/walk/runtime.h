@@ -3,6 +3,7 @@
 
 #include "bpf/walk/asyncio.h"
 #include "bpf/walk/cpython.h"
+#include "bpf/walk/pypy.h"
 
 /* Starts an empty sample. */
 WALK_INLINE void walk_begin(struct walk *walk, __u32 pid, __u32 tid, __u64 time_ns)
@@ -31,6 +32,9 @@ WALK_INLINE void walk_runtime(struct walk *walk)
 		cpython_walk(walk);
 		if (walk_option(walk, WALK_TASKS))
 			asyncio_walk(walk);
+		break;
+	case RUNTIME_PYPY:
+		pypy_walk(walk);
 		break;
 	default:
 		walk_fail(walk, LOSS_REFUSED);

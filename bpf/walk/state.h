@@ -4,6 +4,7 @@
 #include "bpf/abi.h"
 #include "bpf/walk/asyncio_state.h"
 #include "bpf/walk/native_state.h"
+#include "bpf/walk/pypy_state.h"
 
 #define CHUNK_SIZE 16384
 
@@ -68,14 +69,17 @@ struct walk {
 	__u32 instance;
 	__u64 anchor;
 	__u64 thread_pointer;
+	__u64 pc, sp; /* in user space, if the layout asks for them */
 	struct thread_memo thread;
 	struct layout layout;
 
 	__u32 loss; /* why there is no stack */
 	__u16 serial;
+	__u64 slot_key; /* see slots.h */
 	union {
 		struct mapping_search search;
 		struct cpython_walk cpython;
+		struct pypy_walk pypy;
 	};
 	struct asyncio_walk asyncio;
 	struct native_walk native;

@@ -14,6 +14,7 @@ CPYTHONS = (
     "debian",
     *("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"),
 )
+PYPYS = ("debian-pypy", "pypy3.9")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Python:
     def path(self):
         if self.name == "debian":
             return Path("/usr/bin/python3")
+        if self.name == "debian-pypy":
+            return Path("/usr/bin/pypy3")
         return CACHE / "python" / self.name / "bin/python"
 
     @property

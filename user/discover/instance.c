@@ -121,6 +121,8 @@ struct instance *instance_from_finding(int pid, const struct finding *finding)
 
 void instance_free(struct instance *instance)
 {
+	if (instance->interpreter->ops->release)
+		instance->interpreter->ops->release(instance);
 	process_release(&instance->process);
 	free(instance);
 }

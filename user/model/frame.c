@@ -4,6 +4,7 @@
 
 struct frame frame_truncated = { .name = "[truncated]", .kind = FRAME_MARKER };
 struct frame frame_unknown = { .name = "[unknown]", .kind = FRAME_MARKER };
+struct frame frame_compiler = { .name = "[jit compiler]", .kind = FRAME_MARKER };
 
 const char *frame_kind_name(enum frame_kind kind)
 {

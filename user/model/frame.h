@@ -41,6 +41,9 @@ struct frame {
 /* Shared markers: frames are missing here; this frame could not be named. */
 extern struct frame frame_truncated, frame_unknown;
 
+/* Shared marker: a JIT is tracing or compiling, or giving frames back to the interpreter. */
+extern struct frame frame_compiler;
+
 /* "python", "native", "kernel" or "marker". */
 const char *frame_kind_name(enum frame_kind kind);
 

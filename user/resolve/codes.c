@@ -150,6 +150,8 @@ static uint32_t line_at(const struct code *code, uint32_t offset)
 
 	if (offset == OFFSET_NOT_STARTED)
 		return code->first_line;
+	if (offset == OFFSET_UNKNOWN)
+		return 0;
 	run = line_table_find(&code->lines, offset);
 	return run < 0 ? 0 : code->lines.items[run].line;
 }
@@ -186,7 +188,7 @@ static struct frame *function_frame(struct function *function, uint32_t offset)
 
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 {
-	uint32_t slot = value >> 32, offset = value;
+	uint32_t slot = CODE_SLOT(value), offset = value;
 	struct function *function;
 
 	if (cpu >= codes->slots.count || !codes->slots.items[cpu] || slot >= CODE_SLOTS)
@@ -194,6 +196,9 @@ struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 	function = codes->slots.items[cpu][slot];
 	if (!function)
 		return &frame_unknown;
+	if (value & (CODE_COMPILED | CODE_INLINED))
+		return line_frame(function, line_at(function->code, offset),
+				  FRAME_JIT | (value & CODE_INLINED ? FRAME_INLINED : 0));
 	if (function->last_frame && function->last_offset == offset)
 		return function->last_frame;
 	return function->code->hidden ? NULL : function_frame(function, offset);
@@ -205,5 +210,6 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 
 	if (!frame || frame == &frame_unknown)
 		return frame;
-	return line_frame(codes->slots.items[cpu][value >> 32], leaf ? 0 : frame->line, FRAME_JIT);
+	return line_frame(codes->slots.items[cpu][CODE_SLOT(value)], leaf ? 0 : frame->line,
+			  FRAME_JIT);
 }

@@ -13,6 +13,7 @@
 #include "binary/debug_file.h"
 #include "binary/lines.h"
 #include "binary/unwind.h"
+#include "runtime/runtime.h"
 #include "target/proc.h"
 
 #define EVAL_LOOP "_PyEval_EvalFrameDefault"
@@ -151,6 +152,19 @@ static void find_interpreter(struct library *library, const struct image *image)
 	find_cold_eval(library, image, &hot);
 }
 
+/* A runtime may know its eval loop by other means. */
+static void find_stripped_interpreter(struct library *library, const struct image *image)
+{
+	struct interpreter interpreter;
+
+	if (library->interpreter || !runtime_recognise(&image->file, &interpreter) ||
+	    !interpreter.eval.end)
+		return;
+	library->interpreter = true;
+	note_eval_part(library, image, 0, interpreter.eval.start,
+		       interpreter.eval.end - interpreter.eval.start);
+}
+
 static bool starts_as_elf(int fd)
 {
 	char magic[SELFMAG];
@@ -168,6 +182,7 @@ static void describe(struct library *library, int pid, const char *path, bool li
 		library->build_id = image_build_id(&image);
 		soname = image_soname(&image);
 		find_interpreter(library, &image);
+		find_stripped_interpreter(library, &image);
 		find_debug_files(library, &image, pid, path, lines);
 		image_close(&image);
 	} else {

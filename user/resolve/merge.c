@@ -135,6 +135,52 @@ static void pair_by_order(struct merge *merge)
 			replace(merge, at, past_python_frame(merge));
 }
 
+/*
+ * Pairs the interpreted frames before `end` with the eval loops before `limit`, counting from the
+ * root unless frames are missing. A loop is left over if its frame went over to compiled code, and
+ * a frame if the JIT's tracer runs it.
+ */
+static void pair_interpreted(struct merge *merge, const struct draft_frame *end,
+			     const struct native_frame *limit)
+{
+	const struct native_frame *at;
+	size_t loops = 0, frames = 0;
+	bool whole = end[-1].frame != &frame_truncated;
+
+	for (at = merge->native; at < limit; at++) {
+		loops += at->role == ROLE_EVAL;
+		whole &= at->role != ROLE_GAP;
+	}
+	for (const struct draft_frame *python = merge->python;
+	     python < end && !(python->frame->flags & FRAME_JIT); python++)
+		frames += python->frame->kind != FRAME_MARKER || python->frame == &frame_unknown;
+
+	for (at = merge->native; at < limit && frames; at++) {
+		if (at->role != ROLE_EVAL || (whole && --loops >= frames))
+			continue;
+		replace(merge, at, past_python_frame(merge));
+		for (frames--; whole && frames > loops; frames--)
+			place_python(merge, past_python_frame(merge));
+	}
+}
+
+/* Compiled frames are paired by address, and the interpreted ones between those by order. */
+static void pair_by_both(struct merge *merge)
+{
+	while (merge->python < merge->python_end) {
+		const struct draft_frame *end = next_entry(merge);
+		const struct native_frame *owner = merge->native;
+
+		while (owner < merge->native_end &&
+		       !(end && owner->role == ROLE_OWNER && owner->address == end[-1].entry))
+			owner++;
+		pair_interpreted(merge, end ?: merge->python_end, owner);
+		if (owner == merge->native_end || owner == merge->native)
+			return;
+		replace(merge, owner - 1, end);
+	}
+}
+
 /* Of the native frames that are left, only those that lie below all Python have a sure place. */
 static bool place_apart(struct merge *merge)
 {
@@ -172,7 +218,9 @@ bool merge_stacks(const struct draft *python, native_list *natives,
 		place_python(&merge, merge.python_end);
 		return true;
 	}
-	if (next_entry(&merge))
+	if (python->raw && python->raw->flags & SAMPLE_JIT_ENTRIES)
+		pair_by_both(&merge);
+	else if (next_entry(&merge))
 		pair_by_address(&merge);
 	else if (python->frames.count)
 		pair_by_order(&merge);

@@ -41,18 +41,27 @@ void resolver_take_code(struct resolver *resolver, struct instance *instance,
 	codes_put(resolver->codes, instance, raw, size);
 }
 
+static uint64_t common_word(struct instance *instance, const struct raw_sample *raw, uint64_t word)
+{
+	const struct runtime_ops *ops = instance->interpreter->ops;
+
+	return WORD_IS_PRIVATE(word) && ops->translate ? ops->translate(instance, raw, word) : word;
+}
+
 /* The first pass: the runtime's own frames. Words of other kinds are left to later ones. */
-static void draft_runtime_frames(struct resolver *resolver, const struct raw_sample *raw)
+static void draft_runtime_frames(struct resolver *resolver, struct instance *instance,
+				 const struct raw_sample *raw)
 {
 	struct draft *draft = &resolver->draft;
 	struct draft_frame nowhere = { 0 }, *last = &nowhere;
 
 	vec_reserve(&draft->frames, raw->length);
 	for (uint32_t at = 0; at < raw->length; at++) {
-		uint64_t value = WORD_VALUE(raw->words[at]);
+		uint64_t word = common_word(instance, raw, raw->words[at]),
+			 value = WORD_VALUE(word);
 		struct frame *frame = NULL;
 
-		switch (WORD_TAG(raw->words[at])) {
+		switch (WORD_TAG(word)) {
 		case WORD_CODE:
 			if (at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED)
 				frame = codes_compiled_frame(resolver->codes, raw->cpu, value,
@@ -68,6 +77,9 @@ static void draft_runtime_frames(struct resolver *resolver, const struct raw_sam
 			break;
 		case WORD_COLLECTOR:
 			frame = &frame_collector;
+			break;
+		case WORD_COMPILER:
+			frame = &frame_compiler;
 			break;
 		case WORD_ADDRESS:
 			last->address = last->address ?: value;
@@ -91,7 +103,7 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 	draft->raw = raw;
 	draft->frames.count = 0;
 	draft->flaw = LOSS_NONE;
-	draft_runtime_frames(resolver, raw);
+	draft_runtime_frames(resolver, instance, raw);
 	if (resolver->splicer)
 		splicer_apply(resolver->splicer, instance, raw, draft);
 	natives_resolve(&resolver->natives, instance, raw, draft);

@@ -4,8 +4,9 @@
 
 #include "binary/prologue.h"
 #include "runtime/cpython/cpython.h"
+#include "runtime/pypy/pypy.h"
 
-static const struct runtime_ops *const runtimes[] = { &cpython_ops };
+static const struct runtime_ops *const runtimes[] = { &cpython_ops, &pypy_ops };
 
 bool runtime_recognise(const struct elf_file *file, struct interpreter *interpreter)
 {

@@ -21,6 +21,7 @@ struct interpreter {
 	char problem[160];   /* why it cannot be read, or "" */
 	uint64_t anchor;     /* the link-time address of the runtime's state */
 	struct layout layout;
+	struct address_range eval; /* at link time: its eval loop, if that has no symbol */
 
 	/* The runtime's own notes: plain bytes, with no pointers to memory that is freed. */
 	uint64_t notes[160];
@@ -41,6 +42,7 @@ struct instance {
 	struct budget code_budget; /* see resolve/codes.c */
 	struct table threads;	   /* see resolve/thread_labels.h */
 	struct thread_registry thread_registry;
+	void *runtime_state; /* the runtime's own, until its `release` */
 };
 
 struct runtime_thread {
@@ -62,8 +64,14 @@ struct runtime_ops {
 	int (*check)(const struct instance *instance, struct error *error);
 
 	/* Makes sense of a RECORD_CODE with `size` bytes of data. NULL if nothing can be named. */
-	struct code *(*decode)(const struct instance *instance, const struct raw_code *raw,
-			       size_t size);
+	struct code *(*decode)(struct instance *instance, const struct raw_code *raw, size_t size);
+
+	/* If its walker emits WORD_PRIVATE: the common word that stands for one, or 0 for none. */
+	uint64_t (*translate)(struct instance *instance, const struct raw_sample *sample,
+			      uint64_t word);
+
+	/* Optional: frees the `runtime_state`, which may be NULL. */
+	void (*release)(struct instance *instance);
 
 	/* Optional: what the program calls the thread with this raw_sample.thread_id, for free().
 	 */

@@ -40,12 +40,26 @@ static const char *process_backend(const struct row *row)
 	return row->member->jit_backend;
 }
 
+static double tier_share(const struct member *member, enum tier tier)
+{
+	if (!member->jit_backend || !member->samples)
+		return NAN;
+	return 100.0 * member->tiers[tier] / member->samples;
+}
+
+static double process_interpreted(const struct row *row)
+{
+	return tier_share(row->member, TIER_INTERPRETED);
+}
+
 static double process_compiled(const struct row *row)
 {
-	const struct member *member = row->member;
+	return tier_share(row->member, TIER_COMPILED);
+}
 
-	return member->jit_backend && member->samples ? 100.0 * member->compiled / member->samples
-						      : NAN;
+static double process_runtime(const struct row *row)
+{
+	return tier_share(row->member, TIER_RUNTIME);
 }
 
 static const char *process_summary(const struct row *row)
@@ -76,7 +90,9 @@ const struct column process_columns[] = {
 	{ "SAMPLES", "samples", 8, 100, UNIT_COUNT, .number = process_samples },
 	{ "VERSION", "version", 9, 40, UNIT_TEXT, .ascending = true, .text = process_version },
 	{ "JIT", "jit_backend", 11, 120, UNIT_TEXT, .ascending = true, .text = process_backend },
+	{ "INT%", "interpreted_percent", 5, 100, UNIT_PERCENT, .number = process_interpreted },
 	{ "JIT%", "jit_percent", 5, 80, UNIT_PERCENT, .number = process_compiled },
+	{ "RT%", "runtime_percent", 5, 100, UNIT_PERCENT, .number = process_runtime },
 	{ "COMMAND", NULL, 0, 0, UNIT_TEXT, .ascending = true, .text = process_summary },
 	{ .key = "command", .text = process_command },
 	{ .key = "state", .text = process_state },

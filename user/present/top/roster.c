@@ -1,9 +1,11 @@
 #include "present/top/roster.h"
 
 #include <pwd.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "model/wait.h"
 #include "present/top/history.h"
 
 /* The kernel reports CPU time in steps of 10 ms, so a shorter stretch would give mostly noise. */
@@ -113,15 +115,18 @@ static void member_measure(const struct roster *roster, struct member *member, u
 	member->usage_ns = now_ns;
 }
 
-static bool is_compiled(const struct profile *profile, const struct profile_entry *entry)
+static enum tier tier_of(const struct profile *profile, const struct profile_entry *entry)
 {
 	for (uint32_t at = 0; at < entry->depth; at++) {
 		const struct frame *frame = profile_frame(profile, entry->frames[at]);
 
 		if (frame->kind == FRAME_PYTHON)
-			return frame->flags & FRAME_JIT;
+			return frame->flags & FRAME_JIT ? TIER_COMPILED : TIER_INTERPRETED;
+		if (frame->kind == FRAME_MARKER && (!strcmp(frame->name, frame_collector.name) ||
+						    !strcmp(frame->name, frame_compiler.name)))
+			break;
 	}
-	return false;
+	return TIER_RUNTIME;
 }
 
 void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,
@@ -132,7 +137,8 @@ void roster_update(struct roster *roster, const struct profile *recent, int kept
 
 	table_for_each(&roster->members, member) {
 		member_measure(roster, member, now_ns);
-		member->samples = member->compiled = 0;
+		member->samples = 0;
+		memset(member->tiers, 0, sizeof(member->tiers));
 		member->listed = true;
 	}
 	for (size_t id = 0; id < profile_entry_count(recent); id++) {
@@ -141,8 +147,8 @@ void roster_update(struct roster *roster, const struct profile *recent, int kept
 		member = roster_find(roster, profile_labels(recent, entry->labels));
 		if (member)
 			member->samples += entry->count;
-		if (member && member->jit_backend && is_compiled(recent, entry))
-			member->compiled += entry->count;
+		if (member && member->jit_backend)
+			member->tiers[tier_of(recent, entry)] += entry->count;
 	}
 	table_for_each(&roster->members, member)
 		if (member->exited_ns && member->pid != kept_pid &&

@@ -14,6 +14,14 @@ struct usage {
 
 typedef bool usage_read_fn(int pid, struct usage *usage);
 
+/* How the innermost Python frame ran, unless the collector or the JIT was at work for it. */
+enum tier {
+	TIER_INTERPRETED,
+	TIER_COMPILED,
+	TIER_RUNTIME,
+	TIERS,
+};
+
 struct member {
 	int pid;
 	const char *user;
@@ -27,7 +35,7 @@ struct member {
 	double cpu_percent; /* of one CPU, between the last two readings */
 	uint64_t samples;
 	const char *jit_backend; /* or NULL */
-	uint64_t compiled; /* of its samples, those whose innermost Python frame ran as JIT code */
+	uint64_t tiers[TIERS];	 /* its samples again, if it has a JIT */
 };
 
 /* All zeroes but for `read_usage` is an empty one. */

@@ -71,8 +71,7 @@ static void take_lines(const struct source *source, struct code *code)
 	free(table);
 }
 
-struct code *cpython_code_decode(const struct instance *instance, const struct raw_code *raw,
-				 size_t size)
+struct code *cpython_code_decode(struct instance *instance, const struct raw_code *raw, size_t size)
 {
 	struct source source = { instance, raw, { 0 } };
 	struct code *code = xcalloc(1, sizeof(*code));

@@ -3,5 +3,5 @@
 
 #include "runtime/runtime.h"
 
-struct code *cpython_code_decode(const struct instance *instance, const struct raw_code *raw,
+struct code *cpython_code_decode(struct instance *instance, const struct raw_code *raw,
 				 size_t size);

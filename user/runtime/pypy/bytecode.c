@@ -1,0 +1,58 @@
+#include "runtime/pypy/bytecode.h"
+
+#include "runtime/cpython/lines.h"
+
+/* The five jumps to an absolute target are numbered in a row. */
+#define JUMP_IF_FALSE_OR_POP 111
+#define POP_JUMP_IF_TRUE 115
+#define EXTENDED_ARG 144
+
+/*
+ * For each instruction, a LEB128 number: 0 for no line, or else 1 more than the distance from the
+ * first line. That is followed by a 0, or by three bytes about its columns.
+ */
+static void decode_positions(const uint8_t *at, const uint8_t *end, uint32_t first_line,
+			     line_table *lines)
+{
+	uint32_t offset = 0;
+
+	for (; at < end; offset += 2) {
+		uint32_t number = 0;
+
+		for (int shift = 0; shift < 32 && at < end; shift += 7) {
+			number |= (uint32_t)(*at & 0x7f) << shift;
+			if (!(*at++ & 0x80))
+				break;
+		}
+		line_table_add(lines, offset, number ? first_line + number - 1 : 0);
+		if (number && at < end)
+			at += *at ? MIN(end - at, 3) : 1;
+	}
+	line_table_add(lines, offset, 0);
+}
+
+void pypy_lines_decode(bool modern, const uint8_t *table, size_t size, uint32_t first_line,
+		       line_table *lines)
+{
+	if (modern)
+		decode_positions(table, table + size, first_line, lines);
+	else
+		cpython_lines_decode(9, table, size, first_line, lines);
+}
+
+bool pypy_bytecode_loops(bool modern, const uint8_t *bytecode, size_t size)
+{
+	uint32_t argument = 0;
+
+	for (size_t at = 0; at + 1 < size; at += 2) {
+		uint8_t opcode = bytecode[at];
+
+		argument = argument << 8 | bytecode[at + 1];
+		if (opcode >= JUMP_IF_FALSE_OR_POP && opcode <= POP_JUMP_IF_TRUE &&
+		    (uint64_t)argument << modern <= at)
+			return true;
+		if (opcode != EXTENDED_ARG)
+			argument = 0;
+	}
+	return false;
+}
