@@ -4,6 +4,7 @@ When the scene is set it prints "ready", and then a line of JSON: each task's na
 """
 
 import asyncio
+import ctypes
 import json
 import sys
 import threading
@@ -153,6 +154,14 @@ async def stalled(_):
 
 async def pure(_):
     await asyncio.tasks._PyTask(descend(0))
+
+
+async def resized(_):
+    """A Task that claims to be larger is what another layout looks like from outside."""
+    size = ctypes.c_ssize_t.from_address(id(asyncio.Task) + object.__basicsize__ + 16)
+    assert size.value == asyncio.Task.__basicsize__
+    size.value += 16
+    await start(descend(0))
 
 
 async def threads(count):

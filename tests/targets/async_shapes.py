@@ -1,6 +1,6 @@
-"""Burns CPU in a task under each way of waiting for one, until it is killed.
+"""Burns CPU in a task under each way of waiting for one, in turn.
 
-The arguments name the shapes to run, in turn; `--uvloop` and `--threads` choose the loops.
+async_shapes.py ROUNDS [--uvloop] [--threads] SHAPE...
 """
 
 import asyncio
@@ -68,6 +68,18 @@ async def by_default_name():
 
 async def by_odd_name():
     await child("naïve;\n名前 🐍")
+
+
+async def by_long_name():
+    await child("x" * 1000)
+
+
+async def by_own_asyncio():
+    """A library's package may have the same name as the standard one."""
+    scope = {"child": child}
+    source = "async def execute():\n    await child('query')"
+    exec(compile(source, "/lib/python3/site-packages/db/asyncio/client.py", "exec"), scope)
+    await scope["execute"]()
 
 
 async def by_subclass():
@@ -165,7 +177,7 @@ async def by_callback():
 
 
 async def serve(shapes):
-    while True:
+    for _ in range(int(sys.argv[1])):
         for shape in shapes:
             await globals()[shape]()
 
@@ -178,13 +190,14 @@ def run(shapes):
     if "--uvloop" in sys.argv:
         import uvloop
 
-        uvloop.run(main(shapes))
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            runner.run(main(shapes))
     else:
         asyncio.run(main(shapes))
 
 
 if __name__ == "__main__":
-    chosen = [argument for argument in sys.argv[1:] if not argument.startswith("--")]
+    chosen = [argument for argument in sys.argv[2:] if not argument.startswith("--")]
     print("ready", flush=True)
     if "--threads" in sys.argv:
         for name in chosen:
