@@ -63,6 +63,17 @@ static void walker_aim(struct walker *walker, struct instance *instance)
 	walk->layout = instance->interpreter->layout;
 }
 
+/* Where a Task was not as its release has it, the process may export offsets of its own. */
+static bool walker_learn_tasks(struct walker *walker)
+{
+	struct walk *walk = &walker->host.walk;
+	bool unfamiliar = walk->asyncio.unfamiliar;
+
+	walk->asyncio.unfamiliar = false;
+	return unfamiliar && walker->instance->interpreter->ops->task_layout(
+				     walker->instance, &walk->layout.asyncio.task);
+}
+
 enum loss walker_walk(struct walker *walker, struct instance *instance,
 		      const struct raw_thread *thread, uint64_t state, struct sample *sample)
 {
@@ -78,6 +89,10 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 	walk->pc = thread->registers.pc;
 	walk->sp = thread->registers.sp;
 	walk_runtime(walk);
+	if (walker_learn_tasks(walker)) {
+		walk->sample.length = 0;
+		walk_runtime(walk);
+	}
 	natives_walk_thread(resolver_natives(walker->parts.resolver), &walker->host,
 			    &thread->registers);
 

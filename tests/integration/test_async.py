@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -209,18 +210,26 @@ def test_exported_offsets_are_found_after_a_late_import(python):
 
 
 @pytest.mark.pythons("3.14")
-def test_exported_offsets_win_over_the_table(python, tmp_path):
-    """Told that a task's name is where its context is, pybpf finds no name there."""
+def test_exported_offsets_win_over_the_table(python, processes, tmp_path):
+    """The Task that is refused above is followed once its module exports its new size."""
     module, environment = copy_of_asyncio(python, tmp_path)
     section = tmp_path / "section"
     subprocess.run(["objcopy", f"--dump-section=.AsyncioDebug={section}", module], check=True)
-    size, name = struct.unpack_from("QQ", section.read_bytes())
-    section.write_bytes(struct.pack("QQ", size, name + 8) + section.read_bytes()[16:])
+    (size,) = struct.unpack_from("Q", section.read_bytes())
+    section.write_bytes(struct.pack("Q", size + 16) + section.read_bytes()[8:])
     subprocess.run(["objcopy", f"--update-section=.AsyncioDebug={section}", module], check=True)
+    target = processes.target(python, "async_crowd.py", "resized", env=environment)
 
-    stacks = burning(record_shapes(python, 150, "by_await", env=environment))
-    unnamed = "[task Task-N]"
-    assert stacks[unnamed, "main", unnamed, "serve", "by_await", unnamed, "work", "burn"]
+    def followed():
+        recording = record("--async", "-d", 0.7, "-p", target.pid)
+        assert "plain stacks" not in recording.stderr
+        unnamed = "[task Task-N]"
+        return recording.stacks.functions()[unnamed, "resized", unnamed, "descend", "spin"]
+
+    wait_until(followed, "a sample under its task")
+    assert "2 tasks" in pybpf("tasks", "-p", target.pid).stderr
+    target.send_signal(signal.SIGSTOP)
+    assert pybpf("dump", "--async", "-p", target.pid).stdout.count("[task Task-N]") == 2
 
 
 @pytest.mark.pythons("3.14", "3.14t")

@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from support.paths import PYBPF
 from support.pybpf import pybpf, record
 from support.targets import wait_until
 
@@ -186,6 +187,29 @@ def test_tasks_that_cannot_be_read_are_explained(python, processes, name, reason
     target, _ = scene(processes, python, name)
     result = pybpf("tasks", "-p", target.pid)
     assert result.stderr.count(reason) == 1 and "descend" not in result.stdout
+
+
+@pytest.mark.pythons("3.14")
+def test_a_corrupt_list_of_tasks_is_explained(python, processes):
+    target, _ = scene(processes, python, "knotted")
+    assert "some tasks may be missing" in pybpf("tasks", "-p", target.pid).stderr
+
+
+@pytest.mark.pythons("debian")
+def test_a_user_reads_their_own_process_and_no_other(python, processes):
+    code = "import asyncio; print(flush=True); asyncio.run(asyncio.sleep(60))"
+    own, other = (processes.start(python, "-c", code, user=uid, cwd="/") for uid in (65534, 0))
+    other.stdout.readline()
+    with open(PYBPF, "rb") as program:
+
+        def as_nobody(target):
+            command = [f"/proc/self/fd/{program.fileno()}", "tasks", "-p", str(target.pid)]
+            options = {"pass_fds": [program.fileno()], "capture_output": True, "text": True}
+            return subprocess.run(command, user=65534, **options)
+
+        wait_until(lambda: "waiting for sleep" in as_nobody(own).stdout, "the user's own task")
+        refused = as_nobody(other)
+    assert refused.returncode == 1 and "sudo" in refused.stderr
 
 
 @pytest.mark.pythons("3.10")

@@ -164,6 +164,15 @@ async def resized(_):
     await start(descend(0))
 
 
+async def knotted(_):
+    """From 3.14 a task ends with its node in the thread's list. This one's leads back to itself."""
+    node = id(start(nap())) + asyncio.Task.__basicsize__ - 16
+    await asyncio.sleep(0)
+    ctypes.c_size_t.from_address(node + 8).value = node
+    print("ready\n{}", flush=True)
+    block()
+
+
 async def threads(count):
     async def own_loop(name):
         task = start(nap(), name)

@@ -4,8 +4,19 @@
 
 #define TASKS_MAX (1 << 22)
 #define SET_SLOTS_MAX (4 * TASKS_MAX)
+#define STEPS_MAX                                                                                  \
+	(2 * TASKS_MAX) /* in all: each is a node of a list, or so many slots of a set             \
+			 */
+#define SLOTS_PER_STEP 32
 #define TRIES_MAX 64
 #define BACK_OFF_US 200
+
+struct census {
+	struct cpython_heap heap; /* with no pages kept */
+	address_list *tasks;
+	size_t steps, spare_tries;
+	bool whole;
+};
 
 struct set_head {
 	uint64_t used, mask, table;
@@ -25,18 +36,32 @@ static struct set_head read_set_head(const struct cpython_heap *heap, uint64_t s
 	};
 }
 
-/* An item stays in its slot unless the table is being rebuilt, and then some are missing. */
-static bool try_set(const struct cpython_heap *heap, uint64_t set, address_list *items)
+/* False when a container that keeps changing, or is corrupt, has had enough tries. */
+static bool try_again(struct census *census, int tries)
 {
-	struct set_head before = read_set_head(heap, set), after;
+	if (tries == TRIES_MAX || !census->spare_tries || census->steps > STEPS_MAX) {
+		census->whole = false;
+		return false;
+	}
+	census->spare_tries--;
+	usleep(BACK_OFF_US * tries);
+	return true;
+}
+
+/* An item stays in its slot unless the table is being rebuilt, and then some are missing. */
+static bool try_set(struct census *census, uint64_t set, address_list *items)
+{
+	struct set_head before = read_set_head(&census->heap, set), after;
 	size_t count = MIN(before.mask, SET_SLOTS_MAX) + 1;
 	struct set_slot *slots = xcalloc(count, sizeof(*slots));
 
 	items->count = 0;
-	if (memory_read(&heap->instance->memory, before.table, slots, count * sizeof(*slots)))
+	census->steps += count / SLOTS_PER_STEP;
+	if (memory_read(&census->heap.instance->memory, before.table, slots,
+			count * sizeof(*slots)))
 		count = 0;
-	after = read_set_head(heap, set);
-	for (size_t at = 0; at < count; at++)
+	after = read_set_head(&census->heap, set);
+	for (size_t at = 0; at < count && items->count < TASKS_MAX; at++)
 		if (slots[at].key && slots[at].hash != -1)
 			vec_push(items, slots[at].key);
 	free(slots);
@@ -45,8 +70,9 @@ static bool try_set(const struct cpython_heap *heap, uint64_t set, address_list 
 }
 
 /* A set of tasks, or a WeakSet. */
-static void add_set(const struct cpython_heap *heap, uint64_t set, address_list *tasks)
+static void add_set(struct census *census, uint64_t set)
 {
+	const struct cpython_heap *heap = &census->heap;
 	bool weak = cpython_kind(heap, set, NULL) != OBJECT_SET;
 	address_list items = { 0 };
 
@@ -54,10 +80,11 @@ static void add_set(const struct cpython_heap *heap, uint64_t set, address_list 
 		set = cpython_attribute(heap, set, "data");
 	if (cpython_kind(heap, set, NULL) != OBJECT_SET)
 		return;
-	for (int tries = 1; !try_set(heap, set, &items) && tries < TRIES_MAX; tries++)
-		usleep(BACK_OFF_US * tries);
+	for (int tries = 1; !try_set(census, set, &items); tries++)
+		if (!try_again(census, tries))
+			break;
 	vec_for_each(&items, item)
-		vec_push(tasks,
+		vec_push(census->tasks,
 			 weak ? cpython_word(heap, *item + heap->layout.object_body) : *item);
 	vec_release(&items);
 }
@@ -66,57 +93,52 @@ static void add_set(const struct cpython_heap *heap, uint64_t set, address_list 
  * A list has its newest task last, and is read backwards. Should a node be freed and used again
  * under our feet, that leads back to the newest, where going forwards would skip to the end.
  */
-static bool try_list(struct task_reader *reader, const struct memory *memory, uint64_t head,
-		     address_list *tasks)
+static bool try_list(struct census *census, uint64_t head, uint32_t node_offset)
 {
-	uint64_t node = memory_word(memory, head + 8), mark = 0;
-	uint32_t offset = reader_layout(reader)->task_node;
+	uint64_t node = cpython_word(&census->heap, head + 8), mark = 0;
 
 	for (size_t steps = 0; node != head; steps++) {
-		if (!node || node == mark || tasks->count == TASKS_MAX)
+		if (!node || node == mark || census->steps++ > STEPS_MAX)
 			return false;
 		if (!(steps & (steps + 1)))
 			mark = node;
-		vec_push(tasks, node - offset);
-		node = memory_word(memory, node + 8);
+		vec_push(census->tasks, node - node_offset);
+		node = cpython_word(&census->heap, node + 8);
 	}
 	return true;
 }
 
-static void add_list(struct task_reader *reader, const struct memory *memory, uint64_t head,
-		     address_list *tasks)
+static void add_list(struct census *census, uint64_t head, uint32_t node_offset)
 {
-	size_t before = tasks->count;
+	size_t before = census->tasks->count;
 
-	for (int tries = 1; !try_list(reader, memory, head, tasks) && tries < TRIES_MAX; tries++) {
-		tasks->count = before;
-		usleep(BACK_OFF_US * tries);
-	}
+	for (int tries = 1; !try_list(census, head, node_offset) && try_again(census, tries);
+	     tries++)
+		census->tasks->count = before;
 }
 
-bool task_census_take(struct task_reader *reader, const struct instance *instance,
-		      uint64_t interpreter, address_list *tasks)
+int task_census_take(struct task_reader *reader, const struct instance *instance,
+		     uint64_t interpreter, address_list *tasks)
 {
 	static const char *const sets[] = { "_eager_tasks", "_scheduled_tasks", "_all_tasks" };
-	const struct cpython_heap *paged = reader_heap(reader), live = cpython_heap_of(instance);
-	uint64_t module = cpython_module(paged, interpreter, "asyncio.tasks");
+	struct census census = { cpython_heap_of(instance), tasks, 0, 2 * TRIES_MAX, true };
+	uint64_t module = cpython_module(reader_heap(reader), interpreter, "asyncio.tasks");
 	const struct task_layout *layout = reader_layout(reader);
 	thread_list threads = { 0 };
 
 	if (!module)
-		return false;
+		return -ENOENT;
 
 	/* From 3.14 these hold only the tasks that are written in Python. */
 	for (size_t at = 0; at < ARRAY_SIZE(sets); at++)
-		add_set(&live, cpython_attribute(paged, module, sets[at]), tasks);
-	if (!layout->task_node)
-		return true;
-
-	/* A thread that ends leaves its tasks to the interpreter. */
-	cpython_threads(&live, interpreter, &threads);
-	vec_for_each(&threads, thread)
-		add_list(reader, &instance->memory, thread->state + layout->thread_tasks, tasks);
-	add_list(reader, &instance->memory, interpreter + layout->interpreter_tasks, tasks);
+		add_set(&census, cpython_attribute(reader_heap(reader), module, sets[at]));
+	if (layout->task_node) {
+		cpython_threads(&census.heap, interpreter, &threads);
+		vec_for_each(&threads, thread)
+			add_list(&census, thread->state + layout->thread_tasks, layout->task_node);
+		/* A thread that ends leaves its tasks to the interpreter. */
+		add_list(&census, interpreter + layout->interpreter_tasks, layout->task_node);
+	}
 	vec_release(&threads);
-	return true;
+	return census.whole ? 0 : -EAGAIN;
 }

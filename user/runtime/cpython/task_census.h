@@ -5,7 +5,8 @@
 
 /*
  * Adds the address of every task that exists from the call to its return. It may add some twice,
- * and others that are no longer tasks. False if the interpreter has not imported asyncio.
+ * and others that are no longer tasks. Returns -ENOENT if the interpreter has not imported asyncio,
+ * and -EAGAIN if some may be missing.
  */
-bool task_census_take(struct task_reader *reader, const struct instance *instance,
-		      uint64_t interpreter, address_list *tasks);
+int task_census_take(struct task_reader *reader, const struct instance *instance,
+		     uint64_t interpreter, address_list *tasks);

@@ -8,8 +8,9 @@
 #define PAGE_BYTES 4096
 #define PAGE_SLOTS 512
 #define WAITERS_MAX                                                                                \
-	(1 << 20) /* of one task, and callbacks that are looked at on the way to them              \
-		   */
+	(1 << 20)	       /* of one task, and callbacks that are looked at on the way to them \
+				*/
+#define READS_MAX (1ULL << 28) /* enough for a million tasks */
 #define FUTURE_DEPTH_MAX FUTURES_MAX
 
 struct task_reader {
@@ -19,7 +20,7 @@ struct task_reader {
 
 	struct instance paged; /* the same, but for its memory */
 	struct cpython_heap heap;
-	uint64_t epoch;
+	uint64_t epoch, reads;
 	struct page {
 		uint64_t address, epoch;
 		int err;
@@ -32,6 +33,8 @@ static int read_paged(const struct memory *memory, uint64_t address, void *to, s
 	struct task_reader *reader =
 		(void *)((char *)memory - offsetof(struct task_reader, paged.memory));
 
+	if (++reader->reads > READS_MAX)
+		return -E2BIG;
 	for (size_t done = 0, count; done < size; done += count, address += count) {
 		uint64_t start = address - address % PAGE_BYTES;
 		size_t slot = hash_number(start) % PAGE_SLOTS;
@@ -103,6 +106,11 @@ const struct task_layout *reader_layout(const struct task_reader *reader)
 void reader_refresh(struct task_reader *reader)
 {
 	reader->epoch++;
+}
+
+bool reader_is_spent(const struct task_reader *reader)
+{
+	return reader->reads > READS_MAX;
 }
 
 bool reader_is_task(struct task_reader *reader, uint64_t object)

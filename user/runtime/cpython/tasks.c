@@ -198,6 +198,7 @@ static bool add_asyncio(struct listing *listing, const struct instance *instance
 			uint64_t interpreter)
 {
 	address_list ids = { 0 };
+	int err;
 
 	if (!instance->interpreter->layout.asyncio.object_span) {
 		if (!cpython_module(listing->heap, interpreter, "asyncio.tasks"))
@@ -206,8 +207,13 @@ static bool add_asyncio(struct listing *listing, const struct instance *instance
 						"only those of CPython 3.11 and later can be read");
 		return true;
 	}
-	if (!task_census_take(listing->reader, instance, interpreter, &ids))
+	err = task_census_take(listing->reader, instance, interpreter, &ids);
+	if (err == -ENOENT)
 		return false;
+	if (err)
+		task_list_remark(listing->list,
+				 "some tasks may be missing: "
+				 "asyncio's list of them is corrupt or would not hold still");
 	vec_sort(&ids, ascending);
 	listing->threads.count = 0;
 	cpython_threads(listing->heap, interpreter, &listing->threads);
@@ -262,6 +268,9 @@ int cpython_tasks(const struct instance *instance, const struct task_query *quer
 		task_list_remark(list,
 				 "its asyncio tasks are left out: "
 				 "its _asyncio.Task is not laid out like that of its release");
+	if (reader_is_spent(listing.reader))
+		task_list_remark(list,
+				 "some tasks are left out: there is no end to what they refer to");
 	if (listing.pure_python)
 		task_list_remark(
 			list, "%zu pure-Python task%s left out: only those of _asyncio can be read",
