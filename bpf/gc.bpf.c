@@ -12,21 +12,10 @@
 
 const volatile __u64 threshold_ns = 0;
 
-struct collector_key {
-	__u64 flag; /* its address */
-	__u64 instance;
-};
+__u64 strays; /* writes to a watched address by a process in which it is not watched */
 
-struct collection {
-	__u64 since_ns;
-	__u64 tid; /* 0 between collections */
-	struct gc_totals before[GENERATIONS];
-};
-
-MAP(collections, LRU_HASH, COLLECTORS_MAX, struct collector_key, struct collection);
+MAP(collections, HASH, COLLECTORS_MAX, struct collector_key, struct collection_state);
 MAP(totals, PERCPU_ARRAY, 1, __u32, struct collection_totals);
-
-static const struct collection no_collection;
 
 /* The statistics of a generation, as of its last collection. */
 static __always_inline void totals_read(struct walk *walk, __u64 flag, __u32 generation,
@@ -71,7 +60,7 @@ static __always_inline void thread_mark(struct walk *walk, bool collecting)
 		bpf_map_update_elem(&threads, &tid, &walk->thread, BPF_ANY);
 }
 
-static __always_inline void collection_begin(struct walk *walk, struct collection *collection,
+static __always_inline void collection_begin(struct walk *walk, struct collection_state *collection,
 					     __u64 flag)
 {
 	collection->tid = walk->sample.tid;
@@ -83,8 +72,8 @@ static __always_inline void collection_begin(struct walk *walk, struct collectio
 }
 
 /* The generation is the one whose count has gone up. */
-static __always_inline void collection_describe(struct walk *walk,
-						const struct collection *collection, __u64 flag)
+static __always_inline void
+collection_describe(struct walk *walk, const struct collection_state *collection, __u64 flag)
 {
 	for (__u32 generation = 0; generation < GENERATIONS; generation++) {
 		const struct gc_totals *before = &collection->before[generation];
@@ -107,7 +96,7 @@ static __always_inline void collection_describe(struct walk *walk,
 }
 
 /* Returns whether there is a sample to send. */
-static __always_inline bool collection_end(struct walk *walk, struct collection *collection,
+static __always_inline bool collection_end(struct walk *walk, struct collection_state *collection,
 					   __u64 flag)
 {
 	__u64 length = walk->sample.time_ns - collection->since_ns;
@@ -129,34 +118,28 @@ static __always_inline bool collection_end(struct walk *walk, struct collection 
 	return true;
 }
 
-static __always_inline struct collection *collection_of(const struct walk *walk, __u64 flag)
-{
-	struct collector_key key = { flag, walk->instance };
-	struct collection *collection = bpf_map_lookup_elem(&collections, &key);
-
-	if (collection)
-		return collection;
-	bpf_map_update_elem(&collections, &key, &no_collection, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&collections, &key);
-}
-
 /*
  * A write need not change the flag: a thread that finds it set has still tried to swap it. And a
- * thread may have two watchpoints on it, its own and one that it has inherited.
+ * thread may be under two watchpoints for it at once.
  */
 SEC("perf_event")
 int pybpf_collect(struct bpf_perf_event_data *context)
 {
-	struct walk *walk = capture_begin(0);
 	__u64 flag = context->addr;
-	struct collection *collection;
+	struct collector_key key = { flag, current_pid() };
+	struct collection_state *collection = bpf_map_lookup_elem(&collections, &key);
 	bool send = false;
+	struct walk *walk;
 	int collecting;
 
+	if (!collection) {
+		strays++;
+		return 0;
+	}
+	walk = capture_begin(0);
 	if (!walk)
 		return 0;
-	collection = collection_of(walk, flag);
-	if (collection && walk_read(walk, &collecting, sizeof(collecting), flag)) {
+	if (walk_read(walk, &collecting, sizeof(collecting), flag)) {
 		if (collecting == 1 && !collection->tid)
 			collection_begin(walk, collection, flag);
 		else if (!collecting && collection->tid == walk->sample.tid)

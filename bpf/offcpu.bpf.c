@@ -15,9 +15,13 @@
 /* A thread may go to another interpreter, with another GIL. */
 #define GIL_RECHECK_WAITS 64
 
+/* No pause is made of waits that are all shorter than this, or begins much earlier for one. */
+#define NEGLIGIBLE_NS 100000
+
 const volatile struct wait_settings wanted = { 0 };
 
-__u32 armed;	  /* once both hooks are in place */
+__u32 armed; /* once both hooks are in place */
+__u32 polls_hooked;
 __u32 overflowed; /* `waits` has been full, so a missing entry no longer means an old wait */
 
 MAP(waits, HASH, WAITS_MAX, __u32, struct thread_wait);
@@ -122,32 +126,38 @@ static __always_inline bool process_may_have_changed(const struct process_state 
 	       process->searched_pages != BPF_CORE_READ(task_current(), mm, exec_vm);
 }
 
-/* The pid of the current process if it is a Python in scope. It may just have loaded libpython. */
-__noinline int current_python(void)
+/* Whether the current process is a Python in scope. It may just have loaded libpython. */
+__noinline int current_is_python(void)
 {
-	__u32 pid = current_pid();
-	const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 	struct walk *walk;
 
-	if (process ? !process_runs_python(process) && !process_may_have_changed(process)
-		    : !current_in_scope(pid))
-		return 0;
 	if (BPF_CORE_READ(task_current(), flags) & (PF_EXITING | PF_KTHREAD))
-		return 0;
+		return false;
 	walk = capture_begin(0);
-	if (!walk)
-		return 0;
-	walk_release(walk);
-	return pid;
+	if (walk)
+		walk_release(walk);
+	return walk != NULL;
+}
+
+/* All that the threads of other processes pay for. */
+static __always_inline bool process_may_be_python(__u32 pid)
+{
+	const struct process_state *process;
+
+	if (settings.scope == SCOPE_MEMBERS && !current_in_scope(pid))
+		return false;
+	process = bpf_map_lookup_elem(&processes, &pid);
+	return process ? process_runs_python(process) || process_may_have_changed(process)
+		       : current_in_scope(pid);
 }
 
 static __always_inline struct thread_wait *thread_add(__u32 id)
 {
 	static const struct thread_wait blank; /* older kernels allow little stack */
 	struct thread_wait *thread;
-	__u32 pid = current_python();
+	__u32 pid = current_pid();
 
-	if (!pid)
+	if (!process_may_be_python(pid) || !current_is_python())
 		return NULL;
 	bpf_map_update_elem(&waits, &id, &blank, BPF_ANY);
 	thread = bpf_map_lookup_elem(&waits, &id);
@@ -308,6 +318,15 @@ static __always_inline void poll_returns(const struct thread_wait *thread, const
 		bpf_map_update_elem(&polls, &key, &wait->now, BPF_ANY);
 }
 
+static __always_inline bool wait_matters(const struct thread_wait *thread, const struct wait *wait)
+{
+	__u64 length = wait->now - wait->since;
+
+	if (wait->periods || wait->flags || thread->gil_since_ns)
+		return true;
+	return wanted.threshold_ns && (length >= NEGLIGIBLE_NS || length >= wanted.threshold_ns);
+}
+
 static __always_inline int thread_resume(void *context)
 {
 	__u32 id = bpf_get_current_pid_tgid();
@@ -325,9 +344,9 @@ static __always_inline int thread_resume(void *context)
 	wait.now = bpf_ktime_get_ns();
 	wait.since = thread->since_ns ?: wait.now;
 	wait.periods = wait.now / wanted.period_ns - wait.since / wanted.period_ns;
-	if (wait.periods || wait.flags || wanted.threshold_ns) {
+	if (wait_matters(thread, &wait)) {
 		current_syscall(&wait.call);
-		if (wanted.stalls && syscall_is_epoll(wait.call.number))
+		if (polls_hooked && syscall_is_epoll(wait.call.number))
 			poll_returns(thread, &wait);
 		wait_take(context, thread, &wait);
 	}
@@ -354,15 +373,16 @@ int pybpf_resume_probe(void *context)
 SEC("raw_tp/sys_enter")
 int pybpf_poll(struct bpf_raw_tracepoint_args *context)
 {
-	__u32 id = bpf_get_current_pid_tgid();
 	struct thread_wait *thread;
 	struct wait poll = { 0 };
 	struct poll_key key;
 	struct walk *walk;
 	__u64 *returned;
+	__u32 id;
 
 	if (!syscall_is_epoll(context->args[1]))
 		return 0;
+	id = bpf_get_current_pid_tgid();
 	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
 	if (!thread)
 		return 0;

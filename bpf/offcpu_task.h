@@ -16,22 +16,27 @@ static __always_inline struct task_struct___sched *sched_current(void)
 	return (struct task_struct___sched *)task_current();
 }
 
+/* Each switch of a thread comes here, and a typed pointer can be read with no call to a helper. */
+#define HAS_TYPED_TASKS                                                                            \
+	bpf_core_enum_value_exists(enum bpf_func_id___sched, BPF_FUNC_task_pt_regs___sched)
+
+#define CURRENT(type, member)                                                                      \
+	(HAS_TYPED_TASKS ? ((type *)bpf_get_current_task_btf())->member                            \
+			 : BPF_CORE_READ((type *)task_current(), member))
+
 static __always_inline __u32 current_state(void)
 {
-	struct task_struct___sched *task = sched_current();
-
-	if (bpf_core_field_exists(task->__state))
-		return BPF_CORE_READ(task, __state);
-	return BPF_CORE_READ((struct task_struct___sched_5_10 *)task, state);
+	if (bpf_core_field_exists(sched_current()->__state))
+		return CURRENT(struct task_struct___sched, __state);
+	return CURRENT(struct task_struct___sched_5_10, state);
 }
 
 /* With this, no third hook is needed to see a wake-up. */
 static __always_inline __u64 current_run_delay(void)
 {
-	struct task_struct___sched *task = sched_current();
-
-	return bpf_core_field_exists(task->sched_info) ? BPF_CORE_READ(task, sched_info.run_delay)
-						       : 0;
+	if (!bpf_core_field_exists(sched_current()->sched_info))
+		return 0;
+	return CURRENT(struct task_struct___sched, sched_info.run_delay);
 }
 
 #if defined(__TARGET_ARCH_x86)
@@ -39,7 +44,7 @@ static __always_inline struct pt_regs___sched *current_registers(void)
 {
 	const __u64 stack_size = 16384;
 
-	if (bpf_core_enum_value_exists(enum bpf_func_id___sched, BPF_FUNC_task_pt_regs___sched))
+	if (HAS_TYPED_TASKS)
 		return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	return BPF_CORE_READ(sched_current(), stack) + stack_size -
 	       bpf_core_type_size(struct pt_regs___sched);

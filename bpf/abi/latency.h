@@ -113,6 +113,18 @@ struct poll_key {
 	__u32 tid, fd;
 };
 
+/* User space adds an entry to the `collections` map for each collector that it watches. */
+struct collector_key {
+	__u64 flag; /* its address */
+	__u64 pid;
+};
+
+struct collection_state {
+	__u64 since_ns;
+	__u64 tid; /* 0 between collections */
+	struct gc_totals before[GENERATIONS];
+};
+
 /* Every collection, whether or not it is over the threshold. One for each CPU. */
 struct collection_totals {
 	__u64 count, duration_ns;

@@ -12,7 +12,7 @@
 #define START_POLL_NS NS_PER_MS
 #define START_PATIENCE_NS NS_PER_S
 
-/* A watchpoint slows each switch of its thread, so a few guesses are put up with. */
+/* A watchpoint slows each collection, so a few guesses are put up with. */
 #define GUESSES_FORGIVEN 4
 
 #define FLAGS_MAX 64
@@ -202,6 +202,8 @@ void collectors_tend(struct collectors *collectors)
 {
 	struct watched *watched;
 
+	if (collectors->source)
+		gc_source_tend(collectors->source);
 	table_for_each(&collectors->processes, watched) {
 		watched->wanted = watched->wanted || needs_watching(watched);
 		watched->guesses = 0;

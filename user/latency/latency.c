@@ -1,11 +1,18 @@
+#include <time.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "latency/collectors.h"
 #include "latency/state.h"
+#include "latency/suspended.h"
+#include "resolve/tasks.h"
 #include "snapshot.h"
 #include "tracker.h"
 
 #define EXPLAINED_KINDS (1 << EVENT_GIL | 1 << EVENT_STALL)
+
+/* Searching for loops takes no more than one part in this many of a CPU. */
+#define SEARCH_THRIFT 200
 
 static bool wants(const struct session_options *options, enum event_kind kind)
 {
@@ -21,6 +28,12 @@ bool latency_wants_scheduler(const struct session_options *options)
 {
 	return options->mode != MODE_CPU || options->gil_waits ||
 	       options->pause_kinds & ~(1 << EVENT_GC);
+}
+
+/* A clock on a thread is stopped and started at each switch: more than all our hooks cost. */
+bool latency_wants_cpu_clocks(const struct session_options *options)
+{
+	return latency_wants_scheduler(options) || options->pause_kinds;
 }
 
 static bool counts_all_waits(const struct session_options *options)
@@ -55,6 +68,7 @@ void latency_free(struct latency *latency)
 {
 	if (!latency)
 		return;
+	suspended_stop(latency->suspended);
 	offcpu_detach(latency->offcpu);
 	collectors_free(latency->collectors);
 	pauses_free(latency->pauses);
@@ -63,6 +77,47 @@ void latency_free(struct latency *latency)
 	table_release(&latency->payments, free);
 	vec_release(&latency->frames);
 	free(latency);
+}
+
+uint64_t latency_effort(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+static void hook_polls(struct latency *latency)
+{
+	struct error error;
+
+	if (latency->awaits_loop && offcpu_hook_polls(latency->offcpu, &error))
+		log_info("stalls will be missing: %s", error.text);
+	latency->awaits_loop = false;
+}
+
+/* The hook that finds stalls taxes the whole machine, so it waits until there can be any. */
+static void search_for_loops(struct latency *latency)
+{
+	uint64_t start_ns = clock_now(), effort_ns;
+	struct task_lister *lister;
+	struct instance *instance;
+
+	if (!latency->awaits_loop || start_ns < latency->next_search_ns)
+		return;
+	effort_ns = latency_effort();
+	lister = task_lister_new(false);
+	table_for_each(tracker_instances(session_parts(latency->session).tracker), instance) {
+		struct task_list tasks = { 0 };
+		struct error error;
+
+		if (latency->awaits_loop && !instance->process.problem &&
+		    task_lister_read(lister, instance, TASKS_ASYNCIO, &tasks, &error) != -ENOENT)
+			hook_polls(latency);
+		task_list_release(&tasks);
+	}
+	task_lister_free(lister);
+	latency->next_search_ns = start_ns + SEARCH_THRIFT * (latency_effort() - effort_ns);
 }
 
 static int attach_scheduler(struct latency *latency, struct kernel *kernel, struct error *error)
@@ -80,6 +135,7 @@ static int attach_scheduler(struct latency *latency, struct kernel *kernel, stru
 	};
 
 	latency->offcpu = offcpu_attach(kernel, &wanted, error);
+	latency->awaits_loop = latency->offcpu && wanted.stalls;
 	if (latency->offcpu)
 		return 0;
 	if (options->mode != MODE_CPU && !options->pause_kinds)
@@ -106,6 +162,9 @@ int latency_attach(struct latency *latency, struct error *error)
 	if (!latency_wants_scheduler(options))
 		return 0;
 	err = attach_scheduler(latency, parts.kernel, error);
+	search_for_loops(latency);
+	if (!err && options->mode == MODE_WALL && options->async && !options->pause_kinds)
+		latency->suspended = suspended_start(latency);
 	latency->attached_ns = clock_now();
 	return err;
 }
@@ -118,6 +177,10 @@ void latency_detach(struct latency *latency)
 		latency->detached_ns = clock_now();
 		latency_finish(latency);
 	}
+	suspended_count(latency->suspended);
+	suspended_stop(latency->suspended);
+	latency->suspended = NULL;
+	latency->awaits_loop = false;
 	session_drain(latency->session);
 	latency_totals(latency, &latency->totals);
 	offcpu_detach(latency->offcpu);
@@ -149,6 +212,9 @@ void latency_process_started(struct latency *latency, const struct instance *ins
 	if (instance->process.problem)
 		return;
 	mention_no_gil(latency, instance);
+
+	/* A new process may run a loop at any moment. */
+	hook_polls(latency);
 	table_insert(&latency->arrivals, hash_number(instance->process.pid),
 		     xmemdup(&now, sizeof(now)));
 	if (latency->collectors)
@@ -187,6 +253,7 @@ void latency_tend(struct latency *latency)
 	thread_wait_list threads = { 0 };
 	uint64_t now = clock_now();
 
+	search_for_loops(latency);
 	if (latency->collectors)
 		collectors_tend(latency->collectors);
 	if (!latency->offcpu || !latency->pauses || !pauses_have_open_gil(latency->pauses))

@@ -16,6 +16,9 @@ void latency_free(struct latency *latency);
 bool latency_wants_cpu(const struct session_options *options);
 bool latency_wants_scheduler(const struct session_options *options);
 
+/* Whether the CPU clocks are to tick on the CPUs, even for a narrow target. */
+bool latency_wants_cpu_clocks(const struct session_options *options);
+
 int latency_attach(struct latency *latency, struct error *error);
 
 /* Hands over what is still going on, and takes the hooks off. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "latency/state.h"
+#include "latency/suspended.h"
 #include "resolve/thread_labels.h"
 #include "snapshot.h"
 #include "tracker.h"
@@ -148,6 +149,7 @@ void latency_settle(struct latency *latency)
 	/* A thread that waits for the GIL wakes every few milliseconds by itself. */
 	if (latency->offcpu && (mode == MODE_WALL || mode == MODE_OFFCPU))
 		settle(latency, false);
+	suspended_count(latency->suspended);
 }
 
 static void report_open_stalls(struct latency *latency, const thread_wait_list *threads,

@@ -17,6 +17,12 @@ struct latency {
 	struct pauses *pauses;	       /* if wanted */
 	struct snapshot *snapshot;     /* from the first time that it is needed */
 
+	struct suspended *suspended; /* with --mode wall --async */
+
+	/* Stalls are wanted, but no target has been seen to use asyncio yet. */
+	bool awaits_loop;
+	uint64_t next_search_ns;
+
 	struct table arrivals; /* by pid: since when we have known each process */
 
 	/* The sources start and stop moments apart. Only the time that all of them saw counts. */
@@ -49,8 +55,14 @@ struct wait {
 	bool holds_gil, unfinished;
 };
 
+/* Our own CPU time, to ration dear work by. */
+uint64_t latency_effort(void);
+
 /* The start of a wait that began before we could see it. */
 uint64_t latency_horizon(const struct latency *latency, int pid);
+
+/* Adds the marker of its wait, and hands it over. Returns the count, or 0 if it is not wanted. */
+uint64_t latency_hand_over(struct latency *latency, struct sample sample);
 
 /* Hands over the samples from `paid_ns` on, and returns their count. */
 uint64_t latency_pay(struct latency *latency, const struct wait *wait, uint64_t paid_ns);

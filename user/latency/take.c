@@ -33,8 +33,7 @@ static bool is_wanted(const struct session_options *options, const struct sample
 	       (options->gil_waits && sample->wait == WAIT_GIL);
 }
 
-/* Returns the count, or 0 if it is of no interest. */
-static uint64_t hand_over(struct latency *latency, struct sample sample)
+uint64_t latency_hand_over(struct latency *latency, struct sample sample)
 {
 	const struct session_hooks *hooks = latency->hooks;
 	size_t depth = sample.stack.depth;
@@ -82,7 +81,7 @@ static uint64_t pay_part(struct latency *latency, const struct wait *wait, enum 
 					    blockage_is_idle(&wait->blockage, &sample.stack),
 				    .stack = sample.stack,
 			    });
-	return hand_over(latency, sample);
+	return latency_hand_over(latency, sample);
 }
 
 uint64_t latency_pay(struct latency *latency, const struct wait *wait, uint64_t paid_ns)
@@ -212,7 +211,7 @@ static void take_running(struct latency *latency, const struct raw_sample *raw,
 	if (!sample->stack.depth)
 		return;
 	if (raw->time_ns >= latency->attached_ns && raw->time_ns <= latency->detached_ns)
-		latency->surplus += (int64_t)hand_over(latency, *sample);
+		latency->surplus += (int64_t)latency_hand_over(latency, *sample);
 	latency->surplus -= raw->count;
 }
 

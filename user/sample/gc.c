@@ -1,27 +1,58 @@
+/*
+ * A watchpoint on a thread is loaded and unloaded at each of its switches, which in a virtual
+ * machine takes a microsecond. One on every CPU costs nothing until it is hit, and serves all the
+ * workers of a forking server. So the first addresses are watched that way, for as long as no
+ * other process turns out to write there too.
+ */
 #include "sample/gc.h"
 
+#include <bpf/bpf.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "gc.skel.h"
 #include "sample/allowance.h"
 #include "target/proc.h"
 
+/* Of a CPU's four debug registers. The others are left to threads, and to debuggers. */
+#define WIDE_MAX 2
+
+/* Between two calls of gc_source_tend(). */
+#define STRAYS_FORGIVEN 16
+
+typedef VEC(int) event_list;
+
+struct wide {
+	uint64_t flag;
+	size_t users;
+	event_list events;
+};
+
 struct gc_source {
 	struct gc_bpf *programs;
+	int cpu_count;
+	struct wide wide[WIDE_MAX];
+	bool wide_is_over;
+	uint64_t strays;
+	VEC(struct watchpoint *) watchpoints;
 };
 
 struct watchpoint {
-	VEC(int) events;
+	struct gc_source *source;
+	struct collector_key key;
+	struct wide *wide; /* or else it has... */
+	event_list events;
 };
 
 struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, struct error *error)
 {
 	struct gc_source *source = xcalloc(1, sizeof(*source));
 
+	source->cpu_count = kernel_cpu_count(kernel);
 	source->programs = gc_bpf__open();
 	if (source->programs)
 		source->programs->rodata->threshold_ns = threshold_ns;
@@ -36,6 +67,7 @@ void gc_source_close(struct gc_source *source)
 	if (!source)
 		return;
 	gc_bpf__destroy(source->programs);
+	vec_release(&source->watchpoints);
 	free(source);
 }
 
@@ -53,7 +85,7 @@ uint64_t gc_source_refused(const struct gc_source *source)
  * A thread has only four debug registers, so a child process, which gets a watchpoint of its own,
  * should not inherit this one too. Before Linux 5.13 it has to.
  */
-static int event_open(const struct gc_source *source, int tid, uint64_t flag)
+static int event_open(const struct gc_source *source, int tid, int cpu, uint64_t flag)
 {
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
@@ -63,14 +95,14 @@ static int event_open(const struct gc_source *source, int tid, uint64_t flag)
 		.bp_len = HW_BREAKPOINT_LEN_4,
 		.sample_period = 1,
 		.exclude_kernel = true,
-		.inherit = true,
-		.inherit_thread = true,
+		.inherit = cpu < 0,
+		.inherit_thread = cpu < 0,
 	};
-	int fd = syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC), err;
+	int fd = syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC), err;
 
 	if (fd < 0 && errno == EINVAL) {
 		attr.inherit_thread = false;
-		fd = syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+		fd = syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 	}
 	if (fd < 0)
 		return -errno;
@@ -82,25 +114,67 @@ static int event_open(const struct gc_source *source, int tid, uint64_t flag)
 	return err;
 }
 
+static void events_close(event_list *events)
+{
+	vec_for_each(events, fd)
+		close(*fd);
+	vec_release(events);
+}
+
+static bool wide_open(const struct gc_source *source, struct wide *wide, uint64_t flag)
+{
+	wide->flag = flag;
+	for (int cpu = 0; cpu < source->cpu_count; cpu++) {
+		int fd = event_open(source, -1, cpu, flag);
+
+		if (fd >= 0) {
+			vec_push(&wide->events, fd);
+		} else if (fd != -ENODEV) {
+			events_close(&wide->events);
+			return false;
+		}
+	}
+	return true;
+}
+
+static struct wide *wide_join(struct gc_source *source, uint64_t flag)
+{
+	struct wide *chosen = NULL;
+
+	for (struct wide *wide = source->wide; wide < source->wide + WIDE_MAX; wide++)
+		if (wide->users ? wide->flag == flag : !chosen)
+			chosen = wide;
+	if (source->wide_is_over || !chosen || !(chosen->users || wide_open(source, chosen, flag)))
+		return NULL;
+	chosen->users++;
+	return chosen;
+}
+
+static void wide_leave(struct watchpoint *watchpoint)
+{
+	if (watchpoint->wide && !--watchpoint->wide->users)
+		events_close(&watchpoint->wide->events);
+	watchpoint->wide = NULL;
+}
+
 static int by_number(const void *one, const void *other)
 {
 	return *(const int *)one - *(const int *)other;
 }
 
 /* Covers the threads that are not in `done`, which is sorted, and then puts all in there. */
-static int watchpoint_extend(struct watchpoint *watchpoint, const struct gc_source *source, int pid,
-			     uint64_t flag, pid_list *done)
+static int threads_extend(struct watchpoint *watchpoint, pid_list *done)
 {
 	pid_list tids = { 0 };
-	int err = proc_list_threads(pid, &tids);
+	int err = proc_list_threads((int)watchpoint->key.pid, &tids);
 
 	vec_sort(&tids, by_number);
 	for (size_t at = 0; !err && at < tids.count; at++) {
-		int fd = -ESRCH;
+		int tid = tids.items[at], fd = -ESRCH;
 
 		if (!done->count ||
-		    !bsearch(&tids.items[at], done->items, done->count, sizeof(int), by_number))
-			fd = event_open(source, tids.items[at], flag);
+		    !bsearch(&tid, done->items, done->count, sizeof(tid), by_number))
+			fd = event_open(watchpoint->source, tid, -1, watchpoint->key.flag);
 		if (fd >= 0)
 			vec_push(&watchpoint->events, fd);
 		else if (fd != -ESRCH)
@@ -111,16 +185,49 @@ static int watchpoint_extend(struct watchpoint *watchpoint, const struct gc_sour
 	return err;
 }
 
-struct watchpoint *watchpoint_set(const struct gc_source *source, int pid, uint64_t flag)
+static int threads_cover(struct watchpoint *watchpoint)
 {
-	struct watchpoint *watchpoint = xcalloc(1, sizeof(*watchpoint));
 	pid_list done = { 0 };
-	int err = watchpoint_extend(watchpoint, source, pid, flag, &done);
+	int err = threads_extend(watchpoint, &done);
 
 	/* A thread that was born meanwhile may have had nothing to inherit. */
 	if (!err)
-		watchpoint_extend(watchpoint, source, pid, flag, &done);
+		threads_extend(watchpoint, &done);
 	vec_release(&done);
+	return err;
+}
+
+void gc_source_tend(struct gc_source *source)
+{
+	uint64_t strays = source->programs->bss->strays - source->strays;
+
+	source->strays += strays;
+	if (strays <= STRAYS_FORGIVEN || source->wide_is_over)
+		return;
+	log_debug("another process writes where a collector is watched; watching threads instead");
+	source->wide_is_over = true;
+	vec_for_each(&source->watchpoints, each) {
+		if ((*each)->wide && !threads_cover(*each))
+			wide_leave(*each);
+		else if ((*each)->wide)
+			events_close(&(*each)->events);
+	}
+}
+
+struct watchpoint *watchpoint_set(struct gc_source *source, int pid, uint64_t flag)
+{
+	static const struct collection_state resting;
+	struct watchpoint *watchpoint = xcalloc(1, sizeof(*watchpoint));
+	int err;
+
+	*watchpoint = (struct watchpoint){ .source = source, .key = { flag, pid } };
+	vec_push(&source->watchpoints, watchpoint);
+	err = bpf_map_update_elem(bpf_map__fd(source->programs->maps.collections), &watchpoint->key,
+				  &resting, BPF_ANY);
+	if (!err)
+		watchpoint->wide = wide_join(source, flag);
+	if (!err && !watchpoint->wide)
+		err = threads_cover(watchpoint);
 	if (!err)
 		return watchpoint;
 	watchpoint_clear(watchpoint);
@@ -130,10 +237,16 @@ struct watchpoint *watchpoint_set(const struct gc_source *source, int pid, uint6
 
 void watchpoint_clear(struct watchpoint *watchpoint)
 {
+	struct gc_source *source;
+
 	if (!watchpoint)
 		return;
-	vec_for_each(&watchpoint->events, fd)
-		close(*fd);
-	vec_release(&watchpoint->events);
+	source = watchpoint->source;
+	wide_leave(watchpoint);
+	events_close(&watchpoint->events);
+	bpf_map_delete_elem(bpf_map__fd(source->programs->maps.collections), &watchpoint->key);
+	vec_for_each(&source->watchpoints, each)
+		if (*each == watchpoint)
+			*each = source->watchpoints.items[--source->watchpoints.count];
 	free(watchpoint);
 }

@@ -12,6 +12,9 @@ void gc_source_totals(const struct gc_source *source, struct collection_totals *
 /* The collections that were left out of a storm. */
 uint64_t gc_source_refused(const struct gc_source *source);
 
+/* Call it a few times a second. */
+void gc_source_tend(struct gc_source *source);
+
 /* Watches a flag on each thread that the process has or will have. NULL, with errno, on failure. */
-struct watchpoint *watchpoint_set(const struct gc_source *source, int pid, uint64_t flag);
+struct watchpoint *watchpoint_set(struct gc_source *source, int pid, uint64_t flag);
 void watchpoint_clear(struct watchpoint *watchpoint);

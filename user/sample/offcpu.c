@@ -57,6 +57,7 @@ static int offcpu_start(struct offcpu_bpf *programs, struct kernel *kernel,
 		bpf_program__set_autoload(programs->progs.pybpf_resume, modern);
 		bpf_program__set_autoload(programs->progs.pybpf_resume_probe, !modern);
 		bpf_program__set_autoload(programs->progs.pybpf_poll, wanted->stalls);
+		bpf_program__set_autoattach(programs->progs.pybpf_poll, false);
 		if (!wanted->stalls)
 			bpf_map__set_max_entries(programs->maps.polls, 1);
 	}
@@ -82,6 +83,17 @@ struct offcpu *offcpu_attach(struct kernel *kernel, const struct wait_settings *
 		return offcpu;
 	offcpu_detach(offcpu);
 	return NULL;
+}
+
+int offcpu_hook_polls(struct offcpu *offcpu, struct error *error)
+{
+	struct offcpu_bpf *programs = offcpu->programs;
+
+	programs->links.pybpf_poll = bpf_program__attach(programs->progs.pybpf_poll);
+	if (!programs->links.pybpf_poll)
+		return refusal_explain(-errno, "hook system calls", error);
+	programs->bss->polls_hooked = true;
+	return 0;
 }
 
 void offcpu_detach(struct offcpu *offcpu)
