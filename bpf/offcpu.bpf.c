@@ -336,7 +336,7 @@ static __always_inline int thread_resume(void *context)
 	if (!id || !armed)
 		return 0;
 	thread = bpf_map_lookup_elem(&waits, &id);
-	if (!thread && !overflowed && (thread = thread_add(id)))
+	if (!thread && !overflowed && (thread = thread_add(id)) && !current_is_newborn())
 		wait.flags = WAITED_SINCE_BEFORE;
 	else if (!thread || !thread->since_ns)
 		return 0;

@@ -39,6 +39,12 @@ static __always_inline __u64 current_run_delay(void)
 	return CURRENT(struct task_struct___sched, sched_info.run_delay);
 }
 
+static __always_inline bool current_is_newborn(void)
+{
+	return !CURRENT(struct task_struct___sched, nvcsw) &&
+	       !CURRENT(struct task_struct___sched, nivcsw);
+}
+
 #if defined(__TARGET_ARCH_x86)
 static __always_inline struct pt_regs___sched *current_registers(void)
 {

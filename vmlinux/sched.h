@@ -38,6 +38,7 @@ struct sched_info {
 struct task_struct___sched {
 	unsigned int __state;
 	void *stack;
+	unsigned long nvcsw, nivcsw;
 	struct sched_info sched_info;
 	struct files_struct *files;
 };
