@@ -161,22 +161,6 @@ static int by_tid(const void *a, const void *b)
 	       (int)((const struct subject *)b)->seen.tid;
 }
 
-/* Once the main thread has exited, the memory answers only to the id of another. */
-static void reach_memory(struct snapshot *snapshot)
-{
-	struct instance *instance;
-
-	table_for_each(tracker_instances(snapshot->parts.tracker), instance) {
-		int pid = instance->process.pid, tid = pid;
-
-		for (size_t at = snapshot->threads.count;
-		     at && !census_find(&snapshot->threads, pid); at--)
-			if ((int)snapshot->threads.items[at - 1].pid == pid)
-				tid = snapshot->threads.items[at - 1].tid;
-		instance->memory = memory_of_process(tid);
-	}
-}
-
 static void enrol(struct snapshot *snapshot)
 {
 	struct instance *instance;
@@ -466,7 +450,6 @@ int snapshot_take(struct snapshot *snapshot, struct error *error)
 	err = census_take(snapshot->census, &snapshot->threads, error);
 	if (err)
 		return err;
-	reach_memory(snapshot);
 	enrol(snapshot);
 	err = pursue(snapshot, error);
 	if (!err)
