@@ -291,6 +291,7 @@ static int open_kernel(struct session *session, struct error *error)
 	session->resolver = resolver_new(&(struct resolver_options){
 		.full_filenames = session->options.full_filenames,
 		.async = session->options.async,
+		.numbered_tasks = session->options.numbered_tasks,
 		.async_hooks = { session->kernel, on_task_layout },
 	});
 	session->latency = latency_new(session, &session->options, &session->hooks, session->loop);
@@ -299,8 +300,10 @@ static int open_kernel(struct session *session, struct error *error)
 
 static int attach(struct session *session, const struct source_ops *ops, struct error *error)
 {
+	bool by_thread = has_members(&session->options.targets) &&
+			 !latency_wants_cpu_clocks(&session->options);
 	struct source_target target = {
-		.members = has_members(&session->options.targets) ? &session->members : NULL,
+		.members = by_thread ? &session->members : NULL,
 		.cgroup_fd = session->cgroup_fd,
 		.rate = session->options.rate,
 	};

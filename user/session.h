@@ -20,6 +20,7 @@ struct session_options {
 	bool frame_addresses; /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
 	struct native_options native;
+	bool numbered_tasks;	    /* [task Task-17], and not one [task Task-N] for all of them */
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
 
 	bool gil_only;	/* leave out the samples of threads that do not hold the GIL */

@@ -195,6 +195,7 @@ static int open_outputs(struct pause_log *log, struct error *error)
 	int err;
 
 	log->out = stdout;
+	settings->session.numbered_tasks = true;
 	if (settings->json && output->path && strcmp(output->path, "-") != 0)
 		return open_stream(log, output->path, error);
 	if (settings->json || !(output->format || (output->path && strcmp(output->path, "-") != 0)))
@@ -204,6 +205,7 @@ static int open_outputs(struct pause_log *log, struct error *error)
 		return err;
 	if (!strcmp(output->path, "-"))
 		log->out = NULL;
+	settings->session.numbered_tasks = false;
 	settings->session.mode = settings->profile_mode;
 	log->profile = profile_new(&(struct profile_options){ .timeline = true });
 	return 0;

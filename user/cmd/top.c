@@ -76,7 +76,12 @@ static void on_process_ended(void *context, struct process *process)
 
 static void on_sample(void *context, const struct sample *sample)
 {
-	history_add(&((struct live *)context)->top->history, sample);
+	struct live *live = context;
+	const struct session_options *chosen = &live->settings.session;
+
+	roster_count(&live->top->roster, sample, NS_PER_S / chosen->rate);
+	if (sample_in_mode(sample, chosen->mode) && (sample->holds_gil || !chosen->gil_only))
+		history_add(&live->top->history, sample);
 }
 
 static void on_finished(void *context)
@@ -91,7 +96,7 @@ static void update(struct live *live)
 {
 	struct tally tally;
 
-	session_drain(live->run.session);
+	session_settle(live->run.session);
 	session_tally(live->run.session, &tally);
 	top_update(live->top, &tally, clock_now());
 }
@@ -266,10 +271,16 @@ static int run_session(struct live *live)
 		.sample = on_sample,
 		.finished = on_finished,
 	};
+	struct session_options options = live->settings.session;
 	struct error error;
 	int failed, status;
 
-	if (run_open(&live->run, &live->settings.session, &hooks, &error))
+	/* The columns of the GIL and the collector need these samples, whichever are shown. */
+	options.mode =
+		options.mode == MODE_WALL || options.mode == MODE_OFFCPU ? MODE_WALL : MODE_CPU;
+	options.gil_waits = true;
+	options.gil_only = false;
+	if (run_open(&live->run, &options, &hooks, &error))
 		return error_report(&error);
 	failed = observe(live, &error) ? error_report(&error) : 0;
 	unwatch_all(live);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cmd/mode.h"
 #include "cmd/options.h"
 
 #define DEFAULT_RATE 99
@@ -36,7 +37,7 @@ static error_t parse_top(int key, char *arg, struct argp_state *state)
 		settings->rows = DEFAULT_ROWS;
 		settings->iterations = UINT64_MAX;
 		state->child_inputs[0] = &settings->session.targets;
-		state->child_inputs[1] = &settings->session;
+		state->child_inputs[1] = state->child_inputs[2] = &settings->session;
 		return 0;
 	case OPTION_INTERVAL:
 		settings->interval_ns = options_duration(state, "--interval", arg);
@@ -94,6 +95,7 @@ const struct argp top_argp = {
 		(const struct argp_child[]){
 			{ .argp = &options_targets, .group = 1 },
 			{ .argp = &options_sampling, .group = 2 },
+			{ .argp = &options_mode, .group = 2 },
 			{ .argp = &options_common },
 			{ 0 },
 		},

@@ -27,6 +27,7 @@ struct splicer {
 	struct splicer_hooks hooks;
 	struct table markers; /* by the hash of a name's words */
 	struct table processes;
+	bool numbered; /* default names keep their serial numbers */
 	unsigned int complaints;
 	struct draft spliced;
 };
@@ -39,11 +40,12 @@ struct cursor {
 	size_t frame;
 };
 
-struct splicer *splicer_new(struct codes *codes, const struct splicer_hooks *hooks)
+struct splicer *splicer_new(struct codes *codes, const struct splicer_hooks *hooks, bool numbered)
 {
 	struct splicer *splicer = xcalloc(1, sizeof(*splicer));
 
 	splicer->codes = codes;
+	splicer->numbered = numbered;
 	splicer->hooks = *hooks;
 	return splicer;
 }
@@ -163,7 +165,7 @@ static struct frame *take_marker(struct splicer *splicer, struct cursor *cursor)
 		return marker;
 
 	name = name_decode(words, cursor->word - words);
-	text = xasprintf("[task %s]", task_name_merged(name));
+	text = xasprintf("[task %s]", splicer->numbered ? name : task_name_merged(name));
 	marker = frame_copy(&(struct frame){ .name = text, .kind = FRAME_MARKER });
 	table_insert(&splicer->markers, hash, marker);
 	free(text);

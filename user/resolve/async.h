@@ -11,7 +11,7 @@ struct splicer_hooks {
 	void (*task_layout)(void *context, int pid, const struct task_layout *layout);
 };
 
-struct splicer *splicer_new(struct codes *codes, const struct splicer_hooks *hooks);
+struct splicer *splicer_new(struct codes *codes, const struct splicer_hooks *hooks, bool numbered);
 void splicer_free(struct splicer *splicer);
 
 /* Leaves a stack that runs no task as it is. The frames that it adds last until the next call. */

@@ -19,7 +19,8 @@ struct resolver *resolver_new(const struct resolver_options *options)
 	resolver->options = *options;
 	resolver->codes = codes_new(options->full_filenames);
 	if (options->async)
-		resolver->splicer = splicer_new(resolver->codes, &options->async_hooks);
+		resolver->splicer = splicer_new(resolver->codes, &options->async_hooks,
+						options->numbered_tasks);
 	return resolver;
 }
 

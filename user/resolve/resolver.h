@@ -9,7 +9,7 @@
 
 struct resolver_options {
 	bool full_filenames;
-	bool async; /* samples were taken with WALK_TASKS */
+	bool async, numbered_tasks; /* samples were taken with WALK_TASKS */
 	struct splicer_hooks async_hooks;
 };
 

@@ -20,6 +20,21 @@ static double process_cpu(const struct row *row)
 	return row->member->cpu_percent;
 }
 
+static double process_gil(const struct row *row)
+{
+	return row->member->has_no_gil ? NAN : row->member->share_percent[SHARE_GIL];
+}
+
+static double process_gil_wait(const struct row *row)
+{
+	return row->member->has_no_gil ? NAN : row->member->share_percent[SHARE_GIL_WAIT];
+}
+
+static double process_collector(const struct row *row)
+{
+	return row->member->share_percent[SHARE_COLLECTOR];
+}
+
 static double process_threads(const struct row *row)
 {
 	return row->member->usage.threads;
@@ -86,12 +101,15 @@ const struct column process_columns[] = {
 	{ "PID", "pid", 7, 0, UNIT_COUNT, .ascending = true, .number = process_pid },
 	{ "USER", "user", 8, 70, UNIT_TEXT, .ascending = true, .text = process_user },
 	{ "CPU%", "cpu_percent", 6, 0, UNIT_PERCENT, .number = process_cpu },
+	{ "GIL%", "gil_percent", 6, 100, UNIT_PERCENT, .number = process_gil },
+	{ "GILW%", "gil_wait_percent", 6, 100, UNIT_PERCENT, .number = process_gil_wait },
+	{ "GC%", "gc_percent", 5, 100, UNIT_PERCENT, .number = process_collector },
 	{ "THR", "threads", 4, 60, UNIT_COUNT, .number = process_threads },
 	{ "SAMPLES", "samples", 8, 100, UNIT_COUNT, .number = process_samples },
 	{ "VERSION", "version", 9, 40, UNIT_TEXT, .ascending = true, .text = process_version },
 	{ "JIT", "jit_backend", 11, 120, UNIT_TEXT, .ascending = true, .text = process_backend },
 	{ "INT%", "interpreted_percent", 5, 100, UNIT_PERCENT, .number = process_interpreted },
-	{ "JIT%", "jit_percent", 5, 80, UNIT_PERCENT, .number = process_compiled },
+	{ "JIT%", "jit_percent", 5, 100, UNIT_PERCENT, .number = process_compiled },
 	{ "RT%", "runtime_percent", 5, 100, UNIT_PERCENT, .number = process_runtime },
 	{ "COMMAND", NULL, 0, 0, UNIT_TEXT, .ascending = true, .text = process_summary },
 	{ .key = "command", .text = process_command },

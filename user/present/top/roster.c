@@ -78,6 +78,7 @@ void roster_add(struct roster *roster, const struct process *process, uint64_t n
 		.problem = process->problem ? xstrdup(process->problem) : NULL,
 		.jit_backend = process_jit_backend(process),
 		.listed = member->listed,
+		.has_no_gil = process->traits & TRAIT_FREE_THREADED,
 	};
 	member_summarise(member, member->problem);
 	if (roster->read_usage(member->pid, &member->usage))
@@ -96,6 +97,18 @@ void roster_remove(struct roster *roster, int pid, uint64_t now_ns)
 		member_drop(roster, member);
 }
 
+void roster_count(struct roster *roster, const struct sample *sample, uint64_t period_ns)
+{
+	struct member *member = member_find(roster, sample->process->pid);
+	uint64_t time_ns = sample->count * period_ns;
+
+	if (!member)
+		return;
+	member->share_ns[SHARE_GIL] += sample->holds_gil && !sample->wait ? time_ns : 0;
+	member->share_ns[SHARE_GIL_WAIT] += sample->wait == WAIT_GIL ? time_ns : 0;
+	member->share_ns[SHARE_COLLECTOR] += sample->collecting ? time_ns : 0;
+}
+
 static void member_measure(const struct roster *roster, struct member *member, uint64_t now_ns)
 {
 	struct usage usage;
@@ -103,6 +116,7 @@ static void member_measure(const struct roster *roster, struct member *member, u
 	if (member->exited_ns || !roster->read_usage(member->pid, &usage)) {
 		member->cpu_percent = 0;
 		member->usage.threads = 0;
+		memset(member->share_percent, 0, sizeof(member->share_percent));
 		return;
 	}
 	if (now_ns - member->usage_ns < USAGE_SPAN_MIN_NS)
@@ -111,6 +125,11 @@ static void member_measure(const struct roster *roster, struct member *member, u
 		member->cpu_percent =
 			100.0 * (usage.cpu_ns - member->usage.cpu_ns) / (now_ns - member->usage_ns);
 	member->cpu_percent = MIN(member->cpu_percent, 100.0 * usage.threads);
+	for (enum share share = 0; share < SHARES; share++) {
+		member->share_percent[share] =
+			100.0 * member->share_ns[share] / (now_ns - member->usage_ns);
+		member->share_ns[share] = 0;
+	}
 	member->usage = usage;
 	member->usage_ns = now_ns;
 }

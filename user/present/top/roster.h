@@ -22,6 +22,14 @@ enum tier {
 	TIERS,
 };
 
+/* What a process's samples say besides their stacks. */
+enum share {
+	SHARE_GIL,	/* a thread ran with the GIL */
+	SHARE_GIL_WAIT, /* a thread waited for it */
+	SHARE_COLLECTOR,
+	SHARES,
+};
+
 struct member {
 	int pid;
 	const char *user;
@@ -36,6 +44,10 @@ struct member {
 	uint64_t samples;
 	const char *jit_backend; /* or NULL */
 	uint64_t tiers[TIERS];	 /* its samples again, if it has a JIT */
+
+	bool has_no_gil;
+	uint64_t share_ns[SHARES];    /* since usage_ns */
+	double share_percent[SHARES]; /* of one thread, as cpu_percent is */
 };
 
 /* All zeroes but for `read_usage` is an empty one. */
@@ -47,6 +59,8 @@ struct roster {
 
 void roster_add(struct roster *roster, const struct process *process, uint64_t now_ns);
 void roster_remove(struct roster *roster, int pid, uint64_t now_ns);
+
+void roster_count(struct roster *roster, const struct sample *sample, uint64_t period_ns);
 
 /* Reads each one's usage and counts its samples in `recent`. It keeps `kept_pid` in any case. */
 void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,

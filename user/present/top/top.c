@@ -80,6 +80,8 @@ static void processes_build(struct top *top)
 			continue;
 		vec_push(&pane->rows, (struct row){ .id = member->pid, .member = member });
 		sum->cpu_percent += member->cpu_percent;
+		for (enum share share = 0; share < SHARES; share++)
+			sum->share_percent[share] += member->share_percent[share];
 		sum->usage.threads += member->usage.threads;
 		sum->samples += member->samples;
 	}
