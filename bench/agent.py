@@ -29,6 +29,7 @@ MB = 1e6
 CASES: dict[str, tuple[float, float] | None] = {
     "": (0.002, 60 * MB),
     "--native": (0.01, 150 * MB),
+    "--listen 0": None,
     "--async --pauses": None,
     "--off-cpu": None,
 }
@@ -70,11 +71,14 @@ def timing_bpf() -> Iterator[None]:
 
 
 def bpf_total(pid: int, field: str) -> int:
-    total = 0
+    """Over its maps and programs, of which it holds some more than once."""
+    values = {}
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            total += sum(map(int, re.findall(rf"^{field}:\s*(\d+)", path.read_text(), re.M)))
-    return total
+            fields = dict(re.findall(r"^(\w+):\s*(\d+)$", path.read_text(), re.M))
+            if field in fields:
+                values[fields.get("map_id"), fields.get("prog_id")] = int(fields[field])
+    return sum(values.values())
 
 
 def interrupt_share() -> float:
@@ -101,11 +105,11 @@ def watch(process: subprocess.Popen[bytes], seconds: float) -> Cost:
 
 
 def run_agent(flags: str, store: Path, windows: int) -> Cost:
-    """It sends OTLP and listens, as in a fleet. Its first window, with its start, is left out."""
+    """It sends OTLP, as in a fleet. Its first window, with its start, is left out."""
     Sink.sizes.clear()
     with HTTPServer(("127.0.0.1", 0), Sink) as sink, timing_bpf():
         threading.Thread(target=sink.handle_request, daemon=True).start()
-        command: Command = [PYBPF, "agent", "--dir", store, "--listen", 0, *flags.split()]
+        command: Command = [PYBPF, "agent", "--dir", store, *flags.split()]
         command = [*command, "--otlp", f"http://127.0.0.1:{sink.server_port}"]
         with measure.running(command, subprocess.DEVNULL) as agent:
             while not Sink.sizes and agent.poll() is None:
@@ -172,7 +176,7 @@ def measure_all(arguments: argparse.Namespace, directory: Path) -> bool:
     with measure.running(tenants, subprocess.PIPE) as parent:
         if not parent.stdout or parent.stdout.readline() != b"ready\n":
             raise Failure("the targets did not start")
-        for at, flags in enumerate(list(CASES)[: 2 if arguments.quick else None]):
+        for at, flags in enumerate(list(CASES)[: 3 if arguments.quick else None]):
             measure.progress(f"pybpf agent {flags}")
             cost = run_agent(flags, directory / str(at), arguments.windows)
             row, fits = describe(flags, cost, interrupts)
@@ -192,7 +196,7 @@ def measure_all(arguments: argparse.Namespace, directory: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only the cases with a budget")
+    parser.add_argument("--quick", action="store_true", help="only the first three cases")
     parser.add_argument("--python", default="3.14")
     parser.add_argument("--windows", type=int, default=2, help="to measure in each case")
     arguments = parser.parse_args()

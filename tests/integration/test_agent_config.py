@@ -207,3 +207,14 @@ def test_the_daemonset_follows_the_schemas_of_kubernetes():
     command = [python, "-m", "kubernetes_validate", "--strict", DAEMONSET]
     environment = python.environment_with("kubernetes-validate==1.37.0")
     assert subprocess.check_output(command, env=environment).count(b"passed") == 3
+
+
+def test_the_dockerfile_installs_each_library_that_the_binary_needs():
+    needed = re.findall(
+        r"NEEDED +(\S+)", subprocess.check_output(["objdump", "-p", PYBPF], text=True)
+    )
+    owners = subprocess.check_output(
+        ["dpkg", "-S", *(f"*-linux-gnu/{n}" for n in needed)], text=True
+    )
+    packages = {line.split(":")[0] for line in owners.splitlines()}
+    assert packages - {"libc6"} <= set((DAEMONSET.parent / "Dockerfile").read_text().split())

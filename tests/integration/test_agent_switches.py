@@ -84,8 +84,9 @@ def test_pauses_and_stalls_are_sent_with_their_lengths(scene):
     assert scene.sent("loop_stall", "burn") / SECOND == pytest.approx(stalling, rel=0.2)
 
 
-def test_metrics_give_gil_waits_and_collector_time(scene):
-    agent = scene.start("--listen", "0")
+def test_metrics_give_gil_waits_and_collector_time(scene, tmp_path):
+    (config := tmp_path / "agent.conf").write_text("")
+    agent = scene.start("--listen", "0", "--config", config)
     collecting, waiting = scene.play("collect"), scene.play("contend")
     metrics = agent.metrics()
     measured = metrics['pybpf_service_gc_seconds_total{service="moody"}']
@@ -93,4 +94,8 @@ def test_metrics_give_gil_waits_and_collector_time(scene):
     measured = metrics['pybpf_service_gil_wait_seconds_total{service="moody"}']
     # Each waits while the other runs. On a busy machine, the rest is spent waiting for a CPU.
     assert 0.4 < measured < 1.25 * waiting
+
+    config.write_text("no-gil-waits = yes")
+    agent.reload()
+    assert not any("gil_wait" in name for name in agent.metrics())
     assert not any(window.under("[wait gil]") for window in agent.stop())

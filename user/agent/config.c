@@ -284,7 +284,8 @@ static void derive_session(struct config *config, const struct flags *flags)
 		session->pause_kinds |= 1 << EVENT_STALL;
 	session->pause_threshold_ns = config_number(config, SETTING_THRESHOLD);
 	/* They need a hook in the scheduler, and only /metrics shows them. */
-	session->gil_waits = config_text(config, SETTING_LISTEN);
+	session->gil_waits =
+		config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS);
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 

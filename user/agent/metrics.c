@@ -49,22 +49,36 @@ static void single(struct exposition *to, const char *name, double value, const 
 	emit(to, value, NULL);
 }
 
-/* What the kernel charges for the BPF maps and programs that we hold open. */
+static uint64_t field_of(const char *text, const char *name)
+{
+	const char *field = strstr(text, name);
+
+	return field ? strtoull(field + strlen(name), NULL, 10) : 0;
+}
+
+/* What the kernel charges for the BPF maps and programs that we hold open, some more than once. */
 static uint64_t kernel_memory(void)
 {
 	DIR *listing = opendir("/proc/self/fdinfo");
-	char name[300], text[512], *field;
+	char name[300], text[512];
+	struct table seen = { 0 };
 	struct dirent *entry;
-	uint64_t bytes = 0;
+	uint64_t bytes = 0, id;
 
 	while (listing && (entry = readdir(listing))) {
 		snprintf(name, sizeof(name), "fdinfo/%s", entry->d_name);
-		if (proc_read(getpid(), name, text, sizeof(text)) > 0 &&
-		    (field = strstr(text, "\nmemlock:")))
-			bytes += strtoull(field + strlen("\nmemlock:"), NULL, 10);
+		if (proc_read(getpid(), name, text, sizeof(text)) < 0 ||
+		    !strstr(text, "\nmemlock:"))
+			continue;
+		id = hash_number(field_of(text, "\nmap_id:") << 32 | field_of(text, "\nprog_id:"));
+		if (table_find(&seen, id, NULL, NULL))
+			continue;
+		table_insert(&seen, id, &seen);
+		bytes += field_of(text, "\nmemlock:");
 	}
 	if (listing)
 		closedir(listing);
+	table_release(&seen, NULL);
 	return bytes;
 }
 

@@ -119,7 +119,7 @@ static const struct argp argp = {
 	.doc = "Profiles every Python process, or the targets given, 19 times a second, and stores "
 	       "each window as a pprof file for `pybpf report`. It can also send them on, and serve "
 	       "them.\v"
-	       "Each flag from --off-cpu to --no-auth is also a key of the config file, as are rate, "
+	       "Each flag from --off-cpu to --no-gil-waits is also a key of the config file, as are rate, "
 	       "native, kernel and async. A flag outranks the file, which outranks the "
 	       "OTEL_EXPORTER_OTLP_* variables. "
 	       "SIGTERM writes the open window and exits.",
