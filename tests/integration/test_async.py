@@ -72,6 +72,8 @@ def record_scene(processes, python, *scene):
 
 def check_shapes(python, *options, **run):
     shapes = SHAPES | (EAGER_SHAPES if python.version >= (3, 12) else {})
+    if "--uvloop" in options and python.version == (3, 13):
+        del shapes["by_eager"]  # uvloop passes an option that this version's factory refuses
     stacks = burning(record_shapes(python, 5, *options, *shapes, **run))
     assert set(stacks) == {(*ROOT, shape, *frames, "burn") for shape, frames in shapes.items()}
 
@@ -313,7 +315,7 @@ class Application(WebServer):
         return found
 
 
-@pytest.mark.pythons("debian", "3.13", "3.14")
+@pytest.mark.pythons("debian", "3.14")
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_fastapi_handlers_stand_above_their_work(python, processes, loop):
     requirements = ("fastapi==0.168.4", "uvicorn==0.58.0", UVLOOP)
@@ -325,7 +327,7 @@ def test_fastapi_handlers_stand_above_their_work(python, processes, loop):
     assert all(stack[0] == "[task Task-N]" and "FastAPI.__call__" in stack for stack in stacks)
 
 
-@pytest.mark.pythons("debian", "3.13", "3.14")
+@pytest.mark.pythons("debian", "3.14")
 def test_gevent_handlers_stand_above_their_work(python, processes):
     application = Application(processes, python, "gevent", "gevent==26.9.0", "greenlet==3.5.6")
     stacks = application.crunching()

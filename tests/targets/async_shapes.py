@@ -150,8 +150,7 @@ async def at_once():
 
 async def by_eager():
     loop = asyncio.get_running_loop()
-    # uvloop passes options that the factory of 3.13 does not take.
-    loop.set_task_factory(lambda *arguments, **_: asyncio.eager_task_factory(*arguments))
+    loop.set_task_factory(asyncio.eager_task_factory)
     started = asyncio.gather(at_once())
     loop.set_task_factory(None)
     await started
