@@ -5,11 +5,14 @@
 #include "bpf/walk/runtime.h"
 #include "runtime/cpython/asyncio.h"
 
+/* The fuzzers keep whatever is read, and whole pages would bury what matters. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define PAGE_BYTES 64
+#else
 #define PAGE_BYTES 4096
+#endif
 #define PAGE_SLOTS 512
-#define WAITERS_MAX                                                                                \
-	(1 << 20)	       /* of one task, and callbacks that are looked at on the way to them \
-				*/
+#define WAITERS_MAX (1 << 20)  /* of one task, or callbacks on the way to them */
 #define READS_MAX (1ULL << 28) /* enough for a million tasks */
 #define FUTURE_DEPTH_MAX FUTURES_MAX
 
