@@ -94,12 +94,17 @@ WALK_ROUTINE(capture_stack)
 {
 	__u32 tid = walk->sample.tid;
 	struct thread_memo *memo = bpf_map_lookup_elem(&threads, &tid);
+	struct task_struct *task = task_current();
+	__u32 sleeps = BPF_CORE_READ(task, nvcsw);
 
-	if (memo && memo->instance == walk->instance)
+	if (memo && memo->instance == walk->instance) {
 		walk->thread = *memo;
-	else
+		COUNT(sleeps, sleeps - memo->sleeps);
+	} else {
 		walk->thread = (struct thread_memo){ .instance = walk->instance };
-	walk->thread_pointer = task_thread_pointer(task_current());
+	}
+	walk->thread.sleeps = sleeps;
+	walk->thread_pointer = task_thread_pointer(task);
 	if (walk->layout.needs_registers)
 		capture_registers(walk);
 

@@ -130,6 +130,7 @@ struct task_struct {
 	unsigned int flags;
 	void *stack;
 	int pid, tgid;
+	unsigned long nvcsw;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct mm_struct *mm;

@@ -39,6 +39,7 @@ struct counters {
 	__u64 taken; /* samples of Python processes, whatever became of them */
 	__u64 losses[LOSS_COUNT];
 	__u64 births;	  /* threads and processes that the targets have started */
+	__u64 sleeps;	  /* how often the sampled threads have blocked */
 	__u64 privileged; /* their execs of set-id programs, which detach per-task events */
 	__u64 lost_exits; /* RECORD_EXIT that did not fit in the ring */
 	__u64 table_full; /* processes for which there was no room in a map */

@@ -14,6 +14,7 @@ struct thread_memo {
 	__u64 main_interpreter;
 	__u64 collecting_frame; /* see cpython_gc.h */
 	__u32 instance;
+	__u32 sleeps; /* how often it had blocked */
 	__u16 misses; /* searches in a row that found no state */
 	__u16 sound;  /* its last stack was whole */
 };

@@ -1,10 +1,12 @@
 /*
  * Samples on the CPU clock.
  *
- * A narrow target gets events on its own threads or cgroup, so that bystanders pay nothing. But a
- * thread's event starts a whole period after the thread does: each new thread loses half a sample,
- * and one that lives for less than a period is never seen. When births are frequent enough for
- * that to show, the events move to the CPUs.
+ * A narrow target gets events on its own threads or cgroup, so that bystanders pay nothing. Those
+ * have two faults, and when either would show, the events move to the CPUs for good:
+ *
+ * - A thread's event starts a whole period after the thread does. Each new thread loses half a
+ *   sample, and one that lives for less than a period is never seen.
+ * - Their timer is set and cancelled at each context switch, which costs as much as a sample.
  */
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -21,6 +23,8 @@
 #define THREAD_EVENTS_MAX 256
 #define BIRTHS_FORGIVEN 8
 #define SAMPLES_PER_BIRTH 50 /* fewer than this, and over 1% of them are being lost */
+#define SLEEP_INTERVAL_NS (2 * NS_PER_MS)
+#define SLEEPS_FORGIVEN 50
 #define HOTPLUG_INTERVAL_NS (5 * NS_PER_S)
 
 struct cpu_source {
@@ -35,6 +39,8 @@ struct cpu_source {
 	int *cpu_events; /* by CPU; -1 where there is none */
 	int cgroup_fd;
 	uint64_t checked_ns;
+
+	uint64_t sleeps, tended_ns; /* the counter, and when it was that */
 };
 
 static int event_open(const struct cpu_source *cpu, int task, int processor, unsigned long flags)
@@ -112,9 +118,11 @@ static int cpus_attach(struct cpu_source *cpu)
 
 static void cpus_detach(struct cpu_source *cpu)
 {
-	for (int at = 0; at < kernel_cpu_count(cpu->kernel); at++)
+	for (int at = 0; at < kernel_cpu_count(cpu->kernel); at++) {
 		if (cpu->cpu_events[at] >= 0)
 			close(cpu->cpu_events[at]);
+		cpu->cpu_events[at] = -1;
+	}
 }
 
 static bool births_would_show(struct cpu_source *cpu, const struct counters *counters)
@@ -131,18 +139,43 @@ static bool births_would_show(struct cpu_source *cpu, const struct counters *cou
 	return false;
 }
 
+static bool switches_would_show(struct cpu_source *cpu, const struct counters *counters,
+				uint64_t now)
+{
+	uint64_t allowed = (now - cpu->tended_ns) / MIN(cpu->period_ns, SLEEP_INTERVAL_NS);
+	uint64_t sleeps = counters->sleeps - cpu->sleeps;
+
+	cpu->sleeps = counters->sleeps;
+	cpu->tended_ns = now;
+	return sleeps > allowed + SLEEPS_FORGIVEN;
+}
+
+static const char *reason_to_widen(struct cpu_source *cpu, const struct counters *counters,
+				   uint64_t now)
+{
+	if (!cpu->thread_events.count && cpu->cgroup_fd < 0)
+		return NULL;
+	if (switches_would_show(cpu, counters, now))
+		return "block very often";
+	if (!cpu->thread_events.count)
+		return NULL;
+	if (counters->privileged)
+		return "run a set-id program";
+	return births_would_show(cpu, counters) ? "start many threads or processes" : NULL;
+}
+
 static void cpu_tend(struct source *source, const struct counters *counters)
 {
 	struct cpu_source *cpu = (struct cpu_source *)source;
 	uint64_t now = clock_now();
+	const char *reason = reason_to_widen(cpu, counters, now);
 
-	if (cpu->thread_events.count) {
-		if (!counters->privileged && !births_would_show(cpu, counters))
-			return;
-		log_debug(
-			"the targets start many threads or processes, or change user; sampling on every CPU");
+	if (reason) {
+		log_debug("the targets %s; sampling on every CPU", reason);
 		threads_detach(cpu);
-	} else if (now - cpu->checked_ns < HOTPLUG_INTERVAL_NS) {
+		cpus_detach(cpu);
+		cpu->cgroup_fd = -1;
+	} else if (cpu->thread_events.count || now - cpu->checked_ns < HOTPLUG_INTERVAL_NS) {
 		return;
 	}
 	cpu->checked_ns = now;
@@ -170,6 +203,7 @@ static struct source *cpu_attach(struct kernel *kernel, const struct source_targ
 	cpu->kernel = kernel;
 	cpu->period_ns = NS_PER_S / target->rate;
 	cpu->cgroup_fd = target->cgroup_fd;
+	cpu->tended_ns = clock_now();
 	cpu->cpu_events = xcalloc(kernel_cpu_count(kernel), sizeof(int));
 	for (int at = 0; at < kernel_cpu_count(kernel); at++)
 		cpu->cpu_events[at] = -1;
