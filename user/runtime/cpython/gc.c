@@ -1,13 +1,15 @@
 #include "runtime/cpython/gc.h"
 
-#include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/cpython/object.h"
 
 #define OFFSET_MAX (1 << 22)
 #define STATS_MAX 2048
 #define READ_TRIES 1000
+#define TRIES_AT_ONCE 8
+#define RETRY_US 1000
 
 static const CPYTHON_ROW(struct latency_layout) rows[] = {
 #include "runtime/cpython/rows/latency.inc"
@@ -127,8 +129,8 @@ static int read_stats(const struct instance *instance, uint64_t interpreter, uin
 		address = memory_word(&instance->memory, address);
 	for (int tries = 0; err == -EAGAIN && tries < READ_TRIES; tries++) {
 		/* The writer may be waiting for this very CPU. */
-		if (tries)
-			sched_yield();
+		if (tries >= TRIES_AT_ONCE)
+			usleep(RETRY_US);
 		err = (layout->stats_sequence ? read_sequenced : read_twice)(instance, address,
 									     stats);
 	}
