@@ -118,11 +118,10 @@ WALK_INLINE bool native_skipped_only_jit(const struct native_walk *native)
 WALK_INLINE bool native_scan_fits(const struct native_walk *native)
 {
 	const struct unwind_row *row = &native->row;
-	__u64 cfa = native->scan_fp - row->fp;
 
 	if (FRAME_RECORD_FLOATS)
 		return row->fp && native->scan_fp >= native->scan &&
-		       cfa - native->entry - 1 <
+		       native->scan_fp - row->fp - native->entry - 1 <
 			       (row->rule == RULE_SP ? (__u64)row->cfa : EVAL_FRAME_MAX);
 	return row->rule == RULE_SP
 		       ? native->scan + row->cfa > native->entry
