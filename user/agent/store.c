@@ -136,10 +136,11 @@ int store_open(struct store *store, const char *path, struct error *error)
 	*store = (struct store){ .path = xstrdup(path),
 				 .fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
 	if (store->fd < 0 || faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS))
-		return error_set(error, errno == ENOENT && why_not ? -why_not : -errno,
-				 "cannot store profiles in %s: %m\n"
-				 "Give --dir a directory that this user may write to.",
-				 path);
+		return error_set(
+			error, errno == ENOENT && why_not ? -why_not : -errno,
+			"cannot store profiles in %s: %m\n"
+			"Run it with sudo, or give --dir a directory that it may write to.",
+			path);
 	if (flock(store->fd, LOCK_EX | LOCK_NB))
 		return error_set(
 			error, -errno,
