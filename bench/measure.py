@@ -42,6 +42,8 @@ class Failure(Exception):
 
 
 def python_path(name: str) -> Path:
+    if name == "debian-pypy":
+        return Path("/usr/bin/pypy3")
     return Path("/usr/bin/python3") if name == "debian" else CACHE / "python" / name / "bin/python"
 
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "resolve/resolver.h"
 #include "sample/snapshot.h"
 #include "snapshot_walk.h"
@@ -135,6 +136,9 @@ static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 	runtime_thread_list states = { 0 };
 	int err = -ENOTSUP;
 
+	if (snapshot->options.locals && !ops->locals)
+		log_info("process %d runs %s, so its variables cannot be shown",
+			 instance->process.pid, instance->process.runtime);
 	if (frames->addresses)
 		instance_read_jit(instance);
 	for (int tries = 0; ops->threads && err && tries < ROUNDS_MIN; tries++) {

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import TARGETS
-from support.pybpf import pybpf, record
+from support.guest import Guest
+from support.paths import PYBPF, TARGETS
+from support.pybpf import Folded, pybpf, record
 from support.pythons import PYPYS, Python
 from support.targets import wait_until
 
 on_both = pytest.mark.pythons(*PYPYS, core=PYPYS)
-on_each = pytest.mark.pythons(PYPYS[0])
+on_each = pytest.mark.pythons(*PYPYS)
 DEBIAN = Python("debian-pypy")
 HOT = TARGETS / "pypy_hot.py"
 RUNTIME = ("[gc]", "[jit compiler]")
@@ -111,7 +112,7 @@ def is_named_right(stack):
 
 
 @on_each
-@pytest.mark.parametrize("seconds", [2])
+@pytest.mark.parametrize("seconds", [2, pytest.param(60, marks=pytest.mark.full)])
 def test_names_stay_right_while_code_is_made_and_freed(python, seconds):
     recording = record("--", python, TARGETS / "pypy_churn.py", seconds, timeout=600)
     truth = json.loads(recording.stdout)
@@ -235,6 +236,10 @@ def test_what_pypy_lacks_is_said(processes):
     assert "PyPy" in pybpf("tasks", "-p", pid, status=1).stderr
     assert "PyPy does not show" in pybpf("gc", "-d", 0.1, "-p", pid).stderr
     assert "no GIL that pybpf can see" in record("--mode", "gil", "-d", 0.1, "-p", pid).stderr
+    assert "its variables" in pybpf("dump", "--locals", "-p", pid).stderr
+    recording = record("--async", "--", DEBIAN, HOT, 0.1)
+    assert "keeps its plain stacks" in recording.stderr
+    assert recording.stacks.under("loop")
 
 
 def with_types(image, old, new):
@@ -274,3 +279,14 @@ def test_a_build_that_cannot_be_read_is_listed_and_gives_no_stacks(reason, proce
     refused = pybpf("record", "-d", 0.1, "-f", "folded", "-o", "-", "-p", process.pid, status=1)
     assert reason in refused.stderr and not refused.stdout
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kernel", ["5.10", "6.1"])
+def test_on_older_kernels(kernel, tmp_path):
+    script = f"{PYBPF} record -r 199 -o hot.folded -- {DEBIAN.path} {HOT} 2"
+    result = Guest(kernel).run(script, tmp_path)
+    assert result.returncode == 0, result.stderr
+    stacks = Folded.parse((tmp_path / "hot.folded").read_text()).under("step")
+    assert stacks.where(lambda stack: has_run(stack, "caller", "loop_[j]", "step_[i]"))
+    assert stacks.functions().share(lambda stack: has_run(stack, "caller", "loop", "step")) == 1

@@ -109,6 +109,9 @@ static void explain_plain_stack(struct splicer *splicer, const struct instance *
 
 	if (splicer->complaints & (old ? COMPLAINT_OLD : COMPLAINT_PURE_PYTHON))
 		return;
+	if (!instance->interpreter->ops->task_layout)
+		return complain(splicer, instance, COMPLAINT_OLD,
+				"--async cannot follow the tasks of that runtime");
 	vec_for_each(&draft->frames, one) {
 		if (one->frame->kind != FRAME_PYTHON)
 			continue;
