@@ -8,6 +8,7 @@
 
 #include "bpf/walk/runtime.h"
 #include "resolve/resolver.h"
+#include "resolve/tasks.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/replica.h"
 
@@ -200,9 +201,51 @@ static size_t read_state(struct instance *instance, uint32_t variant)
 	return count;
 }
 
+static size_t read_collector(struct instance *instance, uint32_t variant)
+{
+	const struct runtime_ops *ops = instance->interpreter->ops;
+	gc_record_list records = { 0 };
+	flag_list flags = { 0 };
+	struct error error;
+	size_t count;
+
+	if (ops->is_gil)
+		ops->is_gil(instance, instance->anchor + variant);
+	if (ops->gc_flags)
+		ops->gc_flags(instance, &flags);
+	if (ops->gc_stats)
+		ops->gc_stats(instance, !(variant & 1), &records, &error);
+	count = flags.count + records.count;
+	vec_release(&records);
+	vec_release(&flags);
+	return count;
+}
+
+static size_t read_tasks(struct instance *instance, uint32_t variant)
+{
+	struct task_lister *lister = task_lister_new(true);
+	struct task_list list = { 0 };
+	struct error error;
+	size_t count;
+
+	task_lister_read(lister, instance, TASKS_ASYNCIO, &list, &error);
+	vec_for_each(&list.tasks, task) {
+		expect_printable(task->name);
+		expect_printable(task->waits_for);
+		expect_printable_stack(&task->stack);
+		vec_for_each(&task->awaited_by, waiter)
+			expect(*waiter < list.tasks.count);
+	}
+	count = list.tasks.count;
+	task_list_release(&list);
+	task_lister_free(lister);
+	return count;
+}
+
 static const struct reading readings[] = {
 	{ 's', read_stacks },	    { 'a', read_async_stacks }, { 'l', read_locals },
-	{ 'n', read_thread_names }, { 'p', read_state },
+	{ 'n', read_thread_names }, { 'p', read_state },	{ 'g', read_collector },
+	{ 't', read_tasks },
 };
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

@@ -6,6 +6,7 @@
 
 #include "discover/discovery.h"
 #include "runtime/cpython/asyncio.h"
+#include "runtime/cpython/gc.h"
 #include "target/maps.h"
 #include "tests/fuzz/harness.h"
 
@@ -13,6 +14,7 @@
 #define LINE_WORDS (LINE_SIZE / 8)
 #define LINE_LATER 1 /* in an address: the line turns into this while it is being read */
 #define READ_MAX (1 << 20)
+#define SLEEP_MAX_US 1000000
 
 struct line {
 	uint64_t address;
@@ -45,6 +47,17 @@ struct recorder {
 };
 
 #define owner_of(type, pointer) ((type *)((char *)(pointer)-offsetof(type, instance.memory)))
+
+static uint64_t slept_us;
+
+/* The linker puts this in usleep()'s place. No process may keep a reading waiting for long. */
+int __wrap_usleep(useconds_t duration);
+int __wrap_usleep(useconds_t duration)
+{
+	slept_us += duration;
+	expect(slept_us <= SLEEP_MAX_US);
+	return 0;
+}
 
 static const struct line *find_line(const struct replayer *replayer, uint64_t address)
 {
@@ -136,6 +149,7 @@ static bool change_exports(const struct replica *replica, struct interpreter *in
 	if (cpython_layout_derive(build, &layout->cpython, &untested))
 		return false;
 	asyncio_layout_derive(build, &layout->cpython, &layout->asyncio);
+	cpython_latency_derive(build, &layout->latency);
 	return true;
 }
 
@@ -180,6 +194,7 @@ size_t replica_read(const struct reading *reading, const uint8_t *data, size_t s
 	for (size_t at = 0; at < line_count(size); at++)
 		table_insert(&replayer.lines, hash_number(replica->lines[at].address),
 			     (void *)&replica->lines[at]);
+	slept_us = 0;
 	found = reading->run(&replayer.instance, replica->variant);
 	table_release(&replayer.lines, NULL);
 	return found;

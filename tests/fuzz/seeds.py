@@ -32,11 +32,12 @@ def memory(build):
     """A reading that finds nothing writes no seed, so one that has lost its way fails here."""
     scratch = build / "captured"
     for name in CPYTHONS[1:]:
-        scenes = {"values": "slnp"}
+        scenes = {"values": "slnpg"}
         if name in ("3.10", "3.12", "3.14t"):
             scenes["deep"] = "s"
         if name not in ("3.8", "3.9", "3.10"):
             scenes["await,gather,group,iterate,wait,shared"] = "a"
+            scenes["await,shared"] = "t"
         for scene, keys in scenes.items():
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
@@ -80,7 +81,7 @@ def code(build):
     yield b"p\x14" + b"7f001000 20 py::work:/a.py\n7f001010 40 Lazy \x1b\n0x10 0x8 jit\n20 4 un"
 
 
-def unwinder(build):
+def stacks(build):
     def on_stack(word):
         return bytes([16, word])
 
@@ -99,6 +100,9 @@ def unwinder(build):
         yield b"u\0" + registers + entries + regions + rows + trampolines.ljust(32) + stack
     yield b"m\0" + bytes.fromhex("00 10 00 20 80 81 82 97 80 89 82 a7 80")
     yield b"m\0" + bytes.fromhex("00 00 03 80 82 81 82 86")
+    for count in (4, 70):
+        ring = b"".join(bytes([task, task + 1]) for task in range(count))
+        yield b"t" + bytes([count - 1, *range(count)]) + ring + b"\2\0"
 
 
 def varint(number):
@@ -194,7 +198,7 @@ def agent(build):
 
 
 def main(name, build):
-    makers = {maker.__name__: maker for maker in (agent, code, elf, memory, profile, unwinder)}
+    makers = {maker.__name__: maker for maker in (agent, code, elf, memory, profile, stacks)}
     directory = Path(build, "seeds", name)
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)

@@ -1,6 +1,7 @@
-/* The native unwinder over any stack and any rows, and the weaving of its frames with Python's. */
+/* Putting stacks together: the native unwinder, the merge with Python's frames, and task graphs. */
 #include "bpf/walk/native.h"
 #include "bpf/walk/runtime.h"
+#include "present/tasks.h"
 #include "resolve/resolver.h"
 #include "tests/fuzz/harness.h"
 
@@ -12,6 +13,7 @@
 #define REGION_SPACING (INTERPRETER_SPAN / 2)
 #define REGIONS 8
 #define ROWS 16
+#define TASKS_MAX 100
 
 struct machine {
 	struct native_host lookups;
@@ -155,12 +157,15 @@ static void merge(struct cursor input)
 
 		if (byte & 0x80) {
 			vec_push(&natives,
-				 (struct native_frame){ &native_frame, address,
-							byte % 8 % (ROLE_OWNER + 1), byte & 8 });
+				 (struct native_frame){ .frame = &native_frame,
+							.address = address,
+							.role = byte % 8 % (ROLE_OWNER + 1),
+							.inlined = byte & 8 });
 		} else {
 			count += sorts[byte % 4] == &python_frame;
-			vec_push(&python.frames,
-				 (struct draft_frame){ sorts[byte % 4], count, address });
+			vec_push(&python.frames, (struct draft_frame){ .frame = sorts[byte % 4],
+								       .address = count,
+								       .entry = address });
 		}
 	}
 	merge_stacks(&python, &natives, &options, &merged);
@@ -172,9 +177,63 @@ static void merge(struct cursor input)
 	vec_release(&natives);
 }
 
+/* A byte for each task, and then two for each that awaits another. */
+static void list_tasks(struct task_list *list, struct cursor input)
+{
+	size_t count = cursor_byte(&input) % TASKS_MAX + 1;
+
+	for (size_t at = 0; at < count; at++) {
+		uint8_t sort = cursor_byte(&input);
+		struct frame *frames[] = { &frame_unknown, &frame_truncated };
+
+		vec_push(&list->tasks,
+			 (struct task){
+				 .id = at,
+				 .name = xasprintf(sort & 4 ? "worker %zu" : "Task-%zu", at),
+				 .state = sort % 4,
+				 .stack = { xmemdup(frames, sizeof(frames)), (sort >> 3) % 3 },
+			 });
+	}
+	while (cursor_more(&input)) {
+		struct task *awaited = &list->tasks.items[cursor_byte(&input) % count];
+
+		vec_push(&awaited->awaited_by, cursor_byte(&input) % count);
+	}
+}
+
+/* However they await each other, the trees must hold every task once. */
+static void graph_tasks(struct cursor input)
+{
+	const struct process process = { .runtime = "", .version = "", .command_line = "" };
+	struct task_list list = { 0 };
+	struct task_graph graph;
+	frame_list frames = { 0 };
+	size_t shown = 0, size;
+	char *text;
+	FILE *out = open_memstream(&text, &size);
+
+	list_tasks(&list, input);
+	task_graph_build(&graph, &list);
+	vec_for_each(&graph.roots, root)
+		shown += graph.nodes[*root].copies * graph.nodes[*root].size;
+	expect(shown == list.tasks.count);
+	tasks_print(out, &process, &graph, false);
+	tasks_print_json(out, &process, &graph, true);
+	task_list_stack(&list, list.tasks.items, &frames);
+	vec_release(&frames);
+	fclose(out);
+	free(text);
+	task_graph_release(&graph);
+	task_list_release(&list);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct parser parsers[] = { { 'u', unwind }, { 'm', merge } };
+	static const struct parser parsers[] = {
+		{ 'u', unwind },
+		{ 'm', merge },
+		{ 't', graph_tasks },
+	};
 
 	return fuzz_one_of(parsers, data, size);
 }
