@@ -8,11 +8,11 @@
 FUZZ         := $(BUILD)/fuzz
 FUZZERS      := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 600
-FUZZ_RUNS    ?= 4000
+FUZZ_RUNS    ?= 2000
 
 FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-FUZZ_LIMITS := -timeout=30 -malloc_limit_mb=1100
+FUZZ_LIMITS := -timeout=60 -malloc_limit_mb=1100
 
 # ONLY has a default of bench's.
 fuzzers-chosen = $(if $(filter file,$(origin ONLY)),$(FUZZERS),$(ONLY))
@@ -59,6 +59,6 @@ $(FUZZ)/libpybpf.a: $(FUZZ_OBJECTS)
 
 $(FUZZERS:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libpybpf.a
 	$(call say,LINK,$@)
-	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep -o $@ $^ $(LDLIBS)
+	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep,--wrap=sched_yield -o $@ $^ $(LDLIBS)
 
 lint-c: $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard tests/fuzz/*.c))

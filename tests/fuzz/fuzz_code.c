@@ -6,6 +6,7 @@
 #include "resolve/perf_map.h"
 #include "runtime/cpython/lines.h"
 #include "runtime/cpython/str.h"
+#include "runtime/pypy/bytecode.h"
 #include "tests/fuzz/harness.h"
 
 #define TEXT_START 0x1000
@@ -18,6 +19,17 @@ static void decode_lines(struct cursor input)
 	cpython_lines_decode(minor, input.at, fuzz_size(input), first_line, &lines);
 	for (size_t at = 0; at < lines.count; at++)
 		expect(line_table_find(&lines, lines.items[at].offset) == (ssize_t)at);
+	vec_release(&lines);
+}
+
+static void decode_pypy_code(struct cursor input)
+{
+	bool modern = cursor_byte(&input) & 1;
+	uint32_t first_line = cursor_fixed(&input, 4);
+	line_table lines = { 0 };
+
+	pypy_lines_decode(modern, input.at, fuzz_size(input), first_line, &lines);
+	pypy_bytecode_loops(modern, input.at, fuzz_size(input));
 	vec_release(&lines);
 }
 
@@ -109,6 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct parser parsers[] = {
 		{ 'l', decode_lines },	    { 's', decode_str },      { 'c', run_cfi },
 		{ 'm', read_machine_code }, { 'd', demangle_symbol }, { 'p', read_perf_map },
+		{ 'y', decode_pypy_code },
 	};
 
 	return fuzz_one_of(parsers, data, size);

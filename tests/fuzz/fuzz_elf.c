@@ -1,5 +1,6 @@
 /* Whole ELF files: recognising a runtime, debug offsets, unwind rows, symbols and DWARF. */
 #include <unistd.h>
+#include <zlib.h>
 
 #include "binary/debug_file.h"
 #include "binary/lines.h"
@@ -27,6 +28,21 @@ static void recognise(struct cursor input)
 		elf_keeps_frame_pointers(&file);
 	}
 	elf_close(&file);
+}
+
+/* The seeds store PyPy's table of types as it is. Mending its checksum lets mutations through. */
+static void recognise_pypy(struct cursor input)
+{
+	size_t size = fuzz_size(input);
+	uint8_t *copy = xmemdup(input.at, size), *stream = memmem(copy, size, "\x78\xda\x01", 3);
+	struct cursor rest = { stream ? stream + 3 : copy + size, copy + size, false };
+	struct cursor text = cursor_take(&rest, cursor_fixed(&rest, 4) & UINT16_MAX);
+	uint32_t sum = htobe32(adler32(1, text.at, fuzz_size(text)));
+
+	if (fuzz_size(rest) >= sizeof(sum))
+		memcpy(copy + (rest.at - copy), &sum, sizeof(sum));
+	recognise((struct cursor){ copy, copy + size, false });
+	free(copy);
 }
 
 static void apply_asyncio_exports(struct cursor input)
@@ -127,7 +143,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct parser parsers[] = {
 		{ 'r', recognise },  { 'a', apply_asyncio_exports },
 		{ 'u', make_rows },  { 's', read_symbols },
-		{ 'l', read_lines },
+		{ 'l', read_lines }, { 'y', recognise_pypy },
 	};
 
 	return fuzz_one_of(parsers, data, size);

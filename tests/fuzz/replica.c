@@ -59,6 +59,13 @@ int __wrap_usleep(useconds_t duration)
 	return 0;
 }
 
+/* A replica has no writer to wait for. */
+int __wrap_sched_yield(void);
+int __wrap_sched_yield(void)
+{
+	return 0;
+}
+
 static const struct line *find_line(const struct replayer *replayer, uint64_t address)
 {
 	const struct line *later = NULL;
@@ -168,6 +175,18 @@ static struct instance instance_of(const struct interpreter *interpreter, uint64
 	};
 }
 
+static size_t run_reading(const struct reading *reading, struct instance *instance,
+			  uint32_t variant)
+{
+	size_t found;
+
+	slept_us = 0;
+	found = reading->run(instance, variant);
+	if (instance->interpreter->ops->release)
+		instance->interpreter->ops->release(instance);
+	return found;
+}
+
 static size_t line_count(size_t size)
 {
 	return size < sizeof(struct replica)
@@ -194,8 +213,7 @@ size_t replica_read(const struct reading *reading, const uint8_t *data, size_t s
 	for (size_t at = 0; at < line_count(size); at++)
 		table_insert(&replayer.lines, hash_number(replica->lines[at].address),
 			     (void *)&replica->lines[at]);
-	slept_us = 0;
-	found = reading->run(&replayer.instance, replica->variant);
+	found = run_reading(reading, &replayer.instance, replica->variant);
 	table_release(&replayer.lines, NULL);
 	return found;
 }
@@ -230,7 +248,7 @@ void replica_capture(const struct reading *reading, int pid, const char *path)
 	header.key = reading->key;
 	recorder.instance = instance_of(interpreter_in(header.file), header.anchor,
 					(struct memory){ .read = record });
-	found = reading->run(&recorder.instance, 0);
+	found = run_reading(reading, &recorder.instance, 0);
 	if (found && recorder.lines.count) {
 		size = sizeof(header) + recorder.lines.count * sizeof(struct line);
 		replica = memcpy(xmalloc(size), &header, sizeof(header));

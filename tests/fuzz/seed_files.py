@@ -2,6 +2,7 @@
 
 import lzma
 import subprocess
+import zlib
 
 from support.pythons import Python
 
@@ -20,6 +21,44 @@ INTERPRETER = r"""
 char PyCode_Type[8], Py_NewRef[8];
 const char *Py_GetVersion(void) { __asm__(".fill 200"); return "3.10.12+"; }
 const char *_Py_Executors_InvalidateAll(void) { return "JIT %s (%d)"; }
+"""
+
+PYPY_TYPES = """member0 ?
+member1 GcStruct rpy_string { hash, chars }
+member2 GcStruct pypy.interpreter.eval.Code { super, inst_co_name }
+member3 GcStruct pypy.interpreter.pycode.PyCode { super, inst__vmprof_unique_id, inst_co_code, \
+inst_co_filename, inst_co_firstlineno, inst_co_lnotab, inst_space }
+member4 GcStruct rpython.rlib.rvmprof.rvmprof.WeakCodeObjectList { super, inst_handles }
+member5 GcStruct pypy.interpreter.executioncontext.ExecutionContext { super, inst_topframeref }
+member6 GcStruct pypy.interpreter.pyframe.PyFrame { super, vable_token, inst_f_backref, \
+inst_last_instr, inst_pycode }
+member7 GcStruct pypy.objspace.std.frame.StdObjSpaceFrame { super }
+member8 GcStruct JitVirtualRef { super, virtual_token, forced }
+member9 GcStruct JITFRAME { jf_frame_info }
+"""
+
+# The type on line N has the id 8 * N.
+PYPY = r"""
+#define KEPT static __attribute__((used))
+KEPT char version[] = "\0" "3.9.16 (a)\n[PyPy 7.3.11 with";
+KEPT struct { long n; int ids[10]; } ids = { 10, { 0, 8, 16, 24, 32, 40, 48, 56, 64, 72 } };
+KEPT void *threads[4] = { (void *)-1, 0, threads, threads };
+KEPT long string[3] = { 8 };
+KEPT void *code[7] = { (void *)24, string, (void *)4, string, string, (void *)1, string };
+KEPT void *weak[2] = { 0, code };
+KEPT void *handles[18] = { 0, (void *)16, [2 ... 17] = weak };
+KEPT void *list[2] = { (void *)(1L << 32 | 32), handles };
+KEPT const char *record[] = { "rpython_jit_a.c", "__vmprof_eval_vmprof", "rpython_memory_gc.c" };
+KEPT long codemap, gil;
+__thread long state[8];
+void rpython_startup_code(void) {}
+void pypy_setup_home(void)
+{
+#ifdef __x86_64__
+    __asm__(".rept 2; mov $7, %eax; lea codemap(%rip), %rdx; mov (%rdx,%rax,8), %rcx;"
+            "test %rcx, %rcx; lock cmpxchg %rdx, gil(%rip); lea record(%rip), %rax; .endr");
+#endif
+}
 """
 
 EXPORTS = """import ctypes
@@ -68,3 +107,13 @@ def interpreters(directory):
         yield link(directory, source, "-s")
     yield link(directory, source, "-fvisibility=hidden")
     yield link(directory, source, "-fvisibility=hidden", "-s")
+
+
+def pypy(directory):
+    """All that pybpf looks for in the tens of megabytes of a real one."""
+    stream = b"\x78\xda" + zlib.compress(PYPY_TYPES.encode(), level=0)[2:]
+    members = f"long n; unsigned char bytes[{len(stream)}];"
+    types = (
+        f"KEPT struct {{ {members} }} types = {{ {len(stream)}, {{ {str(list(stream))[1:-1]} }} }};"
+    )
+    return link(directory, PYPY + types, "-s")

@@ -31,11 +31,11 @@ def capture(fuzzer, python, scene, prefix):
 def memory(build):
     """A reading that finds nothing writes no seed, so one that has lost its way fails here."""
     scratch = build / "captured"
-    for name in CPYTHONS[1:]:
-        scenes = {"values": "slnpg"}
+    for name in (*CPYTHONS[1:], "pypy3.9"):
+        scenes = {"values": "s" if name == "pypy3.9" else "slnpg"}
         if name in ("3.10", "3.12", "3.14t"):
             scenes["deep"] = "s"
-        if name not in ("3.8", "3.9", "3.10"):
+        if name not in ("3.8", "3.9", "3.10", "pypy3.9"):
             scenes["await,gather,group,iterate,wait,shared"] = "a"
             scenes["await,shared"] = "t"
         for scene, keys in scenes.items():
@@ -50,6 +50,7 @@ def elf(build):
         yield from (key + library for key in (b"u", b"s", b"l"))
     for interpreter in seed_files.interpreters(build / "libraries"):
         yield b"r" + interpreter
+    yield b"y" + seed_files.pypy(build / "libraries")
     yield b"a" + struct.pack("<13Q", 200, 136, 80, 92, 93, 128, 160, 9000, 800, 900, 800, 808, 824)
 
 
@@ -58,6 +59,7 @@ def code(build):
     for minor in (9, 10, 14):
         text = Python(f"3.{minor}").output(table + "print((t or c.co_lnotab).hex())")
         yield b"l" + struct.pack("<BI", minor, 10) + bytes.fromhex(text)
+    yield from (b"y" + bytes([modern, 1, 0, 0, 0, 2, 1, 144, 1, 113, 0]) for modern in (0, 1))
     yield b"s\1" + "é\n".encode("latin-1")
     yield b"s\2" + "日\u202e\udc80".encode("utf-16-le", "surrogatepass")
     yield b"s\4" + "🐍".encode("utf-32-le")
