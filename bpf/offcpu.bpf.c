@@ -18,7 +18,7 @@
 /* No pause is made of waits that are all shorter than this, or begins much earlier for one. */
 #define NEGLIGIBLE_NS 100000
 
-const volatile struct wait_settings wanted = { 0 };
+const volatile struct wait_settings wanted = { .period_ns = 1 };
 
 __u32 armed; /* once both hooks are in place */
 __u32 polls_hooked;

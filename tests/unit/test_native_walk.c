@@ -196,7 +196,7 @@ static const char *merged(const char *python, const char *native, bool all)
 			draft_add(&draft,
 				  frame_for(*python, *python == '!' ? FRAME_MARKER : FRAME_PYTHON));
 		else if (draft.frames.count)
-			draft.frames.items[draft.frames.count - 1].entry = *python;
+			draft.frames.items[draft.frames.count - 1].entry = (unsigned char)*python;
 	}
 	for (; *native; native++)
 		vec_push(&natives,

@@ -190,7 +190,8 @@ static void damage(const char *bytes, size_t size)
 	assert_non_null(sink);
 	for (size_t cut = 0; cut < size; cut++)
 		try_input(bytes, cut, sink);
-	for (size_t round = 0; round < rounds; round++) {
+	assert_true(size > 0);
+	for (size_t round = 0; size && round < rounds; round++) {
 		char *copy = xmemdup(bytes, size);
 
 		for (size_t changes = 1 + round % 3; changes--;)

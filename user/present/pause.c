@@ -119,14 +119,14 @@ static json_t *holder_json(const struct pause *pause)
 void pause_print_json(FILE *out, const struct pause *pause, const struct pause_style *style)
 {
 	char *task = task_of(&pause->stack);
-	json_t *object =
-		json_pack("{ss sI sI sI si si ss* ss* so* so*}", "kind",
-			  event_kind_name(pause->kind), "time_ns", (json_int_t)pause->time_ns,
-			  "unix_time_ns", (json_int_t)(pause->time_ns + style->wall_offset_ns),
-			  "duration_ns", (json_int_t)pause->duration_ns, "pid", pause->process->pid,
-			  "tid", pause->tid, "thread_name", thread_of(pause), "task", task, "idle",
-			  pause->idle ? json_true() : NULL, "unfinished",
-			  pause->unfinished ? json_true() : NULL);
+	json_t *object = json_pack(
+		"{ss sI sI sI si si ss* ss* so* so*}", "kind", event_kind_name(pause->kind),
+		"time_ns", (json_int_t)pause->time_ns, "unix_time_ns",
+		(json_int_t)pause->time_ns + (json_int_t)style->wall_offset_ns, "duration_ns",
+		(json_int_t)pause->duration_ns, "pid", pause->process->pid, "tid", pause->tid,
+		"thread_name", thread_of(pause), "task", task, "idle",
+		pause->idle ? json_true() : NULL, "unfinished",
+		pause->unfinished ? json_true() : NULL);
 
 	if (pause->kind == EVENT_GC)
 		add_collection(object, &pause->collection);

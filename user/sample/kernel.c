@@ -82,8 +82,6 @@ int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skel
 {
 	int err;
 
-	if (!skeleton)
-		return error_set(error, -errno, "cannot open the BPF programs: %m");
 	*settings = kernel->options.settings;
 	err = skeleton == kernel->hooks->skeleton ? 0 : share_maps(kernel, *skeleton->obj);
 	if (!err)

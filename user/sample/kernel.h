@@ -24,9 +24,9 @@ void kernel_close(struct kernel *kernel);
 
 /* Gives an opened skeleton the settings and the shared maps, and loads it. */
 #define kernel_load(kernel, opened, error)                                                         \
-	kernel_load_skeleton(kernel, (opened) ? (opened)->skeleton : NULL,                         \
-			     (opened) ? (struct settings *)&(opened)->rodata->settings : NULL,     \
-			     error)
+	((opened) ? kernel_load_skeleton(kernel, (opened)->skeleton,                               \
+					 (struct settings *)&(opened)->rodata->settings, error)    \
+		  : error_set(error, -ENOMEM, "cannot open the BPF programs: %m"))
 
 int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skeleton,
 			 struct settings *settings, struct error *error);
