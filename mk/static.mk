@@ -27,7 +27,7 @@ cross:
 	+$(Q)root=$$(PYBPF_CACHE=$(CACHE) scripts/sysroot $(debian-$(OTHER_ARCH))) && \
 	$(MAKE) --no-print-directory static ARCH=$(OTHER_ARCH) BUILD=$(BUILD)/$(OTHER_ARCH) \
 		SYSROOT=$$root MULTIARCH=$(TRIPLE) \
-		CC="$(CLANG) --target=$(TRIPLE) --sysroot=$$root" LDFLAGS=-fuse-ld=lld \
+		CC="$(CLANG) --target=$(TRIPLE) --sysroot=$$root" LDFLAGS=-fuse-ld=lld CFLAGS="$(filter-out -g,$(CFLAGS))" \
 		PKG_CONFIG="PKG_CONFIG_SYSROOT_DIR=$$root \
 			PKG_CONFIG_LIBDIR=$$root/usr/lib/$(TRIPLE)/pkgconfig $(PKG_CONFIG)"
 

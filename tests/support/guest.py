@@ -18,6 +18,7 @@ from pathlib import Path
 
 import rattler
 
+from support.builds import HOST_ARCH
 from support.cache import cached
 from support.paths import CACHE, PYBPF, ROOT
 from support.pythons import Python
@@ -25,7 +26,6 @@ from support.pythons import Python
 MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 SUITES = {"5.10": ["bullseye"], "6.1": ["bookworm"], "6.12": ["bookworm", "bookworm-backports"]}
-HOST_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 MODULES = ("virtio_pci", "9pnet_virtio", "9p")
 
 
@@ -198,6 +198,9 @@ class Guest:
 
         def install(prefix):
             asyncio.run(install_python(name, self.arch, prefix))
+            # The bytecode that comes with it is stale once installed.
+            compileall = [Python(name), "-m", "compileall", "-qqf", "-x", "/(test|idlelib)/"]
+            subprocess.run([*compileall, prefix / f"lib/python{name}"], check=False)
 
         return cached(f"python-{self.arch}/{name}", install) / "bin/python"
 
@@ -214,12 +217,16 @@ class Guest:
             for at, (name, image) in enumerate(modules_in_order(tree).items()):
                 (directory / f"modules/{at:02}-{name}.ko").write_bytes(image)
 
-    def run(self, script, share, *, cpus=1, timeout=240):
+    def files(self):
+        """The directory with its vmlinuz, busybox and modules."""
+        return cached(f"kernel/{self}", self.download)
+
+    def run(self, script, share, *, timeout=240):
         """Boots, runs `script` as root in the writable directory `share`, and powers off.
 
         Returns a CompletedProcess with the script's status, stdout and stderr.
         """
-        files = cached(f"kernel/{self}", self.download)
+        files = self.files()
         machine = MACHINES[self.arch]
         with tempfile.TemporaryDirectory() as directory:
             job = Path(directory)
@@ -228,7 +235,9 @@ class Guest:
             pack_initramfs(files, job / "initramfs")
             command = [
                 *machine.qemu.split(),
-                *f"-accel tcg -m 1024 -smp {cpus} -nodefaults -nic none -display none".split(),
+                *("-accel", "tcg", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none"),
+                # Its clock counts instructions, so a busy host only makes it take longer.
+                *("-icount", "shift=3"),
                 *("-serial", "stdio", "-no-reboot"),
                 *("-kernel", files / "vmlinuz", "-initrd", job / "initramfs"),
                 *("-append", f"console={machine.console} quiet panic=-1 mitigations=off"),
@@ -246,3 +255,6 @@ class Guest:
                 (job / name).read_text(errors="replace") for name in ("status", "stdout", "stderr")
             )
             return subprocess.CompletedProcess(script, int(status), stdout, stderr)
+
+
+GUESTS = [Guest("5.10"), Guest("6.1"), Guest("6.12"), Guest("6.1", "arm64")]
