@@ -18,7 +18,7 @@
 WALK_ROUTINE(maple_descend)
 {
 	struct mapping_search *search = &walk->search;
-	__u64 node = search->entry & ~MAPLE_NODE_MASK, pivots[15] = { 0 }, slots;
+	__u64 node = search->entry & ~MAPLE_NODE_MASK, *pivots = search->pivots, slots;
 	__u32 type = search->entry >> 3 & 0xf, count = 15, index;
 
 	/* A global function is verified even where nothing calls it. */
@@ -31,7 +31,7 @@ WALK_ROUTINE(maple_descend)
 	} else {
 		slots = node + bpf_core_field_offset(((struct maple_range_64 *)0)->slot);
 	}
-	bpf_core_read(pivots, sizeof(pivots), &((struct maple_range_64 *)node)->pivot);
+	bpf_core_read(pivots, sizeof(search->pivots), &((struct maple_range_64 *)node)->pivot);
 
 	/* A pivot is the last address of its slot. The last slot ends where the node does. */
 	for (index = 0; index < 15 && index < count && pivots[index]; index++) {

@@ -60,6 +60,7 @@ struct mapping_search {
 	__u64 root, next, entry, last;
 	struct binary found;
 	__u32 unfamiliar;
+	__u64 pivots[15]; /* not on the stack, of which a chain of calls has 512 bytes in all */
 };
 
 struct walk {
