@@ -139,7 +139,7 @@ int pybpf_collect(struct bpf_perf_event_data *context)
 	walk = capture_begin(0);
 	if (!walk)
 		return 0;
-	if (walk_read(walk, &collecting, sizeof(collecting), flag)) {
+	if (watched_store(current_saved_registers(), flag, &collecting)) {
 		if (collecting == 1 && !collection->tid)
 			collection_begin(walk, collection, flag);
 		else if (!collecting && collection->tid == walk->sample.tid)

@@ -17,12 +17,9 @@ static __always_inline struct task_struct___sched *sched_current(void)
 }
 
 /* Each switch of a thread comes here, and a typed pointer can be read with no call to a helper. */
-#define HAS_TYPED_TASKS                                                                            \
-	bpf_core_enum_value_exists(enum bpf_func_id___sched, BPF_FUNC_task_pt_regs___sched)
-
 #define CURRENT(type, member)                                                                      \
-	(HAS_TYPED_TASKS ? ((type *)bpf_get_current_task_btf())->member                            \
-			 : BPF_CORE_READ((type *)task_current(), member))
+	(HAS_TASK_PT_REGS ? ((type *)bpf_get_current_task_btf())->member                           \
+			  : BPF_CORE_READ((type *)task_current(), member))
 
 static __always_inline __u32 current_state(void)
 {
@@ -45,26 +42,10 @@ static __always_inline bool current_is_newborn(void)
 	       !CURRENT(struct task_struct___sched, nivcsw);
 }
 
-#if defined(__TARGET_ARCH_x86)
-static __always_inline struct pt_regs___sched *current_registers(void)
-{
-	const __u64 stack_size = 16384;
-
-	if (HAS_TYPED_TASKS)
-		return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	return BPF_CORE_READ(sched_current(), stack) + stack_size -
-	       bpf_core_type_size(struct pt_regs___sched);
-}
-
 static __always_inline void current_syscall(struct syscall *call)
 {
-	struct pt_regs___sched *registers = current_registers();
-
-	call->number = BPF_CORE_READ(registers, orig_ax);
-	call->arguments[0] = BPF_CORE_READ(registers, di);
-	call->arguments[1] = BPF_CORE_READ(registers, si);
+	call->number = registers_syscall(current_saved_registers(), call->arguments);
 }
-#endif
 
 /* The type bits of a descriptor's file, or 0. */
 static __always_inline __u32 current_file_mode(__u64 fd)

@@ -22,6 +22,11 @@ static __always_inline struct task_struct *task_current(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+static __always_inline struct pt_regs *current_saved_registers(void)
+{
+	return task_saved_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current());
+}
+
 /* The number that a struct pid has in our namespace, or 0 if it has none there. */
 __noinline int pid_number(__u64 address)
 {

@@ -6,17 +6,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
 
-enum bpf_func_id___sched {
-	BPF_FUNC_task_pt_regs___sched = 175,
-};
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-#if defined(__TARGET_ARCH_x86)
-struct pt_regs___sched {
-	unsigned long si, di, orig_ax;
-};
-#endif
 
 struct inode___sched {
 	unsigned short i_mode;
@@ -37,7 +27,6 @@ struct sched_info {
 
 struct task_struct___sched {
 	unsigned int __state;
-	void *stack;
 	unsigned long nvcsw, nivcsw;
 	struct sched_info sched_info;
 	struct files_struct *files;

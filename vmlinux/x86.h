@@ -6,7 +6,7 @@ struct thread_struct {
 };
 
 struct pt_regs {
-	unsigned long bp, bx, ip, sp;
+	unsigned long bp, bx, si, di, orig_ax, ip, sp;
 };
 
 typedef struct {

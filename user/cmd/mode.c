@@ -33,8 +33,8 @@ const struct argp options_mode = {
 	.options =
 		(const struct argp_option[]){
 			{ "mode", OPTION_MODE, "MODE",
-			  .doc = "Count time on a CPU (cpu, the default), off it (offcpu), both "
-				 "(wall), or waiting for the GIL (gil)" },
+			  .doc = "Which time to count: cpu (the default), offcpu, wall (both) or "
+				 "gil (spent waiting for it)" },
 			{ "idle", 'i', .doc = "The same as --mode wall" },
 			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
 			{ 0 },

@@ -168,6 +168,11 @@ void collectors_add(struct collectors *collectors, const struct instance *instan
 		warn(collectors, process->pid, error.text);
 		return;
 	}
+	if (process->traits & TRAIT_EXCLUSIVE_STORES)
+		return warn(
+			collectors, process->pid,
+			"a watchpoint would hang it\n"
+			"From 3.13 on, that takes an ARMv8.1 CPU, and a Python built to use its atomics.");
 	watched = xcalloc(1, sizeof(*watched));
 	watched->instance = instance;
 	watched->added_ns = clock_now();

@@ -8,7 +8,8 @@ enum process_traits {
 	TRAIT_FREE_THREADED = 1 << 0,
 	TRAIT_JIT = 1 << 1, /* built with a compiler to machine code */
 	TRAIT_FRAME_POINTERS = 1 << 2,
-	TRAIT_UNTESTED = 1 << 3, /* newer than any release that pybpf knows */
+	TRAIT_UNTESTED = 1 << 3,	  /* newer than any release that pybpf knows */
+	TRAIT_EXCLUSIVE_STORES = 1 << 12, /* its atomics start over after any trap */
 	TRAIT_TIER_TWO = 1 << 8, /* built with the optimiser of the JIT, but only to interpret */
 };
 

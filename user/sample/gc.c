@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "gc.skel.h"
 #include "sample/allowance.h"
+#include "sample/stepping.h"
 #include "target/proc.h"
 
 /* Of a CPU's four debug registers. The others are left to threads, and to debuggers. */
@@ -47,20 +48,6 @@ struct watchpoint {
 	struct wide *wide; /* or else it has... */
 	event_list events;
 };
-
-struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, struct error *error)
-{
-	struct gc_source *source = xcalloc(1, sizeof(*source));
-
-	source->cpu_count = kernel_cpu_count(kernel);
-	source->programs = gc_bpf__open();
-	if (source->programs)
-		source->programs->rodata->threshold_ns = threshold_ns;
-	if (!kernel_load(kernel, source->programs, error))
-		return source;
-	gc_source_close(source);
-	return NULL;
-}
 
 void gc_source_close(struct gc_source *source)
 {
@@ -155,6 +142,36 @@ static void wide_leave(struct watchpoint *watchpoint)
 	if (watchpoint->wide && !--watchpoint->wide->users)
 		events_close(&watchpoint->wide->events);
 	watchpoint->wide = NULL;
+}
+
+static int check_stepping(const struct gc_source *source, struct error *error)
+{
+	static volatile int flag;
+	int event = WATCHPOINTS_TRAP_EARLY ? event_open(source, 0, -1, (uintptr_t)&flag) : -1;
+	bool stepped = event < 0 || watchpoint_is_stepped_over(event, &flag);
+
+	if (event >= 0)
+		close(event);
+	return stepped ? 0
+		       : error_set(error, -ENOTSUP,
+				   "a watchpoint would hang it on this kernel\n"
+				   "On arm64 they need Linux 6.6, 6.1.55, 5.15.133 or 5.10.197.");
+}
+
+struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, struct error *error)
+{
+	struct gc_source *source = xcalloc(1, sizeof(*source));
+
+	source->cpu_count = kernel_cpu_count(kernel);
+	/* There, one that spans a CPU could hang a stranger that uses the same address. */
+	source->wide_is_over = WATCHPOINTS_TRAP_EARLY;
+	source->programs = gc_bpf__open_opts(btf_open_options());
+	if (source->programs)
+		source->programs->rodata->threshold_ns = threshold_ns;
+	if (!kernel_load(kernel, source->programs, error) && !check_stepping(source, error))
+		return source;
+	gc_source_close(source);
+	return NULL;
 }
 
 static int by_number(const void *one, const void *other)

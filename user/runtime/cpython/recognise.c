@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "binary/arm64.h"
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/build.h"
 #include "runtime/cpython/gc.h"
@@ -176,6 +177,9 @@ bool cpython_recognise(const struct elf_file *file, struct interpreter *interpre
 
 	if (build->version >> 16 >= (0x300 | CPYTHON_EXPORTS_SINCE))
 		interpreter->traits |= cpython_jit_traits(file);
+	/* From 3.13 the collector sets its flag by compare-and-swap. */
+	if (build->version >> 16 >= 0x30d && arm64_needs_exclusive_stores(file))
+		interpreter->traits |= TRAIT_EXCLUSIVE_STORES;
 	build->jit = !!(interpreter->traits & TRAIT_JIT);
 
 	if (!elf_is_native(file))
