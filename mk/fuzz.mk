@@ -59,6 +59,6 @@ $(FUZZ)/libpybpf.a: $(FUZZ_OBJECTS)
 
 $(FUZZERS:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libpybpf.a
 	$(call say,LINK,$@)
-	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep,--wrap=sched_yield -o $@ $^ $(LDLIBS)
+	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep -o $@ $^ $(LDLIBS)
 
 lint-c: $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard tests/fuzz/*.c))

@@ -24,8 +24,7 @@ static int usage(FILE *out, int status)
 	      "Observe Python processes from the kernel, without stopping or touching them.\n\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n`pybpf COMMAND --help` lists a command's options.\n"
 	      "`pybpf --completions SHELL` prints completions for bash, zsh or fish.\n",
 	      out);
@@ -37,7 +36,7 @@ static int run(const char *name, int argc, char **argv)
 	static char title[32];
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (!commands[i] || strcmp(name, commands[i]->name))
+		if (strcmp(name, commands[i]->name))
 			continue;
 		snprintf(title, sizeof(title), "pybpf %s", commands[i]->name);
 		argv[0] = title;

@@ -59,13 +59,6 @@ int __wrap_usleep(useconds_t duration)
 	return 0;
 }
 
-/* A replica has no writer to wait for. */
-int __wrap_sched_yield(void);
-int __wrap_sched_yield(void)
-{
-	return 0;
-}
-
 static const struct line *find_line(const struct replayer *replayer, uint64_t address)
 {
 	const struct line *later = NULL;

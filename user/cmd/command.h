@@ -17,14 +17,14 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command command_top __attribute__((weak));
-extern const struct command command_record __attribute__((weak));
-extern const struct command command_ps __attribute__((weak));
-extern const struct command command_dump __attribute__((weak));
-extern const struct command command_tasks __attribute__((weak));
-extern const struct command command_latency __attribute__((weak));
-extern const struct command command_gc __attribute__((weak));
-extern const struct command command_report __attribute__((weak));
-extern const struct command command_diff __attribute__((weak));
-extern const struct command command_agent __attribute__((weak));
-extern const struct command command_doctor __attribute__((weak));
+extern const struct command command_top;
+extern const struct command command_record;
+extern const struct command command_ps;
+extern const struct command command_dump;
+extern const struct command command_tasks;
+extern const struct command command_latency;
+extern const struct command command_gc;
+extern const struct command command_report;
+extern const struct command command_diff;
+extern const struct command command_agent;
+extern const struct command command_doctor;
