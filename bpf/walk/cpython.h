@@ -16,6 +16,9 @@
 #define CHUNK_HEADER 24
 #define FIRST_FRAME (CHUNK_HEADER + 8) /* the first chunk leaves a word free */
 #define STACK_REFERENCE_TAGS 3ULL
+#define OBJECT_TYPE 8 /* in the builds that have a JIT, which all have a GIL */
+#define TYPE_NAME 24
+#define EXECUTOR_TYPE_NAME 0x636578655f706f75 /* "uop_exec" */
 #define BYTECODE_MAX (1 << 28)
 
 #define frame_field(type, frame, offset) walk_field(type, frame, offset, CPYTHON_FRAME_MAX)
@@ -119,6 +122,18 @@ WALK_INLINE void cpython_mark_entry(struct walk *walk)
 	walk_read_word(walk, &py->cframe, py->cframe + layout->cframe_previous);
 }
 
+/* The newest entry frame is published before its executor is written, so that may be anything. */
+WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
+{
+	__u64 *word = walk->cpython.text;
+
+	if (!object || walk->cpython.depth > 1)
+		return object;
+	return walk_read_word(walk, word, object + OBJECT_TYPE) &&
+	       walk_read_word(walk, word, *word + TYPE_NAME) && walk_read_word(walk, word, *word) &&
+	       *word == EXECUTOR_TYPE_NAME;
+}
+
 WALK_ROUTINE(cpython_step)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
@@ -146,7 +161,8 @@ WALK_ROUTINE(cpython_step)
 	if (walk_option(walk, WALK_TASKS))
 		asyncio_note_frame(walk, owner);
 	py->compiled = owner == layout->owner_entry && layout->frame_executor &&
-		       frame_field(__u64, frame, layout->frame_executor) & ~STACK_REFERENCE_TAGS;
+		       cpython_is_executor(walk, frame_field(__u64, frame, layout->frame_executor) &
+							 ~STACK_REFERENCE_TAGS);
 	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
 		cpython_mark_entry(walk);
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&

@@ -59,9 +59,10 @@ def could_have_been(stack):
 def test_alternating_chains_give_only_stacks_that_existed(python, kind, droppable):
     recording = run(python, "chains.py", kind, 1, rate=9973)
     ours = recording.stacks.where(
-        lambda stack: "(chains.py" in stack[-1] or any(f.startswith("[") for f in stack)
+        lambda stack: "(chains.py" in stack[-1] or {"[truncated]", "[unknown]"} & set(stack)
     )
     assert ours.total() > 5000
+    assert not any("_[j]" in frame for stack in ours for frame in stack)
     assert 1 - ours.share(could_have_been) < 0.001
     dropped = recording.taken - recording.stacks.total() - recording.counted("outside any")
     assert dropped / recording.taken < droppable
@@ -119,7 +120,7 @@ def test_attaching_to_two_threads(python, processes, tmp_path):
     stacks = recorder.wait().stacks
     threads = stacks.under("first") + stacks.under("second")
     assert threads.total() > 0.9 * spent * 997
-    assert stacks.share(lambda stack: not any(frame.startswith("[") for frame in stack)) > 0.99
+    assert stacks.share(lambda stack: not {"[truncated]", "[unknown]"} & set(stack)) > 0.99
     assert stacks.under("first").total() == pytest.approx(threads.total() / 2, rel=0.15)
 
 
