@@ -51,7 +51,7 @@ def test_every_full_collection_is_reported(processes, tmp_path, python):
 def test_a_command_is_watched_from_its_start(tmp_path, python):
     output = tmp_path / "pauses.jsonl"
     command = [python, TARGETS / "collector.py", LARGE]
-    result = pybpf("gc", "-o", output, "--", "nice", "-n", -20, *command, input="full\n")
+    result = pybpf("gc", "-o", output, "--", *command, input="full\n")
     pauses = [json.loads(line) for line in output.read_text().splitlines()]
     for measured in json.loads(result.stdout.splitlines()[1]):
         assert_reported(pauses, measured)
@@ -103,7 +103,8 @@ def test_only_the_collecting_thread_is_marked(processes, tmp_path, python):
     target = processes.target(python, "collector.py", 1000)
     output = tmp_path / "profile.folded"
     watcher = Recorder(processes, tmp_path, "-p", target.pid)
-    do(target, "finalizers")
+    for _ in range(3):
+        do(target, "finalizers")
     guessing = watcher.stop().stacks.under("bystander")
     # It takes a moment to find out that a guess will not do.
     assert guessing.share(lambda stack: "[gc]" in stack) < 0.7

@@ -205,9 +205,8 @@ def test_a_perf_map_in_the_targets_namespaces(kind, leaf, reason, processes, tmp
     assert "\x1b" not in "".join(map("".join, recording.stacks))
 
 
-@pytest.mark.parametrize(
-    "kernel", ["5.10", *(pytest.param(k, marks=pytest.mark.full) for k in ("6.1", "6.12"))]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12"])
 def test_older_kernels(kernel, tmp_path):
     script = f"""
         mkfifo /tmp/ready

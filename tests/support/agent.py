@@ -82,6 +82,10 @@ class Window:
     period: int
     samples: Counter
 
+    def __post_init__(self):
+        # OTLP gives the period with the samples, so a window of nothing but pauses has none.
+        self.period = self.period if self.samples else 0
+
     @classmethod
     def from_pprof(cls, compressed):
         top = fields_of(gzip.decompress(compressed))

@@ -34,7 +34,7 @@ struct watched {
 struct collectors {
 	struct kernel *kernel;
 	uint64_t threshold_ns;
-	struct gc_source *source; /* loaded when it is first needed */
+	struct gc_source *source; /* without a threshold, loaded only when it is needed */
 	struct table processes;
 	struct event *timer;
 	bool broken, warned;
@@ -53,6 +53,10 @@ struct collectors *collectors_new(struct kernel *kernel, struct event_base *loop
 	collectors->kernel = kernel;
 	collectors->threshold_ns = threshold_ns;
 	collectors->timer = evtimer_new(loop, on_timer, collectors);
+
+	/* Loading takes long enough for a command to get through its first collections. */
+	if (threshold_ns)
+		collectors->source = gc_source_open(kernel, threshold_ns, &(struct error){ 0 });
 	return collectors;
 }
 
