@@ -7,7 +7,7 @@ import re
 import signal
 import tempfile
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from support.paths import PYBPF
@@ -79,12 +79,13 @@ class Window:
 
     start: int
     duration: int
-    period: int
+    period: int = field(compare=False)
     samples: Counter
+    sampled_period: int = field(init=False)
 
     def __post_init__(self):
         # OTLP gives the period with the samples, so a window of nothing but pauses has none.
-        self.period = self.period if self.samples else 0
+        self.sampled_period = self.period if self.samples else 0
 
     @classmethod
     def from_pprof(cls, compressed):

@@ -33,5 +33,19 @@
 #define vec_sort(vec, compare)                                                                     \
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 
+/* In a vec sorted by `member`: how many elements have it no greater than `value`. */
+#define vec_count_up_to(vec, member, value)                                                        \
+	({                                                                                         \
+		size_t low_ = 0, high_ = (vec)->count;                                             \
+		while (low_ < high_) {                                                             \
+			size_t middle_ = (low_ + high_) / 2;                                       \
+			if ((vec)->items[middle_].member <= (value))                               \
+				low_ = middle_ + 1;                                                \
+			else                                                                       \
+				high_ = middle_;                                                   \
+		}                                                                                  \
+		low_;                                                                              \
+	})
+
 #define vec_release(vec)                                                                           \
 	(free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)

@@ -139,18 +139,10 @@ size_t lines_bytes(const struct lines *lines)
 static bool find_unit(const struct lines *lines, uint64_t address, Dwarf_Die *unit)
 {
 	const struct unit_span *spans = lines->spans.items;
-	size_t low = 0, high = lines->spans.count;
+	size_t below = vec_count_up_to(&lines->spans, start, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (spans[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < spans[low - 1].end &&
-	       dwarf_offdie(lines->own.dwarf, spans[low - 1].unit, unit);
+	return below && address < spans[below - 1].end &&
+	       dwarf_offdie(lines->own.dwarf, spans[below - 1].unit, unit);
 }
 
 /* dwarf_getscopes() gives up on a function that link-time optimisation took from another unit. */

@@ -128,17 +128,10 @@ void symbols_add(struct symbols *symbols, const struct image *image)
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 {
 	const struct symbol *list = symbols->list.items;
-	size_t low = 0, high = symbols->list.count;
+	size_t below = vec_count_up_to(&symbols->list, address, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (list[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address - list[low - 1].address < list[low - 1].size ? &list[low - 1] : NULL;
+	return below && address - list[below - 1].address < list[below - 1].size ? &list[below - 1]
+										 : NULL;
 }
 
 void symbols_release(struct symbols *symbols)

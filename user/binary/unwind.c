@@ -265,15 +265,7 @@ bool unwind_rows(const struct image *image, row_list *rows)
 
 struct unwind_row unwind_find(const row_list *rows, uint32_t offset)
 {
-	size_t low = 0, high = rows->count;
+	size_t below = vec_count_up_to(rows, offset, offset);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (rows->items[middle].offset <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? rows->items[low - 1] : (struct unwind_row){ .rule = RULE_NONE };
+	return below ? rows->items[below - 1] : (struct unwind_row){ .rule = RULE_NONE };
 }

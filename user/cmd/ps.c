@@ -201,16 +201,11 @@ static int check_pids(struct targets *targets, struct error *error)
 static int collect(struct listing *listing, struct error *error)
 {
 	struct targets *targets = &listing->targets;
-	int err = check_pids(targets, error), cgroup_fd = -1;
 	pid_list pids = { 0 };
+	int err = check_pids(targets, error) ?: targets_list_once(targets, &pids, error);
 
 	if (err)
 		return err;
-	if (targets_are_cgroup(targets) && (cgroup_fd = targets_open_cgroup(targets, error)) < 0)
-		return cgroup_fd;
-	targets_list(targets, cgroup_fd, &pids);
-	if (cgroup_fd >= 0)
-		close(cgroup_fd);
 	add_rows(listing, &pids);
 	measure_jits(listing);
 	vec_release(&pids);

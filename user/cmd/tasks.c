@@ -146,16 +146,11 @@ static void list_processes(struct inquiry *inquiry, pid_list *pids)
 static int inquire(struct inquiry *inquiry, struct error *error)
 {
 	struct targets *targets = &inquiry->targets;
-	int err = targets_check_pids(targets, error), cgroup_fd = -1;
 	pid_list pids = { 0 };
+	int err = targets_check_pids(targets, error) ?: targets_list_once(targets, &pids, error);
 
 	if (err)
 		return err;
-	if (targets_are_cgroup(targets) && (cgroup_fd = targets_open_cgroup(targets, error)) < 0)
-		return cgroup_fd;
-	targets_list(targets, cgroup_fd, &pids);
-	if (cgroup_fd >= 0)
-		close(cgroup_fd);
 	list_processes(inquiry, &pids);
 	vec_release(&pids);
 

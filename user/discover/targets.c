@@ -143,6 +143,18 @@ void targets_list(const struct targets *targets, int cgroup_fd, pid_list *pids)
 	}
 }
 
+int targets_list_once(const struct targets *targets, pid_list *pids, struct error *error)
+{
+	int cgroup_fd = -1;
+
+	if (targets_are_cgroup(targets) && (cgroup_fd = targets_open_cgroup(targets, error)) < 0)
+		return cgroup_fd;
+	targets_list(targets, cgroup_fd, pids);
+	if (cgroup_fd >= 0)
+		close(cgroup_fd);
+	return 0;
+}
+
 int targets_complain(const struct targets *targets, struct error *error)
 {
 	const char *kin = targets->no_children ? "" : ", nor do its descendants";

@@ -30,5 +30,8 @@ int targets_open_cgroup(const struct targets *targets, struct error *error);
 /* Adds the processes that are chosen at this moment. `cgroup_fd` is -1 unless that is the way. */
 void targets_list(const struct targets *targets, int cgroup_fd, pid_list *pids);
 
+/* The same, for a caller that has no other use for the cgroup. */
+int targets_list_once(const struct targets *targets, pid_list *pids, struct error *error);
+
 /* Explains why none of the pids can be observed, where none runs Python. */
 int targets_complain(const struct targets *targets, struct error *error);

@@ -12,19 +12,11 @@ static const char *const classes[] = { "python", "jit", "other" };
 
 static const struct machine_frame *machine_frame_of(const struct thread_view *thread, size_t frame)
 {
-	size_t low = 0, high = thread->machine.count;
+	size_t below = vec_count_up_to(&thread->machine, place, frame);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (thread->machine.items[middle].place <= frame)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && thread->machine.items[low - 1].place == frame &&
-			       thread->machine.items[low - 1].shown
-		       ? &thread->machine.items[low - 1]
+	return below && thread->machine.items[below - 1].place == frame &&
+			       thread->machine.items[below - 1].shown
+		       ? &thread->machine.items[below - 1]
 		       : NULL;
 }
 

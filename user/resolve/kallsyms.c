@@ -56,19 +56,11 @@ static void load(struct kallsyms *kallsyms)
 static const char *name_at(const struct kallsyms *kallsyms, uint64_t address)
 {
 	const struct kernel_symbol *symbols = kallsyms->symbols.items;
-	size_t low = 0, high = kallsyms->symbols.count;
+	size_t below = vec_count_up_to(&kallsyms->symbols, address, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low || address - symbols[low - 1].address > FUNCTION_MAX)
+	if (!below || address - symbols[below - 1].address > FUNCTION_MAX)
 		return NULL;
-	return kallsyms->names.items + symbols[low - 1].name;
+	return kallsyms->names.items + symbols[below - 1].name;
 }
 
 /* A stack that is taken from a tracepoint starts with the way there. */

@@ -169,17 +169,9 @@ void perf_map_refresh(struct perf_map *map)
 struct frame *perf_map_find(struct perf_map *map, uint64_t address)
 {
 	struct perf_map_entry *entry;
-	size_t low = 0, high = map->entries.count;
+	size_t below = vec_count_up_to(&map->entries, start, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (map->entries.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	entry = low ? &map->entries.items[low - 1] : NULL;
+	entry = below ? &map->entries.items[below - 1] : NULL;
 	if (!entry || address - entry->start >= entry->size)
 		return NULL;
 	if (!entry->frame)

@@ -21,15 +21,5 @@ void line_table_add(line_table *lines, uint32_t offset, uint32_t line)
 
 ssize_t line_table_find(const line_table *lines, uint32_t offset)
 {
-	size_t low = 0, high = lines->count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (lines->items[middle].offset <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return (ssize_t)low - 1;
+	return (ssize_t)vec_count_up_to(lines, offset, offset) - 1;
 }
