@@ -107,7 +107,7 @@ def test_only_the_collecting_thread_is_marked(processes, tmp_path, python):
         do(target, "finalizers")
     guessing = watcher.stop().stacks.under("bystander")
     # It takes a moment to find out that a guess will not do.
-    assert guessing.share(lambda stack: "[gc]" in stack) < 0.7
+    assert guessing.share(lambda stack: "[gc]" in stack) < 0.2
 
     command = [python, TARGETS / "collector.py", 1000]
     pybpf("gc", "-r", 499, "-o", output, "--", *command, input="nap\nfinalizers\n")

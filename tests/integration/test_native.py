@@ -71,7 +71,7 @@ def test_a_stripped_interpreter(python, processes, tmp_path):
     subprocess.run(["strip", "-o", tmp_path / "bin/python", python], check=True)
     pid = calls(processes, tmp_path / "bin/python", "rare")
     stacks = observe(processes, tmp_path, pid, "-n").stacks
-    order = in_order("Py_RunMain", "<module>", "main", "rare")
+    order = in_order("PyEval_EvalCode", "<module>", "main", "rare")
     assert stacks.share(lambda stack: order(stack) and is_whole(stack)) > 0.99
 
 

@@ -3,6 +3,7 @@
 With "files" they all have the same name, and differ only in their file's.
 """
 
+import gc
 import json
 import sys
 import time
@@ -28,4 +29,5 @@ results = {}
 for number in range(100, 200):
     name, file = ("same", f"f{number}") if sys.argv[1] == "files" else (f"f{number}", "same")
     results[f"{name} ({file}"] = run(name, file)
+    gc.collect()  # A free-threaded build frees code no sooner.
 print(json.dumps(results))

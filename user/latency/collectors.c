@@ -27,8 +27,11 @@ struct watched {
 	VEC(struct watch) watches;
 	uint64_t added_ns, armed_ns;
 	unsigned int guesses;
+	uint32_t guessed_tid; /* in the collection that is going on */
 	bool wanted;
-	bool exact; /* no collection from before the watchpoints is still going on */
+	bool doubted; /* the GIL has changed hands in a collection, so its holder need not be the
+			 one */
+	bool exact;   /* no collection from before the watchpoints is still going on */
 };
 
 struct collectors {
@@ -230,12 +233,16 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 	if (!watched)
 		return true;
 	watched->guesses += guessed;
+	if (guessed && watched->guessed_tid && watched->guessed_tid != raw->tid)
+		watched->doubted = watched->wanted = true;
+	if (guessed || raw->flags & SAMPLE_HOLDS_GIL)
+		watched->guessed_tid = guessed ? raw->tid : 0;
 	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns) {
 		watched->exact = true;
 		vec_for_each(&watched->watches, watch)
 			watched->exact &= watch->watchpoint != NULL;
 	}
-	return !guessed || !watched->exact;
+	return !guessed || !(watched->exact || watched->doubted);
 }
 
 void collectors_totals(const struct collectors *collectors, struct collection_totals *totals,
