@@ -86,7 +86,8 @@ def test_each_stall_is_reported(processes, tmp_path, name, loop):
         assert measured["function"] in names(stall["frames"])[:2]
         assert stall["state"] == ("computed" if measured["function"] == "cruncher" else "slept")
         # From 3.12 a default name is not made until it is asked for.
-        assert stall["task"] in (measured["task"], re.sub(r"\d+", "N", measured["task"]))
+        spellings = (measured["task"], re.sub(r"\d+", "N", measured["task"]))
+        assert stall.get("task") in (spellings if name != "3.9" else (None,))
     assert len(watcher.pauses("stall")) == len(stalls) == 5
 
 

@@ -23,7 +23,7 @@ LEAST = {
     "native": (f"{RECORD} --native --async -d 1", FOUR, "deflate"),
     "top": ("top --batch --iterations 1 --interval 0.5", FOUR, "spin"),
     "dump": ("dump", FOUR, "blocked"),
-    "tasks": ("tasks", FOUR, "idler"),
+    "tasks": ("tasks", FOUR[2:], "idler"),
     "gc": ("gc -d 1 --threshold 0.01ms", FOUR, "sweep"),
     "latency": ("latency -d 0.5", FOUR, "nap"),
 }
