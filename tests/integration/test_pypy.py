@@ -183,7 +183,7 @@ def test_native_frames_stand_between_and_below_pythons(python):
     stacks = run(python, "pypy_native.py", 1, flags=["--native"]).stacks
     whole = stacks.where(lambda stack: "[truncated]" not in stack)
     assert whole.total() > stacks.total() / 2
-    assert whole.under("main").functions().share(lambda s: "pypy_main_startup" in s) == 1
+    assert whole.under("main").functions().share(lambda s: s[1] == "__libc_start_main") == 1
 
     def in_order(*names):
         return lambda stack: [name for name in dict.fromkeys(stack) if name in names] == [*names]
