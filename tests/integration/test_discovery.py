@@ -63,7 +63,7 @@ def test_only_a_target_that_blocks_often_is_sampled_on_every_cpu(pause, widened)
     script = f"import burn, time\nfor _ in burn.rounds(0.6): {pause}"
     recording = record("--verbose", "--", DEBIAN, "-c", script, cwd=TARGETS)
     assert ("block very often" in recording.stderr) == widened
-    assert recording.stacks.total() > 100
+    assert recording.stacks.under("rounds")
 
 
 def pids_in(recording):

@@ -15,6 +15,9 @@
 /* A watchpoint slows each collection, so a few guesses are put up with. */
 #define GUESSES_FORGIVEN 4
 
+/* A thread that seems to collect for less than this before another does has only had its turn. */
+#define GIL_TURN_NS (15 * NS_PER_MS)
+
 #define FLAGS_MAX 64
 
 struct watch {
@@ -25,7 +28,7 @@ struct watch {
 struct watched {
 	const struct instance *instance;
 	VEC(struct watch) watches;
-	uint64_t added_ns, armed_ns;
+	uint64_t added_ns, armed_ns, guessed_ns;
 	unsigned int guesses;
 	uint32_t guessed_tid; /* in the collection that is going on */
 	bool wanted;
@@ -233,8 +236,11 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 	if (!watched)
 		return true;
 	watched->guesses += guessed;
-	if (guessed && watched->guessed_tid && watched->guessed_tid != raw->tid)
-		watched->doubted = watched->wanted = true;
+	if (guessed && watched->guessed_tid != raw->tid) {
+		if (watched->guessed_tid && raw->time_ns - watched->guessed_ns < GIL_TURN_NS)
+			watched->doubted = watched->wanted = true;
+		watched->guessed_ns = raw->time_ns;
+	}
 	if (guessed || raw->flags & SAMPLE_HOLDS_GIL)
 		watched->guessed_tid = guessed ? raw->tid : 0;
 	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns) {
