@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "binary/arch.h"
@@ -152,6 +153,65 @@ static void damaged_files_are_survived(void **state)
 	close(fd);
 }
 
+/* This program, which has DWARF, in a file that may be changed. */
+static int copy_of_ourselves(void)
+{
+	int source = open("/proc/self/exe", O_RDONLY), fd = memfd_create("ourselves", 0);
+
+	while (sendfile(fd, source, NULL, 1 << 30) > 0)
+		;
+	close(source);
+	return fd;
+}
+
+/* Returns where the section's header lies in the file. */
+static off_t find_section(int fd, const char *name, GElf_Shdr *header)
+{
+	struct elf_file file;
+	off_t place;
+
+	assert_int_equal(elf_open(&file, fd), 0);
+	place = file.header.e_shoff +
+		elf_ndxscn(elf_section(&file, name, header)) * sizeof(*header);
+	elf_close(&file);
+	return place;
+}
+
+static void a_string_ends_with_its_section(void **state)
+{
+	struct source_place places[INLINED_MAX];
+	int fd = copy_of_ourselves();
+	struct lines *lines;
+	GElf_Shdr strings;
+	char *endless;
+	Dl_info info;
+
+	find_section(fd, ".debug_line_str", &strings);
+	endless = memset(xmalloc(strings.sh_size), 'x', strings.sh_size);
+	assert_int_equal(pwrite(fd, endless, strings.sh_size, strings.sh_offset), strings.sh_size);
+	assert_true(dladdr(copy_of_ourselves, &info));
+	lines = lines_open(fd, -1);
+	assert_true(lines_find(lines, (char *)copy_of_ourselves - (char *)info.dli_fbase, places));
+	assert_int_equal(strspn(places[0].path, "x/"), strlen(places[0].path));
+	lines_close(lines);
+	free(endless);
+	close(fd);
+}
+
+static void a_huge_section_is_refused_whatever_its_flags(void **state)
+{
+	int fd = copy_of_ourselves();
+	GElf_Shdr header;
+	off_t place = find_section(fd, ".debug_str", &header);
+
+	header.sh_flags |= SHF_ALLOC;
+	header.sh_size = 1 << 30;
+	assert_int_equal(pwrite(fd, &header, sizeof(header), place), sizeof(header));
+	assert_int_equal(ftruncate(fd, header.sh_offset + header.sh_size), 0);
+	assert_null(lines_open(fd, -1));
+	close(fd);
+}
+
 static void symbols_read_as_their_authors_wrote_them(void **state)
 {
 	static const char *const cases[][2] = {
@@ -259,6 +319,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_agree_with_libdw),
 		cmocka_unit_test(damaged_files_are_survived),
+		cmocka_unit_test(a_string_ends_with_its_section),
+		cmocka_unit_test(a_huge_section_is_refused_whatever_its_flags),
 		cmocka_unit_test(symbols_read_as_their_authors_wrote_them),
 		cmocka_unit_test(a_name_that_doubles_is_cut_off),
 		cmocka_unit_test(a_perf_map_is_read_as_it_grows),

@@ -20,6 +20,7 @@ struct unit_span {
 struct debug_source {
 	struct image image;
 	Dwarf *dwarf;
+	VEC(char *) copies; /* of sections */
 };
 
 struct lines {
@@ -34,20 +35,34 @@ struct search {
 	Dwarf_Die inlined[INLINED_MAX - 1]; /* outermost first */
 };
 
+/* Goes on to the next section that libdw may read, under any of the names that it accepts. */
+static const char *next_debug_section(Elf *elf, Elf_Scn **section, GElf_Shdr *header)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names))
+		return NULL;
+	while ((*section = elf_nextscn(elf, *section)) && gelf_getshdr(*section, header)) {
+		const char *name = elf_strptr(elf, names, header->sh_name);
+
+		if (name && strstr(name, "debug") && header->sh_type != SHT_NOBITS)
+			return name;
+	}
+	return NULL;
+}
+
 /* libdw expands every section at once, to whatever size each claims. */
-static uint64_t expanded_size(const struct image *image)
+static uint64_t expanded_size(Elf *elf)
 {
 	Elf_Scn *section = NULL;
 	uint64_t total = 0;
+	const char *name;
 	GElf_Shdr header;
 	GElf_Chdr packed;
 
-	if (elf_section(&image->file, ".zdebug_info", &header))
-		return UINT64_MAX;
-	while ((section = elf_nextscn(image->file.elf, section)) &&
-	       gelf_getshdr(section, &header)) {
-		if (header.sh_flags & SHF_ALLOC)
-			continue;
+	while ((name = next_debug_section(elf, &section, &header))) {
+		if (strstr(name, "zdebug") || header.sh_type != SHT_PROGBITS)
+			return DWARF_MAX;
 		total += MIN(header.sh_size, DWARF_MAX);
 		if (total < DWARF_MAX && header.sh_flags & SHF_COMPRESSED &&
 		    gelf_getchdr(section, &packed))
@@ -56,18 +71,59 @@ static uint64_t expanded_size(const struct image *image)
 	return total;
 }
 
+/*
+ * libdw trusts a string to end within its section. So a section whose last byte is not a NUL is
+ * swapped for a copy with one after it. Returns how many bytes that took.
+ */
+static size_t terminate_sections(struct debug_source *source)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	size_t total = 0;
+
+	while (next_debug_section(source->image.file.elf, &section, &header)) {
+		/* Which of the two libdw holds depends on its release. */
+		Elf_Data *raw = elf_rawdata(section, NULL), *cooked = elf_getdata(section, NULL);
+		char *copy;
+
+		if (!raw || !raw->d_size || !((const char *)raw->d_buf)[raw->d_size - 1])
+			continue;
+		copy = memcpy(xcalloc(raw->d_size + 1, 1), raw->d_buf, raw->d_size);
+		vec_push(&source->copies, copy);
+		raw->d_buf = copy;
+		if (cooked)
+			cooked->d_buf = copy;
+		total += raw->d_size;
+	}
+	return total;
+}
+
 static bool source_open(struct lines *lines, struct debug_source *source, int fd)
 {
+	GElf_Shdr header;
 	uint64_t size;
 
-	if (fd < 0 || image_open(&source->image, fd))
+	/* The search by name also vouches for the size of the table of names. */
+	if (fd < 0 || image_open(&source->image, fd) ||
+	    !(elf_section(&source->image.file, ".debug_info", &header) ||
+	      elf_section(&source->image.file, ".debug_str", &header)))
 		return false;
-	size = expanded_size(&source->image);
+	size = expanded_size(source->image.file.elf);
 	if (size >= DWARF_MAX)
 		return false;
-	lines->bytes += size;
 	source->dwarf = dwarf_begin_elf(source->image.file.elf, DWARF_C_READ, NULL);
+	if (source->dwarf)
+		lines->bytes += size + terminate_sections(source);
 	return source->dwarf;
+}
+
+static void source_close(struct debug_source *source)
+{
+	dwarf_end(source->dwarf);
+	image_close(&source->image);
+	vec_for_each(&source->copies, copy)
+		free(*copy);
+	vec_release(&source->copies);
 }
 
 static int by_start(const void *left, const void *right)
@@ -123,10 +179,8 @@ void lines_close(struct lines *lines)
 {
 	if (!lines)
 		return;
-	dwarf_end(lines->own.dwarf);
-	dwarf_end(lines->shared.dwarf);
-	image_close(&lines->own.image);
-	image_close(&lines->shared.image);
+	source_close(&lines->own);
+	source_close(&lines->shared);
 	vec_release(&lines->spans);
 	free(lines);
 }
