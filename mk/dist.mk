@@ -32,6 +32,9 @@ dist: static cross $(BUILD)/share.stamp
 	$(call pack,$(OTHER_ARCH),$(BUILD)/$(OTHER_ARCH)/pybpf-static)
 	$(Q)cd $(DIST) && sha256sum pybpf-$(VERSION)-linux-*.tar.gz >SHA256SUMS
 
+# Whoever builds the package answers for it. Debian demands an address, and this one says "none".
+deb: export MAINTAINER := $(or $(DEBFULLNAME),The pybpf authors) <$(or $(DEBEMAIL),nobody@pybpf.invalid)>
+
 # dpkg-buildpackage writes in and above the tree that it builds, so it gets a copy.
 deb: SOURCE := $(BUILD)/deb/source
 deb:
@@ -41,6 +44,7 @@ deb:
 	$(Q)echo '$(ORIGIN)' >$(SOURCE)/packaging/origin
 	$(Q)sed "s/@VERSION@/$(VERSION)/; s/@COMMIT@/$(COMMIT)/; s/@DATE@/$$(date -uRd $(DATE))/" \
 		packaging/debian/changelog >$(SOURCE)/debian/changelog
+	$(Q)perl -pi -e 's/\@MAINTAINER\@/$$ENV{MAINTAINER}/' $(SOURCE)/debian/changelog $(SOURCE)/debian/control
 	$(Q)cd $(SOURCE) && MAKEFLAGS= PYBPF_BUILD=$(abspath $(BUILD))/deb/objects \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean
 	$(Q)mv $(BUILD)/deb/*.deb $(DIST)
