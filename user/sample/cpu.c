@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "bpf/abi.h"
 #include "cpu.skel.h"
+#include "sample/hotplug.h"
 #include "sample/refusal.h"
 #include "sample/source.h"
 
@@ -25,7 +26,6 @@
 #define SAMPLES_PER_BIRTH 50 /* fewer than this, and over 1% of them are being lost */
 #define SLEEP_INTERVAL_NS (2 * NS_PER_MS)
 #define SLEEPS_FORGIVEN 50
-#define HOTPLUG_INTERVAL_NS (5 * NS_PER_S)
 
 struct cpu_source {
 	struct source source;
@@ -38,7 +38,8 @@ struct cpu_source {
 
 	int *cpu_events; /* by CPU; -1 where there is none */
 	int cgroup_fd;
-	uint64_t checked_ns;
+	struct hotplug *hotplug;
+	bool cpus_lack_events; /* for want of descriptors or memory, so it is worth trying again */
 
 	uint64_t sleeps, tended_ns; /* the counter, and when it was that */
 };
@@ -101,6 +102,8 @@ static bool threads_attach(struct cpu_source *cpu, const pid_list *members)
 /* Opens the events that are missing. A CPU that is offline has none. */
 static int cpus_attach(struct cpu_source *cpu)
 {
+	if (!cpu->hotplug)
+		cpu->hotplug = hotplug_watch();
 	for (int at = 0; at < kernel_cpu_count(cpu->kernel); at++) {
 		int fd = cpu->cpu_events[at];
 
@@ -175,11 +178,12 @@ static void cpu_tend(struct source *source, const struct counters *counters)
 		threads_detach(cpu);
 		cpus_detach(cpu);
 		cpu->cgroup_fd = -1;
-	} else if (cpu->thread_events.count || now - cpu->checked_ns < HOTPLUG_INTERVAL_NS) {
+	} else if (hotplug_happened(cpu->hotplug)) {
+		cpus_detach(cpu);
+	} else if (!cpu->cpus_lack_events) {
 		return;
 	}
-	cpu->checked_ns = now;
-	cpus_attach(cpu);
+	cpu->cpus_lack_events = cpus_attach(cpu);
 }
 
 static void cpu_detach(struct source *source)
@@ -188,6 +192,7 @@ static void cpu_detach(struct source *source)
 
 	threads_detach(cpu);
 	cpus_detach(cpu);
+	hotplug_close(cpu->hotplug);
 	cpu_bpf__destroy(cpu->programs);
 	free(cpu->cpu_events);
 	free(cpu);
