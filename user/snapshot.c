@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "resolve/resolver.h"
-#include "sample/snapshot.h"
+#include "sample/census.h"
 #include "snapshot_walk.h"
 #include "tracker.h"
 
@@ -93,6 +93,19 @@ void snapshot_free(struct snapshot *snapshot)
 const thread_view_list *snapshot_threads(const struct snapshot *snapshot)
 {
 	return &snapshot->views;
+}
+
+static int take_census(struct snapshot *snapshot, struct error *error)
+{
+	struct instance *instance;
+	pid_list pids = { 0 };
+	int err;
+
+	table_for_each(tracker_instances(snapshot->parts.tracker), instance)
+		vec_push(&pids, instance->process.pid);
+	err = census_take(snapshot->census, &pids, &snapshot->threads, error);
+	vec_release(&pids);
+	return err;
 }
 
 static int by_id(const void *a, const void *b)
@@ -425,7 +438,7 @@ static int pursue(struct snapshot *snapshot, struct error *error)
 		size_t pending;
 
 		walk_pending(snapshot);
-		err = census_take(snapshot->census, &snapshot->threads, error);
+		err = take_census(snapshot, error);
 		if (err)
 			return err;
 		pending = confirm(snapshot);
@@ -451,7 +464,7 @@ int snapshot_take(struct snapshot *snapshot, struct error *error)
 
 	snapshot_clear(snapshot);
 	snapshot->started_ns = clock_now();
-	err = census_take(snapshot->census, &snapshot->threads, error);
+	err = take_census(snapshot, error);
 	if (err)
 		return err;
 	enrol(snapshot);

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.paths import CACHE, PYBPF
+from support.paths import CACHE, PYBPF, TARGETS
 from support.pybpf import pybpf
 from support.pythons import Python
 
@@ -28,8 +28,10 @@ def after(command):
 def test_all_is_well(processes):
     target = processes.target(DEBIAN, "blocked.py", 2)
     checks = doctor("-p", target.pid, status=0)
-    expected = "kernel btf privileges lockdown perf namespaces cgroups bpf target stacks"
-    assert list(checks) == expected.split()
+    machine = "kernel btf privileges lockdown perf namespaces cgroups bpf"
+    features = "depth native threads waits watchpoints memory"
+    assert list(checks) == f"{machine} {features} target stacks".split()
+    assert all(checks[name]["status"] == "ok" for name in features.split())
     assert checks["stacks"]["detail"] == "read from 3 threads"
     assert "ok       bpf " in pybpf("doctor").stdout
 
@@ -44,13 +46,21 @@ def test_all_is_well(processes):
         (["unshare", "--pid", "--fork", "--mount-proc"], "namespaces", "warning", "--pid=host"),
         (after("mount -t tmpfs none /sys/kernel/btf"), "btf", "failed", "CONFIG_DEBUG_INFO_BTF"),
         (after("mount -t tmpfs none /sys/fs/cgroup"), "cgroups", "warning", "mount -t cgroup2"),
-        (["setarch", "--uname-2.6"], "kernel", "warning", "5.10"),
     ],
 )
 def test_each_fault_is_named_with_its_remedy(within, check, outcome, remedy):
     result = doctor(within=within, status=int(outcome == "failed"))[check]
     assert result["status"] == outcome
     assert remedy in result["remedy"]
+
+
+def test_a_kernel_is_judged_by_what_it_does(tmp_path):
+    by_number = doctor(within=["setarch", "--uname-2.6"], status=0)["kernel"]
+    assert by_number["status"] == "ok" and "Linux 2.6" in by_number["detail"]
+    subprocess.run(["cc", "-o", tmp_path / "old", TARGETS / "old_kernel.c"], check=True)
+    checks = doctor(within=[tmp_path / "old"], status=1)
+    assert [name for name in checks if checks[name]["status"] == "failed"] == ["kernel"]
+    assert "5.10" in checks["kernel"]["remedy"]
 
 
 def test_a_low_limit_on_the_sample_rate(tmp_path):

@@ -6,15 +6,14 @@ left. The core tier has only the first few steps.
 
 import json
 import re
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from support import builds
-from support.guest import GUESTS, Guest
+from support.guest import GUESTS
 from support.paths import TARGETS
 from support.pybpf import Folded, function, pybpf
+from support.steps import STEP, Steps
 
 pytestmark = pytest.mark.timeout(900)
 full = pytest.mark.full
@@ -27,7 +26,7 @@ CAPABILITIES = "+bpf,+perfmon,+sys_ptrace,+dac_read_search"
 
 PRELUDE = f"""
 uname -rm >uname
-step() {{ name=$1; shift; "$@" >$name.out 2>$name.err; echo $? >$name.status; }}
+{STEP}
 record() {{ step $1 pybpf record -r 99 -f folded -o - -d 1 -p $target $2 $3; }}
 nobody() {{
     setpriv --reuid 65534 --regid 65534 --clear-groups \\
@@ -56,6 +55,11 @@ step agent timeout --preserve-status 600 sh -c '
     done
     kill $!; wait $!'
 step doctor pybpf doctor --json -p $target
+cp /sys/kernel/btf/vmlinux /tmp/types
+mount -t tmpfs none /sys/kernel/btf
+step no_btf pybpf dump -p $target
+step btf_dump pybpf dump --btf /tmp/types --native --json -p $target
+umount /sys/kernel/btf
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 step locked_memory nobody prlimit --memlock=65536 pybpf record -f folded -o - -d 0.5 -p $target
 ulimit -l unlimited
@@ -65,30 +69,9 @@ step command pybpf record -r 49 -f folded -o command.folded -- $OLD {TARGETS}/ke
     {GREAT_DEPTH} 0.5
 echo confidentiality >/sys/kernel/security/lockdown
 step lockdown pybpf record -f text -- true
+umount /sys/kernel/security
+step lockdown_unseen pybpf record -f text -- true
 """
-
-
-@dataclass
-class Steps:
-    guest: Guest
-    directory: Path
-
-    def status(self, step):
-        return int((self.directory / f"{step}.status").read_text())
-
-    def stderr(self, step):
-        return (self.directory / f"{step}.err").read_text()
-
-    def stdout(self, step):
-        assert self.status(step) == 0, self.stderr(step)
-        return (self.directory / f"{step}.out").read_text()
-
-    def stacks(self, step):
-        return Folded.parse(self.stdout(step))
-
-    def events(self, step, kind):
-        events = map(json.loads, self.stdout(step).splitlines())
-        return [event for event in events if event["kind"] == kind]
 
 
 @pytest.fixture(scope="module", params=GUESTS, ids=str)
@@ -142,6 +125,17 @@ def test_dump(ran):
     assert set(threads) == {"MainThread", "contend", "blocked"}
     assert names(threads["blocked"]["frames"])[:4] == ["wait", "wait", "blocked", "run"]
     assert names(threads["MainThread"]["frames"])[-1] == "<module>"
+
+
+@full
+def test_a_file_stands_in_for_the_kernels_btf(ran):
+    cause, remedy = ran.stderr("no_btf").splitlines()
+    assert ran.status("no_btf") == 1 and "has no BTF" in cause and "--btf FILE" in remedy
+    threads = {thread["thread_name"]: thread for thread in json.loads(ran.stdout("btf_dump"))}
+    assert set(threads) == {"MainThread", "contend", "blocked"}
+    blocked = threads["blocked"]
+    assert blocked["problem"] is None and "blocked" in names(blocked["frames"])
+    assert blocked["other_frames"] > 2 and blocked["python_frames"] > 2
 
 
 @full
@@ -229,8 +223,18 @@ def test_agent(ran):
 
 @full
 def test_doctor(ran):
-    outcomes = {check["check"]: check["status"] for check in json.loads(ran.stdout("doctor"))}
-    assert outcomes["bpf"] == outcomes["stacks"] == "ok"
+    checks = {check["check"]: check for check in json.loads(ran.stdout("doctor"))}
+    assert {check["status"] for check in checks.values()} == {"ok"}
+    oldest = ran.guest.kernel == "5.10"
+    expected = {
+        "depth": "4096 frames",
+        "native": "the kernel's stack" if oldest else "bpf_task_pt_regs",
+        "threads": "task iterator",
+        "waits": "a kprobe",
+        "memory": "ulimit -l" if oldest else "cgroup",
+    }
+    for name, ending in expected.items():
+        assert checks[name]["detail"].endswith(ending)
 
 
 @full
@@ -243,7 +247,9 @@ def test_only_5_10_counts_maps_as_locked_memory(ran):
 
 
 @full
-def test_lockdown_gets_one_clear_message(ran):
-    lines = ran.stderr("lockdown").splitlines()
-    assert ran.status("lockdown") == 1
+@pytest.mark.parametrize("step", ["lockdown", "lockdown_unseen"])
+def test_lockdown_gets_one_clear_message(ran, step):
+    """Also without securityfs, as in a container."""
+    lines = ran.stderr(step).splitlines()
+    assert ran.status(step) == 1
     assert len(lines) == 2 and "locked down" in lines[0] and "lockdown=integrity" in lines[1]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.paths import PYBPF, TARGETS
-from support.pybpf import Folded
+from support.pybpf import Folded, pybpf
 from support.targets import Processes, wait_until
 
 FOUR = ("bpf", "perfmon", "sys_ptrace", "dac_read_search")
@@ -92,7 +92,7 @@ def test_ones_own_processes_take_only_two(as_nobody):
 
 
 @pytest.mark.parametrize(
-    "command", ["top -b", RECORD, "dump", "tasks", "gc", "latency", "agent --dir store"]
+    "command", ["top -b", RECORD, "dump", "tasks", "gc", "latency", "agent", "agent --dir store"]
 )
 def test_an_unprivileged_user_is_told_what_to_do(command, target, as_nobody):
     result = as_nobody((), f"{command} -p {target.pid}")
@@ -123,19 +123,34 @@ def without_btf(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["record", "native", "gc"])
+@pytest.mark.parametrize("name", ["record", "wall", "native", "dump", "gc"])
 def test_a_file_stands_in_for_the_kernels_btf(name, target, without_btf):
     words, _, sign = LEAST[name]
     assert "--btf FILE" in without_btf(f"{words} -p {target.pid}").stderr
     assert_shows(sign, without_btf, f"{words} --btf types -p {target.pid}")
 
 
-def test_what_a_file_cannot_serve_says_so(target, without_btf):
-    result = without_btf(f"dump --btf types -p {target.pid}")
-    assert result.returncode == 1 and "--btf cannot stand in" in result.stderr
-    checks = json.loads(without_btf("doctor --json --btf types").stdout)
-    statuses = {check["check"]: check["status"] for check in checks}
-    assert (statuses["btf"], statuses["bpf"]) == ("ok", "warning")
+def test_a_file_serves_every_feature(without_btf):
+    checks = {
+        each["check"]: each for each in json.loads(without_btf("doctor -j --btf types").stdout)
+    }
+    assert {checks[name]["status"] for name in ("btf", "bpf", "native", "threads", "waits")} == {
+        "ok"
+    }
+    assert "one by one" in checks["threads"]["detail"]
+
+
+def test_threads_are_found_alike_with_a_file(processes, without_btf):
+    """They are then looked up by number, and not listed by the kernel's iterator."""
+    target = processes.target("/usr/bin/python3", "blocked.py", 300)
+    words = f"dump --native --json -p {target.pid}"
+
+    def agree():
+        looked_up = json.loads(without_btf(f"{words} --btf types").stdout)
+        assert len(looked_up) == 301
+        return looked_up == json.loads(pybpf(*words.split()).stdout)
+
+    wait_until(agree, "the same dump twice")
 
 
 @pytest.mark.parametrize(("file", "cause"), [("gone", "cannot read"), (PYBPF, "not a kernel's")])

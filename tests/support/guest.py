@@ -114,6 +114,12 @@ class Apt:
         [archive] = self.state.glob(f"{package}_*.deb")
         subprocess.run(["dpkg-deb", "-x", archive, directory], check=True)
 
+    def unpack_with_dependencies(self, packages, directory):
+        (self.state / "archives/partial").mkdir(parents=True, exist_ok=True)
+        self.run("apt-get", "-qq", "install", "-d", "--no-install-recommends", *packages)
+        for archive in self.state.glob("archives/*.deb"):
+            subprocess.run(["dpkg-deb", "-x", archive, directory], check=True)
+
 
 def modules_in_order(tree):
     """The name and image of each module that a 9p root needs, after those that it depends on."""
@@ -152,11 +158,31 @@ def sysroot(arch):
     return Path(subprocess.check_output([ROOT / "scripts/sysroot", arch], text=True).strip())
 
 
-def mount_commands(share, arch):
+def compile_library(name, directory):
+    """Under emulation, bytecode saves seconds at each start."""
+    compileall = [Python(name), "-m", "compileall", "-qqf", "-x", "/(test|idlelib)/"]
+    subprocess.run([*compileall, directory / f"lib/python{name}"], check=False)
+
+
+def forky(arch):
+    """A /usr of Debian 14's, whose Pythons have the JIT and whose code signs return addresses."""
+    pythons = ("3.14", "3.15")
+
+    def unpack(directory):
+        with tempfile.TemporaryDirectory(dir=directory) as scratch:
+            packages = ["dash", "coreutils", "grep", *(f"python{name}" for name in pythons)]
+            Apt(Path(scratch, "apt"), ["forky"], arch).unpack_with_dependencies(packages, directory)
+        for name in pythons:
+            compile_library(name, directory / "usr")
+
+    return cached(f"debian/forky-{arch}", unpack) / "usr"
+
+
+def mount_commands(share, usr):
     """Shows the share, and whatever of ours the guest's own /tmp hides, at their usual paths."""
     lines = [f"share share {shlex.quote(f'/root{share}')}"]
-    if arch != HOST_ARCH:
-        lines.append(f"mount --bind {shlex.quote(f'/host{sysroot(arch)}/usr')} /root/usr")
+    if usr:
+        lines.append(f"mount --bind {shlex.quote(f'/host{usr}')} /root/usr")
     for path in (ROOT, CACHE, PYBPF.parent):
         if path.is_relative_to("/tmp"):
             host, guest = shlex.quote(f"/host{path}"), shlex.quote(f"/root{path}")
@@ -187,9 +213,10 @@ async def install_python(name, arch, prefix):
 class Guest:
     kernel: str  # a key of SUITES
     arch: str = "amd64"
+    flavour: str = ""  # "-16k", for pages of that size
 
     def __str__(self):
-        return f"{self.kernel}-{self.arch}"
+        return f"{self.kernel}-{self.arch}{self.flavour}"
 
     def python(self, name):
         """The path, in the guest, of "debian" or of a conda-forge release from 3.13 on."""
@@ -198,9 +225,7 @@ class Guest:
 
         def install(prefix):
             asyncio.run(install_python(name, self.arch, prefix))
-            # The bytecode that comes with it is stale once installed.
-            compileall = [Python(name), "-m", "compileall", "-qqf", "-x", "/(test|idlelib)/"]
-            subprocess.run([*compileall, prefix / f"lib/python{name}"], check=False)
+            compile_library(name, prefix)  # what comes with it is stale once installed
 
         return cached(f"python-{self.arch}/{name}", install) / "bin/python"
 
@@ -209,7 +234,7 @@ class Guest:
             apt = Apt(Path(scratch, "apt"), SUITES[self.kernel], self.arch)
             tree = Path(scratch, "tree")
             release = self.kernel.replace(".", r"\.") + r"\.[0-9]+(-[0-9]+|\+deb[0-9]+)"
-            apt.unpack(apt.newest(f"^linux-image-{release}-{self.arch}$"), tree)
+            apt.unpack(apt.newest(f"^linux-image-{release}-{self.arch}{self.flavour}$"), tree)
             apt.unpack("busybox-static", tree)
             shutil.copy(next(tree.glob("boot/vmlinuz-*")), directory / "vmlinuz")
             shutil.copy(next(tree.glob("**/bin/busybox")), directory)
@@ -221,26 +246,29 @@ class Guest:
         """The directory with its vmlinuz, busybox and modules."""
         return cached(f"kernel/{self}", self.download)
 
-    def run(self, script, share, *, timeout=240):
+    def run(self, script, share, *, timeout=240, usr=None, cpus=1, boot=""):
         """Boots, runs `script` as root in the writable directory `share`, and powers off.
 
+        `usr` is the directory to have as /usr, and `boot` adds to the kernel's command line.
         Returns a CompletedProcess with the script's status, stdout and stderr.
         """
         files = self.files()
         machine = MACHINES[self.arch]
+        if not usr and self.arch != HOST_ARCH:
+            usr = sysroot(self.arch) / "usr"
         with tempfile.TemporaryDirectory() as directory:
             job = Path(directory)
             (job / "script").write_text(f"cd {shlex.quote(str(share))} || exit\n{script}\n")
-            (job / "mounts").write_text(mount_commands(share, self.arch))
+            (job / "mounts").write_text(mount_commands(share, usr))
             pack_initramfs(files, job / "initramfs")
             command = [
                 *machine.qemu.split(),
                 *("-accel", "tcg", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none"),
                 # Its clock counts instructions, so a busy host only makes it take longer.
-                *("-icount", "shift=3"),
+                *("-icount", "shift=3", "-smp", str(cpus)),
                 *("-serial", "stdio", "-no-reboot"),
                 *("-kernel", files / "vmlinuz", "-initrd", job / "initramfs"),
-                *("-append", f"console={machine.console} quiet panic=-1 mitigations=off"),
+                *("-append", f"console={machine.console} quiet panic=-1 mitigations=off {boot}"),
                 *virtfs("root", "/", "readonly=on"),
                 *virtfs("job", job),
                 *virtfs("share", share),

@@ -11,7 +11,7 @@
 #include "present/stack.h"
 
 #define OUTCOME_WIDTH 9
-#define CHECK_WIDTH 12
+#define CHECK_WIDTH 13
 
 static const struct {
 	const char *name, *colour;
@@ -53,7 +53,8 @@ static const struct argp argp = {
 		},
 	.parser = parse_option,
 	.doc = "Checks the kernel, BTF, privileges, lockdown, perf settings and namespaces, and says "
-	       "what to type for each failure. Exits with 1 if any check fails.",
+	       "what to type for each failure. Then lists what this kernel allows. Exits with 1 if "
+	       "any check fails.",
 	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 1 },
 						 { .argp = &options_common },
 						 { 0 } },

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/perf_event.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -12,12 +11,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cmd/doctor_features.h"
 #include "cmd/still.h"
 #include "discover/survey.h"
 #include "present/process.h"
+#include "sample/features.h"
 #include "sample/refusal.h"
-#include "sample/snapshot.h"
-#include "sample/source.h"
 #include "target/cgroup.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
@@ -27,30 +26,6 @@
 #define AS_ROOT "Run it as root: sudo pybpf ..."
 #define IN_A_CONTAINER "Give the container the host's view: docker run --privileged --pid=host ..."
 #define LIST_THEM "List the Python processes: pybpf ps"
-
-/* A check is handed its result, which starts out as a pass. */
-PRINTF(2) static void note(struct result *result, const char *format, ...)
-{
-	char text[1024];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	result->detail = text_printable(text);
-}
-
-#define object(result, how, advice, ...)                                                           \
-	((result)->outcome = (how), (result)->remedy = xstrdup(advice), note(result, __VA_ARGS__))
-#define fail(result, advice, ...) object(result, OUTCOME_FAILED, advice, __VA_ARGS__)
-#define warn(result, advice, ...) object(result, OUTCOME_WARNING, advice, __VA_ARGS__)
-
-static void fail_with(struct result *result, struct error *error)
-{
-	char *remedy = error->text, *cause = strsep(&remedy, "\n");
-
-	fail(result, remedy ?: "See the kernel's own words: pybpf doctor --verbose", "%s", cause);
-}
 
 static long read_setting(const char *path, long otherwise)
 {
@@ -63,22 +38,16 @@ static long read_setting(const char *path, long otherwise)
 	return value;
 }
 
-/* Distributions backport what we need, so an old number is only a warning: loading decides. */
 static void check_kernel(struct result *result)
 {
 	struct utsname system;
-	long major, minor;
-	char *rest;
 
 	uname(&system);
-	major = strtol(system.release, &rest, 10);
-	minor = strtol(rest + !!*rest, NULL, 10);
-	if (major * 1000 + minor < 5010)
-		warn(result,
-		     "Boot Linux 5.10 or later. On Debian: sudo apt install linux-image-amd64",
-		     "Linux %s is older than 5.10", system.release);
+	if (kernel_is_too_old())
+		result_fail(result, TOO_OLD_REMEDY, "Linux %s: " TOO_OLD_CAUSE, system.release);
 	else
-		note(result, "Linux %s on %s", system.release, system.machine);
+		result_pass(result, "Linux %s on %s, with pages of %ld KB", system.release,
+			    system.machine, sysconf(_SC_PAGESIZE) / 1024);
 }
 
 static void check_btf(struct result *result)
@@ -86,15 +55,17 @@ static void check_btf(struct result *result)
 	struct error error;
 
 	if (!btf_check(&error))
-		note(result, "%s", btf_path());
+		result_pass(result, "%s", btf_path());
 	else if (strcmp(btf_path(), BTF_PATH) != 0)
-		fail_with(result, &error);
+		result_set_error(result, OUTCOME_FAILED, &error);
 	else if (access("/sys/kernel", F_OK))
-		fail(result, "Mount it: sudo mount -t sysfs sysfs /sys", "/sys is not mounted");
+		result_fail(result, "Mount it: sudo mount -t sysfs sysfs /sys",
+			    "/sys is not mounted");
 	else
-		fail(result,
-		     "Give its types with --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y. To see: grep BTF /boot/config-$(uname -r)",
-		     "this kernel has no BTF: " BTF_PATH " is missing");
+		result_fail(
+			result,
+			"Give its types with --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y. To see: grep BTF /boot/config-$(uname -r)",
+			"this kernel has no BTF: " BTF_PATH " is missing");
 }
 
 static void check_privileges(struct result *result)
@@ -116,16 +87,17 @@ static void check_privileges(struct result *result)
 			used += snprintf(missing + used, sizeof(missing) - used, "%s",
 					 needs[i].name);
 	if (!used)
-		return note(result, "it may load BPF programs and read other users' processes");
+		return result_pass(result,
+				   "it may load BPF programs and read other users' processes");
 	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		strcpy(program, "$(command -v pybpf)");
 	shown = text_printable(program);
 	remedy = xasprintf(
 		"%s\nOr let all who may run this file read any process: sudo setcap cap_bpf,cap_perfmon,cap_sys_ptrace,cap_dac_read_search+ep %s",
 		geteuid() ? AS_ROOT : IN_A_CONTAINER, shown);
-	object(result, may_load_programs() ? OUTCOME_WARNING : OUTCOME_FAILED, remedy,
-	       "it lacks%s%s", missing,
-	       may_load_programs() ? ", so it cannot read other users' processes" : "");
+	result_set(result, may_load_programs() ? OUTCOME_WARNING : OUTCOME_FAILED, remedy,
+		   "it lacks%s%s", missing,
+		   may_load_programs() ? ", so it cannot read other users' processes" : "");
 	free(remedy);
 	free(shown);
 }
@@ -133,9 +105,9 @@ static void check_privileges(struct result *result)
 static void check_lockdown(struct result *result)
 {
 	if (kernel_is_confidential())
-		fail(result, LOCKDOWN_REMEDY, LOCKDOWN_CAUSE);
+		result_fail(result, LOCKDOWN_REMEDY, LOCKDOWN_CAUSE);
 	else
-		note(result, "the kernel reports none that stands in the way");
+		result_pass(result, "the kernel reports none that stands in the way");
 }
 
 static int try_perf_event(void)
@@ -159,20 +131,22 @@ static void check_perf(struct result *result)
 	int err = try_perf_event();
 
 	if (err == -ENOSYS)
-		fail(result, "Boot a kernel built with CONFIG_PERF_EVENTS=y.",
-		     "this kernel has no perf events");
+		result_fail(result, "Boot a kernel built with CONFIG_PERF_EVENTS=y.",
+			    "this kernel has no perf events");
 	else if (err && !may_load_programs())
-		fail(result, AS_ROOT, "cannot open a perf event: %s", strerror(-err));
+		result_fail(result, AS_ROOT, "cannot open a perf event: %s", strerror(-err));
 	else if (err && paranoia > 2 && !has_capability(CAP_SYS_ADMIN))
-		fail(result, "Lower it: sudo sysctl kernel.perf_event_paranoid=2",
-		     "perf_event_paranoid is %ld, which CAP_PERFMON does not override", paranoia);
+		result_fail(result, "Lower it: sudo sysctl kernel.perf_event_paranoid=2",
+			    "perf_event_paranoid is %ld, which CAP_PERFMON does not override",
+			    paranoia);
 	else if (err)
-		fail(result, IN_A_CONTAINER, "cannot open a perf event: %s", strerror(-err));
+		result_fail(result, IN_A_CONTAINER, "cannot open a perf event: %s", strerror(-err));
 	else if (limit < RATE)
-		warn(result, "Raise it: sudo sysctl kernel.perf_event_max_sample_rate=20000",
-		     "the kernel allows only %ld samples a second", limit);
+		result_warn(result, "Raise it: sudo sysctl kernel.perf_event_max_sample_rate=20000",
+			    "the kernel allows only %ld samples a second", limit);
 	else
-		note(result, "the CPU clock can be sampled, up to %ld times a second", limit);
+		result_pass(result, "the CPU clock can be sampled, up to %ld times a second",
+			    limit);
 }
 
 static void check_namespaces(struct result *result)
@@ -180,64 +154,28 @@ static void check_namespaces(struct result *result)
 	uint32_t user = proc_namespace(getpid(), "user");
 
 	if (!proc_is_ours())
-		fail(result, "Mount one that does: sudo mount -t proc proc /proc",
-		     "/proc does not show pybpf's own pid namespace");
+		result_fail(result, "Mount one that does: sudo mount -t proc proc /proc",
+			    "/proc does not show pybpf's own pid namespace");
 	else if (user && user != INITIAL_USER_NAMESPACE)
-		fail(result,
-		     "Run it on the host, or in a container that shares the host's users: docker run --userns=host --privileged --pid=host ...",
-		     "it is in a user namespace, whose capabilities do not count for BPF");
+		result_fail(
+			result,
+			"Run it on the host, or in a container that shares the host's users: docker run --userns=host --privileged --pid=host ...",
+			"it is in a user namespace, whose capabilities do not count for BPF");
 	else if (proc_namespace(getpid(), "pid") != INITIAL_PID_NAMESPACE)
-		warn(result, IN_A_CONTAINER,
-		     "it is in a pid namespace, and sees only the processes in that");
+		result_warn(result, IN_A_CONTAINER,
+			    "it is in a pid namespace, and sees only the processes in that");
 	else
-		note(result, "it sees every process of the machine");
+		result_pass(result, "it sees every process of the machine");
 }
 
 static void check_cgroups(struct result *result)
 {
 	if (cgroup_mount())
-		note(result, "v2 is at %s", cgroup_mount());
+		result_pass(result, "v2 is at %s", cgroup_mount());
 	else
-		warn(result, "Mount it: sudo mount -t cgroup2 none /sys/fs/cgroup",
-		     "no v2 hierarchy is mounted, so --cgroup, --container and --unit cannot work");
-}
-
-static void ignore_record(void *context, const void *record, size_t size)
-{
-}
-
-/* Loads and attaches what record and dump do, aimed at ourselves alone. */
-static void check_programs(struct result *result)
-{
-	struct kernel_options options = {
-		.settings.scope = SCOPE_MEMBERS,
-		.rate = RATE,
-		.receive = ignore_record,
-	};
-	pid_list us = { &(int){ getpid() }, 1, 1 };
-	struct source_target target = { .members = &us, .cgroup_fd = -1, .rate = RATE };
-	struct error error;
-	struct kernel *kernel = kernel_open(&options, &error);
-	struct source *source = kernel ? source_cpu.attach(kernel, &target, &error) : NULL;
-	struct census *census = source ? census_open(kernel, &error) : NULL;
-
-	if (census)
-		note(result, "the programs load and attach");
-	else if (source && !btf_is_built_in())
-		warn(result, "Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y.",
-		     "sampling works, but --btf cannot serve what lists threads, as dump does");
-	else
-		fail_with(result, &error);
-	census_close(census);
-	if (source)
-		source->ops->detach(source);
-	kernel_close(kernel);
-}
-
-static struct result *result_add(result_list *results, const char *check)
-{
-	vec_push(results, (struct result){ .check = check });
-	return &results->items[results->count - 1];
+		result_warn(
+			result, "Mount it: sudo mount -t cgroup2 none /sys/fs/cgroup",
+			"no v2 hierarchy is mounted, so --cgroup, --container and --unit cannot work");
 }
 
 void doctor_check_machine(result_list *results)
@@ -259,7 +197,7 @@ void doctor_check_machine(result_list *results)
 		checks[i].run(result_add(results, checks[i].name));
 	/* It could only fail again, and say less. */
 	if (!results_have_failure(results))
-		check_programs(result_add(results, "bpf"));
+		doctor_check_features(results);
 }
 
 static const char *remedy_for(enum verdict verdict)
@@ -284,13 +222,13 @@ static void check_target(struct result *result, int pid)
 	process = &survey.process;
 	what = process->runtime ? process_describe_runtime(process) : xstrdup(process->name ?: "?");
 	if (process->problem)
-		fail(result, remedy_for(survey.verdict), "process %d, %s: %s", pid, what,
-		     process->problem);
+		result_fail(result, remedy_for(survey.verdict), "process %d, %s: %s", pid, what,
+			    process->problem);
 	else if (process->traits & TRAIT_UNTESTED)
-		warn(result, "Upgrade pybpf.", "process %d runs %s, newer than this pybpf", pid,
-		     what);
+		result_warn(result, "Upgrade pybpf.", "process %d runs %s, newer than this pybpf",
+			    pid, what);
 	else
-		note(result, "process %d runs %s", pid, what);
+		result_pass(result, "process %d runs %s", pid, what);
 	free(what);
 	survey_release(&survey);
 	discovery_free(discovery);
@@ -307,12 +245,12 @@ static void judge_stacks(struct result *result, const thread_view_list *threads)
 		flawed = thread->problem ? thread : flawed;
 	}
 	if (flawed)
-		object(result, read ? OUTCOME_WARNING : OUTCOME_FAILED, advice,
-		       "the stack of thread %d was %s", flawed->sample.tid, flawed->problem);
+		result_set(result, read ? OUTCOME_WARNING : OUTCOME_FAILED, advice,
+			   "the stack of thread %d was %s", flawed->sample.tid, flawed->problem);
 	else if (!read)
-		warn(result, advice, "no thread is in a Python frame just now");
+		result_warn(result, advice, "no thread is in a Python frame just now");
 	else
-		note(result, "read from %zu thread%s", read, read == 1 ? "" : "s");
+		result_pass(result, "read from %zu thread%s", read, read == 1 ? "" : "s");
 }
 
 static void check_stacks(struct result *result, int pid)
@@ -326,7 +264,7 @@ static void check_stacks(struct result *result, int pid)
 	if (still)
 		judge_stacks(result, still_threads(still));
 	else
-		fail_with(result, &error);
+		result_set_error(result, OUTCOME_FAILED, &error);
 	still_free(still);
 }
 
@@ -336,25 +274,8 @@ void doctor_check_process(result_list *results, int pid)
 	struct error error;
 
 	if (targets_check_pids(&(struct targets){ .pids = { &pid, 1, 1 } }, &error))
-		return fail_with(result, &error);
+		return result_set_error(result, OUTCOME_FAILED, &error);
 	check_target(result, pid);
 	if (!results_have_failure(results))
 		check_stacks(result_add(results, "stacks"), pid);
-}
-
-bool results_have_failure(const result_list *results)
-{
-	vec_for_each(results, result)
-		if (result->outcome == OUTCOME_FAILED)
-			return true;
-	return false;
-}
-
-void results_release(result_list *results)
-{
-	vec_for_each(results, result) {
-		free(result->detail);
-		free(result->remedy);
-	}
-	vec_release(results);
 }

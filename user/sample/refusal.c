@@ -1,13 +1,11 @@
 #include "sample/refusal.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <linux/capability.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "sample/features.h"
 
 #define PRIVILEGES_REMEDY                                                                          \
 	"Run it with sudo, or grant it CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
@@ -27,38 +25,13 @@ bool may_load_programs(void)
 	       (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
 }
 
-bool kernel_is_confidential(void)
-{
-	FILE *file = fopen("/sys/kernel/security/lockdown", "re");
-	char modes[128];
-	bool locked =
-		file && fgets(modes, sizeof(modes), file) && strstr(modes, "[confidentiality]");
-
-	if (file)
-		fclose(file);
-	return locked;
-}
-
-/* The flag came with 5.10, and is the newest thing that we cannot do without. */
-static bool kernel_is_too_old(void)
-{
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP);
-	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(int), sizeof(int), 1, &options);
-
-	if (fd >= 0)
-		close(fd);
-	return fd == -EINVAL || fd == -ENOSYS;
-}
-
-/* Up to Linux 5.10 maps count as locked memory. libbpf lifts the limit there, if it may. */
+/* libbpf has lifted the limit already, if it may. */
 static bool is_short_of_locked_memory(void)
 {
 	struct rlimit limit;
 
 	return may_load_programs() && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
-	       limit.rlim_cur != RLIM_INFINITY &&
-	       libbpf_probe_bpf_helper(BPF_PROG_TYPE_SOCKET_FILTER, BPF_FUNC_ktime_get_coarse_ns,
-				       NULL) == 0;
+	       limit.rlim_cur != RLIM_INFINITY && kernel_counts_locked_memory();
 }
 
 int refusal_foresee(struct error *error)
@@ -69,9 +42,7 @@ int refusal_foresee(struct error *error)
 	if (kernel_is_confidential())
 		return error_set(error, -EPERM, LOCKDOWN_CAUSE "\n" LOCKDOWN_REMEDY);
 	if (kernel_is_too_old())
-		return error_set(error, -ENOSYS,
-				 "this kernel is too old, or was built without BPF\n"
-				 "pybpf needs Linux 5.10 or later, with CONFIG_BPF_SYSCALL=y.");
+		return error_set(error, -ENOSYS, TOO_OLD_CAUSE "\n" TOO_OLD_REMEDY);
 	return btf_check(error);
 }
 

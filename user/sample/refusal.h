@@ -4,13 +4,14 @@
 #include "base/error.h"
 #include "sample/btf.h"
 
+#define TOO_OLD_CAUSE "this kernel is too old, or was built without BPF"
+#define TOO_OLD_REMEDY "pybpf needs Linux 5.10 or later, with CONFIG_BPF_SYSCALL=y."
 #define LOCKDOWN_CAUSE "the kernel is locked down for confidentiality, which forbids BPF to read it"
 #define LOCKDOWN_REMEDY                                                                            \
 	"Boot with lockdown=integrity: sudo editor /etc/default/grub && sudo update-grub"
 
 bool has_capability(int capability);
 bool may_load_programs(void);
-bool kernel_is_confidential(void);
 
 /* Fails if it is plain beforehand that loading would. */
 int refusal_foresee(struct error *error);

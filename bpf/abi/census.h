@@ -1,4 +1,4 @@
-/* What the task iterator says about each thread of a Python process. */
+/* What the kernel says about each thread of a Python process. */
 #pragma once
 
 #include "bpf/abi/native.h"

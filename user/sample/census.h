@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/vec.h"
-#include "bpf/abi/snapshot.h"
+#include "bpf/abi/census.h"
 #include "sample/kernel.h"
+#include "target/proc.h"
 
 /* In order of tid. */
 typedef VEC(struct raw_thread) raw_thread_list;
@@ -11,7 +12,8 @@ typedef VEC(struct raw_thread) raw_thread_list;
 struct census *census_open(struct kernel *kernel, struct error *error);
 void census_close(struct census *census);
 
-/* Replaces what the list holds. */
-int census_take(struct census *census, raw_thread_list *threads, struct error *error);
+/* Replaces what the list holds, with the threads of those processes at least. */
+int census_take(struct census *census, const pid_list *pids, raw_thread_list *threads,
+		struct error *error);
 
 const struct raw_thread *census_find(const raw_thread_list *threads, int tid);
