@@ -17,6 +17,7 @@ from collections.abc import Iterator
 
 import measure
 from measure import ROOT, Command, Cost, Profiler, cell, python_path
+from spinner import BOARD_SIZE
 
 RATE = 997
 DEPTH = 30
@@ -39,7 +40,7 @@ def started(python: str, script: str, *arguments: str | int) -> Iterator[int]:
 
 def sample(python: str, profiler: Profiler, seconds: float) -> Cost:
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
-        file.truncate(16)
+        file.truncate(BOARD_SIZE)
         with started(python, "bench/async_spinner.py", file.name, DEPTH) as pid:
             board = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
             return measure.observe(profiler, measure.Spinner(pid, board), RATE, seconds)

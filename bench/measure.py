@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from spinner import LOST, PHASE, PHASES
+from beat import BEATS_IN_SLICE, Gap, loss_to_timer
+from spinner import BOARD_SIZE, GAPS, LOST, PHASE, PHASES, RING, RING_GAPS
 
 ROOT = Path(__file__).resolve().parents[1]
 PYBPF = Path(os.environ.get("PYBPF", ROOT / "build/pybpf")).absolute()
@@ -52,6 +53,8 @@ def claim_machine() -> None:
     if not BUSY_CPUS:
         sys.exit("The benchmark needs two CPUs: one for the target and one for the profiler.")
     os.setpriority(os.PRIO_PROCESS, 0, -20)
+    with contextlib.suppress(OSError):  # with autogroups, a priority counts only within a session
+        Path("/proc/self/autogroup").write_text("-20")
     os.sched_setaffinity(0, BUSY_CPUS)
 
 
@@ -111,11 +114,16 @@ class Spinner:
             shares.append((lost - queued) / max(elapsed - queued, 1))
         return statistics.median(shares)
 
+    def gaps_since(self, first: int) -> list[Gap]:
+        last = self.board[GAPS]
+        places = (RING + 2 * (n % RING_GAPS) for n in range(max(first, last - RING_GAPS), last))
+        return [(self.board[at], self.board[at + 1]) for at in places]
+
 
 @contextlib.contextmanager
 def spinning(python: str, depth: int, cpus: set[int] = QUIET_CPUS) -> Iterator[Spinner]:
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
-        file.truncate(16)
+        file.truncate(BOARD_SIZE)
         command: Command = [python_path(python), ROOT / "bench/spinner.py", file.name, depth]
         with running(command, subprocess.PIPE) as process:
             os.sched_setaffinity(process.pid, cpus)
@@ -133,14 +141,15 @@ class Profiler:
     command: Callable[[int, int, Path], Command]
     writes_stacks: bool = True
     settle_s: float = 0.35  # how long to leave it to start; observe() allows more if need be
-    by_cpu_time: bool = False  # no sample is due while the target waits for a CPU
+    in_kernel: bool = False  # it samples from a timer on the target's CPU, and so by CPU time
 
 
 def pybpf(*flags: str) -> Profiler:
     return Profiler(
         " ".join(["pybpf", *flags]),
         lambda pid, rate, out: [PYBPF, "record", *flags, "-r", rate, "-o", out, "-p", pid],
-        by_cpu_time=True,
+        settle_s=0.7,
+        in_kernel=True,
     )
 
 
@@ -162,15 +171,20 @@ def cpython_sampler(*flags: str) -> Profiler:
     )
 
 
-TASK_FLOOR = Profiler("floor, per task", lambda pid, rate, _: [FLOOR, rate, pid], False)
-CPU_FLOOR = Profiler("floor, per CPU", lambda pid, rate, _: [FLOOR, rate], False)
+def floor(name: str, command: Callable[[int, int, Path], Command]) -> Profiler:
+    return Profiler(name, command, writes_stacks=False, in_kernel=True)
+
+
+TASK_FLOOR = floor("floor, per task", lambda pid, rate, _: [FLOOR, rate, pid])
+CPU_FLOOR = floor("floor, per CPU", lambda pid, rate, _: [FLOOR, rate])
 
 
 @dataclass(frozen=True)
 class Cost:
     """Shares are of one CPU, in the steady state. What does not apply is NaN."""
 
-    taken: float  # from whoever felt it, less what that loses when unobserved
+    taken: float  # by its timer, if it has one on the target's CPU; or else the same as...
+    gaps: float  # ...all that whoever felt it has lost, less what that loses when unobserved
     own: float  # the profiler's CPU
     delivered: float  # of the samples due
     resident: float  # the profiler's peak, in bytes
@@ -213,13 +227,14 @@ def observe(
             time.sleep(profiler.settle_s)
             target.enter("spin_measured")
             start, start_cpu = time.monotonic(), cpu_seconds(process.pid)
-            start_queued = target.queued_ns()
-            loss = feeler.loss(seconds)
+            start_queued, first_gap = target.queued_ns(), target.board[GAPS]
+            loss = feeler.loss(seconds) - baseline
             target.enter("spin_after")
             elapsed = time.monotonic() - start
             queued = (target.queued_ns() - start_queued) / 1e9
             own = (cpu_seconds(process.pid) - start_cpu) / elapsed
             resident = peak_resident(process.pid)
+            gaps = target.gaps_since(first_gap)
             gave_up = process.poll() is not None
             process.send_signal(signal.SIGINT)
             succeeded = process.wait(60) == 0
@@ -227,8 +242,10 @@ def observe(
         said = log.read().decode(errors="replace").strip()
         if gave_up:
             raise Failure(said)
+        taken = loss_to_timer(gaps, rate) if profiler.in_kernel and not bystander else math.nan
+        taken = loss if math.isnan(taken) else taken
         if not profiler.writes_stacks:
-            return Cost(loss - baseline, own, math.nan, math.nan, math.nan, math.nan)
+            return Cost(taken, loss, own, math.nan, math.nan, math.nan, math.nan)
         samples = samples_by_phase(output) if succeeded and output.exists() else Counter()
 
     # With no sample from before the measurement, it may still have been starting.
@@ -240,8 +257,45 @@ def observe(
     achieved = samples["spin_measured"] / elapsed
     sampling_s = min(samples["spin_before"] / achieved, start - launched)
     startup = (start - launched - sampling_s, max(0, start_cpu - own * sampling_s))
-    due = rate * (elapsed - queued if profiler.by_cpu_time else elapsed)
-    return Cost(loss - baseline, own, samples["spin_measured"] / due, resident, *startup)
+    due = rate * (elapsed - queued if profiler.in_kernel else elapsed)
+    return Cost(taken, loss, own, samples["spin_measured"] / due, resident, *startup)
+
+
+def take_turns(cases: Sequence[tuple[Spinner, Profiler]], rate: int, turns: int) -> list[float]:
+    """What each profiler in the kernel takes from its target, measured side by side.
+
+    In a virtual machine the price of an interrupt drifts by half within seconds: more than these
+    differ by. So the targets share the quiet CPU in short turns, and all meet the same prices.
+    """
+    gaps: list[list[Gap]] = [[] for _ in cases]
+    with contextlib.ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory())
+        for target, profiler in cases:
+            os.kill(target.pid, signal.SIGSTOP)
+            command = profiler.command(target.pid, rate, Path(directory, f"{target.pid}.folded"))
+            stack.enter_context(running(command, subprocess.DEVNULL))
+            time.sleep(profiler.settle_s / 2)
+        for _ in range(turns):
+            for (target, _), seen in zip(cases, gaps, strict=True):
+                first = target.board[GAPS]
+                os.kill(target.pid, signal.SIGCONT)
+                time.sleep(BEATS_IN_SLICE / rate)
+                os.kill(target.pid, signal.SIGSTOP)
+                seen += target.gaps_since(first)
+    return [loss_to_timer(seen, rate) for seen in gaps]
+
+
+def side_by_side(
+    cases: Sequence[tuple[str, int, Profiler]], rate: int, seconds: float
+) -> list[float]:
+    """take_turns() for these interpreters, depths and profilers, each for so long in all."""
+    progress(f"{len(cases)} cases side by side at {rate} Hz")
+    with contextlib.ExitStack() as stack:
+        pairs = [(stack.enter_context(spinning(py, depth)), tool) for py, depth, tool in cases]
+        taken = take_turns(pairs, rate, math.ceil(seconds * rate / BEATS_IN_SLICE))
+    if any(map(math.isnan, taken)):
+        raise Failure("a profiler's timer did not show in its target's gaps")
+    return taken
 
 
 def cell(value: float, form: str, unit: str = "") -> str:

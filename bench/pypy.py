@@ -6,6 +6,7 @@ PyPy the target spins in machine code, under interpreted functions.
 
 import argparse
 import sys
+from dataclasses import replace
 
 import measure
 from measure import Cost, cell
@@ -45,10 +46,15 @@ def main() -> int:
             {python: run_case(python, arguments) for python in PYTHONS}
             for _ in range(1 if arguments.quick else 5)
         ]
+        cases = [(python, arguments.depth, measure.pybpf()) for python in PYTHONS]
+        taken = measure.side_by_side(cases, arguments.rate, len(rounds) * arguments.seconds)
     except measure.Failure as failure:
         print(failure, file=sys.stderr)
         return 1
-    costs = {python: measure.median_cost([each[python] for each in rounds]) for python in PYTHONS}
+    costs = {
+        python: replace(measure.median_cost([each[python] for each in rounds]), taken=share)
+        for python, share in zip(PYTHONS, taken, strict=True)
+    }
     header = ["target", "taken", "own CPU", "sum", "/ CPython", "delivered", "resident", "start-up"]
     rows = [cost_row(python, cost, costs[CPYTHON]) for python, cost in costs.items()]
     measure.print_table(f"{arguments.rate} Hz, under {arguments.depth} functions", [header, *rows])

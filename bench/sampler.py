@@ -9,7 +9,7 @@ import contextlib
 import math
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import measure
 from measure import CPU_FLOOR, TASK_FLOOR, Cost, Profiler, cell
@@ -73,6 +73,16 @@ def run_case(case: Case, seconds: float) -> Cost:
         return measure.observe(case.profiler, target, scene.rate, seconds, bystander=other)
 
 
+def sharpen(costs: dict[Case, Cost], seconds: float) -> None:
+    """Measures again, side by side, what the timers on a target take from it."""
+    timed = [c for c in costs if c.profiler in (PYBPF, TASK_FLOOR) and not c.scene.bystander]
+    for rate in {case.scene.rate for case in timed}:
+        cases = [case for case in timed if case.scene.rate == rate]
+        entries = [(case.python, case.scene.depth, case.profiler) for case in cases]
+        for case, taken in zip(cases, measure.side_by_side(entries, rate, seconds), strict=True):
+            costs[case] = replace(costs[case], taken=taken)
+
+
 def ratio(cost: Cost, others: list[Cost]) -> float:
     """To the cheapest of the others, unless that is lost in the noise."""
     cheapest = min((other.whole for other in others), default=0)
@@ -93,6 +103,7 @@ def cost_row(case: Case, costs: dict[Case, Cost]) -> list[str]:
         *(cell(share, ".2%") for share in (cost.taken, cost.own, cost.whole)),
         cell(ratio(cost, floors), ".2f"),
         cell(ratio(cost, peers if case.profiler == PYBPF else []), ".2f"),
+        cell(cost.gaps, ".2%"),
         cell(cost.delivered, ".0%"),
         cell(cost.resident / 1e6, ".1f", " MB"),
         cell(cost.startup_s * 1e3, ".0f", " ms"),
@@ -108,7 +119,7 @@ def print_scene(scene: Scene, costs: dict[Case, Cost]) -> None:
         rows = [[case.profiler.name, cell(cost.taken, ".2%")] for case, cost in costs.items()]
     else:
         header = ["target", "profiler", "taken", "own CPU", "sum", "/ floor", "/ best peer"]
-        header += ["delivered", "resident", "start-up", "its CPU"]
+        header += ["all gaps", "delivered", "resident", "start-up", "its CPU"]
         rows = [cost_row(case, costs) for case in costs]
     measure.print_table(title, [header, *rows], text_columns=1 if scene.bystander else 2)
 
@@ -158,11 +169,12 @@ def main() -> int:
                     rounds[case].append(run_case(case, arguments.seconds))
             except measure.Failure as failure:
                 failures[case] = str(failure)
+    costs = {case: measure.median_cost(rounds[case]) for case in cases if case not in failures}
+    sharpen(costs, arguments.rounds * arguments.seconds)
     measure.progress("")
 
     for scene in dict.fromkeys(case.scene for case in cases):
-        done = [case for case in cases if case.scene == scene and case not in failures]
-        print_scene(scene, {case: measure.median_cost(rounds[case]) for case in done})
+        print_scene(scene, {case: cost for case, cost in costs.items() if case.scene == scene})
     for case, reason in failures.items():
         print(f"{case.profiler.name} failed on {case.python}: {reason}", file=sys.stderr)
     return 1 if failures else 0

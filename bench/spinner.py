@@ -2,8 +2,9 @@
 
     spinner.py BOARD DEPTH
 
-BOARD is a file of two 64-bit words that measure.Spinner shares: the phase, which it sets, and the
-nanoseconds lost so far. Each phase spins in a function of its own name, so any profiler's output
+BOARD is a file of 64-bit words that measure.Spinner shares: the phase, which it sets, the
+nanoseconds lost so far, and a ring with the start and the length of each of the last gaps.
+Each phase spins in a function of its own name, so any profiler's output
 tells how many samples it took in which. This runs on Python 3.8 and later.
 """
 
@@ -15,7 +16,9 @@ import time
 from types import FunctionType
 
 PHASES = ("spin_before", "spin_measured", "spin_after")
-PHASE, LOST = range(2)
+PHASE, LOST, GAPS, RING = range(4)
+RING_GAPS = 1 << 14
+BOARD_SIZE = 8 * (RING + 2 * RING_GAPS)
 
 # A turn of the loop takes a tenth of this, and an interrupt several times as much.
 GAP_NS = 1000
@@ -27,6 +30,9 @@ def spin(board: memoryview, phase: int) -> None:
     while board[PHASE] == phase:
         now = clock()
         if now - last > GAP_NS:
+            at = RING + 2 * (board[GAPS] % RING_GAPS)
+            board[at], board[at + 1] = last, now - last
+            board[GAPS] += 1
             board[LOST] += now - last
         last = now
 
