@@ -1,20 +1,20 @@
 """What timing waits costs: throughput with pybpf attached, against the same just before and after.
 
-The workload has a CPU to itself. pybpf and the web application's clients run on the others.
+The workload has a CPU to itself. pybpf and the web application's client run on the others. A
+machine's speed drifts within seconds, so there are many short rounds, and each share comes with
+its standard error.
 """
 
 import argparse
 import contextlib
-import http.client
 import itertools
+import math
 import mmap
 import os
-import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,13 +23,7 @@ from pathlib import Path
 import measure
 from measure import PYBPF, ROOT, Command, Failure, cell
 
-sys.path.append(str(ROOT / "tests"))
-
-from support.pythons import Python
-from support.targets import Processes
-from support.web import PATHS, WebServer
-
-CLIENTS = 4
+SLICE_S = 0.02
 TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
     "record --mode wall": ["record", "--mode", "wall", "-f", "folded", "-o", "/dev/null"],
@@ -45,13 +39,13 @@ class Workload:
     count: Callable[[], int]
 
     def rate(self, seconds: float) -> float:
-        """Rounds a second, in the best slice: the one that other work disturbed least."""
-        rates = []
-        for _ in range(max(round(seconds / 0.25), 1)):
-            start, before = time.perf_counter(), self.count()
-            time.sleep(0.25)
-            rates.append((self.count() - before) / (time.perf_counter() - start))
-        return max(rates)
+        """Rounds a second in the median slice, which leaves out the application's own pauses."""
+        marks = [(self.count(), time.perf_counter())]
+        for _ in range(math.ceil(seconds / SLICE_S)):
+            time.sleep(SLICE_S)
+            marks.append((self.count(), time.perf_counter()))
+        rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
+        return statistics.median([rate for rate in rates if rate] or [math.nan])
 
 
 def pin(pid: int) -> None:
@@ -60,18 +54,19 @@ def pin(pid: int) -> None:
 
 
 @contextlib.contextmanager
-def counting(python: str, name: str) -> Iterator[Workload]:
+def counting(python: str, name: str, *arguments: int) -> Iterator[Workload]:
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
         file.truncate(8)
         board = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
         script = ROOT / "bench/workloads.py"
-        command: Command = [measure.python_path(python), script, name, file.name]
+        command: Command = [measure.python_path(python), script, name, file.name, *arguments]
         with measure.running(command, subprocess.PIPE) as process:
             assert process.stdout
             if process.stdout.readline() != b"ready\n":
                 raise Failure(f"{name} did not start on {python}")
             time.sleep(0.1)
-            pin(process.pid)
+            if not arguments:
+                pin(process.pid)
             yield Workload(process.pid, lambda: board[0])
 
 
@@ -85,23 +80,14 @@ def bystanding(python: str, name: str) -> Iterator[Workload]:
 
 @contextlib.contextmanager
 def serving(python: str) -> Iterator[Workload]:
-    served = [0] * CLIENTS
-    stop = threading.Event()
-
-    def browse(client: int) -> None:
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            for path in itertools.takewhile(lambda _: not stop.is_set(), itertools.cycle(PATHS)):
-                server.get(path)
-                served[client] += 1
-
-    with Processes() as processes:
-        server = WebServer(processes, Python(python), "--threads", CLIENTS, workers=1)
-        pin(server.workers[0])
-        for client in range(CLIENTS):
-            threading.Thread(target=browse, args=[client], daemon=True).start()
-        processes.callback(stop.set)
-        time.sleep(0.5)
-        yield Workload(server.pid, lambda: sum(served))
+    """The service with three planted faults, of docs/latency.md."""
+    service: Command = [measure.python_path(python), ROOT / "tests/targets/faulty_service.py"]
+    with measure.running(service, subprocess.PIPE) as server:
+        assert server.stdout
+        port = int(server.stdout.readline())
+        pin(server.pid)
+        with counting(python, "browse", port) as client:
+            yield Workload(server.pid, client.count)
 
 
 WORKLOADS: dict[str, Callable[[str], contextlib.AbstractContextManager[Workload]]] = {
@@ -119,41 +105,46 @@ def is_running(pid: int) -> bool:
     return False
 
 
-def observed_rate(tool: Command, workload: Workload, seconds: float) -> float:
+def observed_rates(tool: Command, workload: Workload, seconds: float) -> tuple[float, float]:
+    """Soon after it has started, and just before it ends."""
     with measure.running([PYBPF, *tool, "-p", workload.pid], subprocess.DEVNULL) as process:
         while process.poll() is None and not is_running(process.pid):
-            time.sleep(0.02)
-        rate = workload.rate(seconds)
-        process.send_signal(signal.SIGINT)
-        if process.wait(60):
+            time.sleep(0.01)
+        rates = workload.rate(seconds), workload.rate(seconds)
+        if process.poll() is not None:
             raise Failure(f"pybpf {tool[0]} failed")
-        return rate
+    return rates
+
+
+def summary(shares: list[float]) -> str:
+    """The median, and its standard error as the quartiles give it."""
+    low, median, high = statistics.quantiles(shares, n=4)
+    return f"{median:.1%} ± {100 * 0.93 * (high - low) / math.sqrt(len(shares)):.1f}"
 
 
 def losses(workload: Workload, tools: list[str], rounds: int, seconds: float) -> list[str]:
-    """The unobserved rate, and the median share of it that each tool takes."""
+    """The unobserved rate, and the share of it that each tool takes."""
     alone = [workload.rate(seconds)]
     taken: dict[str, list[float]] = {tool: [] for tool in tools}
     for number, tool in itertools.product(range(rounds), tools):
         measure.progress(f"round {number + 1}: {tool}")
-        observed = observed_rate(TOOLS[tool], workload, seconds)
+        first, last = observed_rates(TOOLS[tool], workload, seconds)
         alone.append(workload.rate(seconds))
-        taken[tool].append(1 - observed / statistics.mean(alone[-2:]))
+        taken[tool] += [1 - first / alone[-2], 1 - last / alone[-1]]
     measure.progress("")
-    shares = [cell(statistics.median(taken[tool]), ".1%") for tool in tools]
-    return [cell(statistics.median(alone), ",.0f"), *shares]
+    return [cell(statistics.median(alone), ",.0f"), *(summary(taken[tool]) for tool in tools)]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one short round")
+    parser.add_argument("--quick", action="store_true", help="two rounds")
     parser.add_argument("--python", default="3.13")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1, help="of each measurement")
+    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--seconds", type=float, default=0.25, help="of each measurement")
     arguments = parser.parse_args()
-    rounds, seconds = (1, 0.5) if arguments.quick else (arguments.rounds, arguments.seconds)
+    rounds, seconds = 2 if arguments.quick else arguments.rounds, arguments.seconds
     measure.claim_machine()
     print(f"{measure.describe_machine()}; {rounds} rounds of {seconds} s")
 

@@ -1,13 +1,17 @@
-"""Programs that do little but switch threads or enter the kernel, and count their rounds.
+"""Programs that switch threads, enter the kernel or load a server, and count their rounds.
 
-Usage: workloads.py NAME BOARD. The count is kept in the first 8 bytes of the file BOARD.
+Usage: workloads.py NAME BOARD [PORT]. The count is kept in the first 8 bytes of the file BOARD.
 """
 
+import collections
 import mmap
 import os
 import queue
+import socket
 import sys
 import threading
+
+CONNECTIONS = 8
 
 
 def ping_pong(board: memoryview) -> None:
@@ -31,8 +35,22 @@ def system_calls(board: memoryview) -> None:
         board[0] += 100
 
 
+def browse(board: memoryview) -> None:
+    """Keeps several requests under way, so that the server is never short of work."""
+    waiting: collections.deque[socket.socket] = collections.deque()
+    while True:
+        while len(waiting) < CONNECTIONS:
+            waiting.append(socket.socket())
+            waiting[-1].connect(("127.0.0.1", int(sys.argv[3])))
+            waiting[-1].sendall(b"GET / HTTP/1.0\r\n\r\n")
+        with waiting.popleft() as connection:
+            while connection.recv(1 << 16):
+                pass
+        board[0] += 1
+
+
 if __name__ == "__main__":
     with open(sys.argv[2], "r+b") as file:
         shared = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
     print("ready", flush=True)
-    {"ping_pong": ping_pong, "system_calls": system_calls}[sys.argv[1]](shared)
+    {"ping_pong": ping_pong, "system_calls": system_calls, "browse": browse}[sys.argv[1]](shared)
