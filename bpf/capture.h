@@ -94,26 +94,27 @@ WALK_ROUTINE(capture_stack)
 {
 	__u32 tid = walk->sample.tid;
 	struct thread_memo *memo = bpf_map_lookup_elem(&threads, &tid);
-	struct task_struct *task = task_current();
-	__u32 sleeps = BPF_CORE_READ(task, nvcsw);
+	__u32 sleeps = CURRENT(struct task_struct, nvcsw);
 
 	if (memo && memo->instance == walk->instance) {
 		walk->thread = *memo;
-		COUNT(sleeps, sleeps - memo->sleeps);
+		if (sleeps != memo->sleeps)
+			COUNT(sleeps, sleeps - memo->sleeps);
 	} else {
 		walk->thread = (struct thread_memo){ .instance = walk->instance };
 	}
 	walk->thread.sleeps = sleeps;
-	walk->thread_pointer = task_thread_pointer(task);
+	walk->thread_pointer = task_thread_pointer(task_current());
 	if (walk->layout.needs_registers)
 		capture_registers(walk);
 
 	walk_runtime(walk);
 	capture_native(walk);
 
+	/* The memo of an exiting thread has been removed, and must not come back. */
 	if (memo)
 		*memo = walk->thread;
-	else
+	else if (!(CURRENT(struct task_struct, flags) & PF_EXITING))
 		bpf_map_update_elem(&threads, &tid, &walk->thread, BPF_ANY);
 	return 0;
 }

@@ -16,11 +16,6 @@ static __always_inline struct task_struct___sched *sched_current(void)
 	return (struct task_struct___sched *)task_current();
 }
 
-/* Each switch of a thread comes here, and a typed pointer can be read with no call to a helper. */
-#define CURRENT(type, member)                                                                      \
-	(HAS_TASK_PT_REGS ? ((type *)bpf_get_current_task_btf())->member                           \
-			  : BPF_CORE_READ((type *)task_current(), member))
-
 static __always_inline __u32 current_state(void)
 {
 	if (bpf_core_field_exists(sched_current()->__state))

@@ -22,6 +22,11 @@ static __always_inline struct task_struct *task_current(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+/* For what is read at every sample or switch: a typed pointer takes no call to a helper. */
+#define CURRENT(type, member)                                                                      \
+	(HAS_TASK_PT_REGS ? ((type *)bpf_get_current_task_btf())->member                           \
+			  : BPF_CORE_READ((type *)task_current(), member))
+
 static __always_inline struct pt_regs *current_saved_registers(void)
 {
 	return task_saved_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current());

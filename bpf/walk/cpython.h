@@ -20,6 +20,7 @@
 #define TYPE_NAME 24
 #define EXECUTOR_TYPE_NAME 0x636578655f706f75 /* "uop_exec" */
 #define BYTECODE_MAX (1 << 28)
+#define RUN_MAX 32
 
 #define frame_field(type, frame, offset) walk_field(type, frame, offset, CPYTHON_FRAME_MAX)
 
@@ -52,6 +53,15 @@ WALK_INLINE const __u8 *cpython_read_frame(struct walk *walk)
 	return 0;
 }
 
+WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __u8 *frame)
+{
+	__u64 key = frame_field(__u64, frame, layout->frame_code) & ~STACK_REFERENCE_TAGS;
+
+	if (layout->frame_tlbc_index)
+		key |= (__u64)frame_field(__u16, frame, layout->frame_tlbc_index) << TLBC_SHIFT;
+	return key;
+}
+
 /* The offset of the frame's instruction in bytes; negative before the first. */
 WALK_INLINE __s64 cpython_offset(const struct cpython_layout *layout, const __u8 *frame,
 				 const struct code_slot *slot)
@@ -75,15 +85,13 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
-	__u64 key = frame_field(__u64, frame, layout->frame_code) & ~STACK_REFERENCE_TAGS;
+	__u64 key = cpython_code_key(layout, frame);
 	struct code_slot *slot;
 	__s64 offset = 0;
 	__u64 at;
 
 	if (py->depth++ == FRAMES_MAX)
 		return walk_truncate(walk, LOSS_TOO_DEEP);
-	if (layout->frame_tlbc_index)
-		key |= (__u64)frame_field(__u16, frame, layout->frame_tlbc_index) << TLBC_SHIFT;
 	if (!key)
 		return walk_fail(walk, LOSS_TORN);
 
@@ -134,6 +142,54 @@ WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
 	       *word == EXECUTOR_TYPE_NAME;
 }
 
+/*
+ * Takes a run of the commonest frames, with none of the work of a step: those that lie in the
+ * window, above their caller, and whose code is known. Anything else ends the run, and is left to a
+ * step.
+ */
+WALK_ROUTINE(cpython_take_run)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 at = py->frame - py->window, length = walk->sample.length;
+
+	bounded(length);
+	if (length > WORDS_MAX - RUN_MAX)
+		return 0;
+	WALK_ROLLED for (__u64 *word = walk->sample.words + length, *end = word + RUN_MAX;
+			 word < end; word++)
+	{
+		const __u8 *frame = py->frames + at % CHUNK_SIZE;
+		__u64 caller = frame_field(__u64, frame, layout->frame_previous) - py->window;
+		__u64 key = cpython_code_key(layout, frame), index = slot_guess(walk, key);
+		struct code_slot *slot = &walk->slots[index];
+		__u64 offset =
+			frame_field(__u64, frame, layout->frame_instruction) - slot->bytecode;
+
+		if (caller >= at || frame_field(__u8, frame, layout->frame_owner) != OWNER_THREAD ||
+		    offset >= BYTECODE_MAX ||
+		    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
+			break;
+		slot->used = walk->serial;
+		*word = WORD(WORD_CODE, index << 32 | offset);
+		walk->sample.length++;
+		at = caller;
+	}
+	py->depth += walk->sample.length - length;
+	py->frame = py->window + at;
+	return 0;
+}
+
+/* A run only adds words, so it must follow a frame after which there is nothing else to note. */
+WALK_INLINE bool cpython_may_run(struct walk *walk, __u32 owner)
+{
+	const struct cpython_walk *py = &walk->cpython;
+
+	return (py->generation || walk->layout.cpython.code_version) && owner == OWNER_THREAD &&
+	       !py->check_leaf && !py->collecting && py->frame - py->window < py->window_size &&
+	       py->depth <= FRAMES_MAX - RUN_MAX && !walk_option(walk, WALK_ADDRESSES);
+}
+
 WALK_ROUTINE(cpython_step)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
@@ -168,12 +224,13 @@ WALK_ROUTINE(cpython_step)
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
 			 py->leaf != py->window + CHUNK_HEADER;
 
-	/* Brent's method: a cycle comes back to the frame of the last step that was a power of 2.
-	 */
+	/* Brent's method: a cycle comes back to where the count of steps was a power of 2. */
 	if (!(py->steps & (py->steps + 1)))
 		py->cycle_mark = py->frame;
 	py->steps++;
 	py->frame = frame_field(__u64, frame, layout->frame_previous);
+	if (cpython_may_run(walk, owner))
+		cpython_take_run(walk);
 	if (py->frame == py->cycle_mark)
 		return walk_fail(walk, LOSS_FRAME_CYCLE);
 	return py->frame && py->frame != py->base ? STEP_AGAIN : STEP_DONE;
@@ -198,7 +255,7 @@ WALK_INLINE void cpython_read_interpreter(struct walk *walk)
 	py->generation = 0;
 	if (layout->interpreter_code_generation &&
 	    walk_read_word(walk, &value, py->interpreter + layout->interpreter_code_generation))
-		py->generation = walk_mix(value << 16, walk->sample.interpreter) | 1;
+		py->generation = cpython_stamp_of(walk, value);
 }
 
 /* Forgets the last stack, and aims at the data stack of the thread state in `thread`. */

@@ -165,10 +165,28 @@ WALK_INLINE bool cpython_locate_bytecode(struct walk *walk, __u64 *bytecode)
 			      code_field(walk, __u64, layout->code_tlbc) + TLBC_ENTRIES + 8 * copy);
 }
 
-WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_slot *slot, __u64 key)
+WALK_INLINE __u32 cpython_stamp_of(const struct walk *walk, __u64 number)
 {
-	return slot_holds(walk, slot, key) && walk->cpython.generation &&
-	       slot->generation == walk->cpython.generation;
+	return walk_mix(number << 16, walk->sample.interpreter) | 1;
+}
+
+/* What a slot that has `key` must bear, to be believed with no further look. 0 if nothing will do.
+ */
+WALK_INLINE __u32 cpython_stamp(struct walk *walk, __u64 key)
+{
+	__u32 offset = walk->layout.cpython.code_version, *version = &walk->cpython.version;
+
+	if (walk->cpython.generation || !offset)
+		return walk->cpython.generation;
+	if (!walk_read(walk, version, sizeof(*version), code_address(key) + offset) || !*version)
+		return 0;
+	return cpython_stamp_of(walk, ~(__u64)*version);
+}
+
+WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_slot *slot, __u64 key,
+				   __u32 stamp)
+{
+	return slot_holds(walk, slot, key) && stamp && slot->generation == stamp;
 }
 
 /* The slow way from `key` to a slot, or to CODE_UNKNOWN. */
@@ -179,7 +197,7 @@ WALK_ROUTINE(cpython_check_code)
 	__u32 at = slot_choose(walk, py->key), fingerprint;
 	struct code_slot *slot = &walk->slots[at % CODE_SLOTS];
 
-	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key))
+	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key, py->stamp))
 		return at;
 	if (!walk_read_span(walk, py->code, layout->code_span, CPYTHON_CODE_MAX,
 			    code_address(py->key)))
@@ -202,19 +220,20 @@ WALK_ROUTINE(cpython_check_code)
 	slot->generation = 0;
 	if (!cpython_locate_bytecode(walk, &slot->bytecode))
 		return CODE_UNKNOWN;
-	slot->generation = py->generation;
+	slot->generation = py->stamp;
 	return at;
 }
 
 WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)
 {
 	struct cpython_walk *py = &walk->cpython;
-	__u32 at = slot_home(walk, key);
+	__u32 at = slot_guess(walk, key);
 
 	/* Recursion needs no second proof. */
 	if (key == py->last_key)
 		return py->slot;
-	if (!cpython_is_proved(walk, &walk->slots[at], key)) {
+	py->stamp = cpython_stamp(walk, key);
+	if (!cpython_is_proved(walk, &walk->slots[at], key, py->stamp)) {
 		py->key = key;
 		at = cpython_check_code(walk);
 	}

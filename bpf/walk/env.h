@@ -8,6 +8,7 @@
  *   WALK_ROUTINE(name) { ... }           int name(walk), which the verifier checks only once
  *   WALK_LOOP(name, step, limit)         name(walk) runs the routine `step` until that returns
  *                                        non-zero, and is false if `limit` steps were too few
+ *   WALK_ROLLED for (...)                a short loop that the compiler is not to unroll
  *   bounded(value)                       keeps the compiler from moving a check off a variable
  */
 #pragma once

@@ -8,6 +8,8 @@
 
 #define bounded(value) asm volatile("" : "+r"(value))
 
+#define WALK_ROLLED _Pragma("nounroll")
+
 #define walk_option(walk, option) (settings.walk_options & (option))
 
 WALK_INLINE struct walk *walk_of(__u32 cpu)
@@ -50,7 +52,7 @@ WALK_INLINE bool walk_emit(struct walk *walk, void *record, __u64 size, bool urg
  */
 #define WALK_BATCH 128
 #define WALK_REPEAT(times, done)                                                                   \
-	_Pragma("nounroll") for (int i = 0; i < (times); i++)                                      \
+	WALK_ROLLED for (int i = 0; i < (times); i++)                                              \
 	{                                                                                          \
 		if (done)                                                                          \
 			return true;                                                               \

@@ -17,6 +17,8 @@ struct host_walk {
 	void *context;
 };
 
+#define WALK_ROLLED
+
 #define walk_option(walk, option) (((struct host_walk *)(walk))->options & (option))
 
 WALK_INLINE bool walk_read(struct walk *walk, void *to, __u64 size, __u64 address)

@@ -7,7 +7,17 @@
 
 WALK_INLINE __u32 slot_home(const struct walk *walk, __u64 key)
 {
-	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> 40) % CODE_SLOTS;
+	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> 40) % CODE_SLOTS & ~1;
+}
+
+/* Of the two slots in its home's cache line, the one that may have `key`. It takes no branch. */
+WALK_INLINE __u32 slot_guess(const struct walk *walk, __u64 key)
+{
+	__u32 home = slot_home(walk, key);
+	__u64 other = walk->slots[home].key ^ key, negated = -other;
+
+	bounded(negated);
+	return home | (other | negated) >> 63;
 }
 
 WALK_INLINE bool slot_holds(const struct walk *walk, const struct code_slot *slot, __u64 key)
@@ -37,6 +47,10 @@ WALK_ROUTINE(slot_search)
 /* The slot that has `key`, or else the stalest that this walk has not used, or CODE_UNKNOWN. */
 WALK_INLINE __u32 slot_choose(struct walk *walk, __u64 key)
 {
+	__u32 guess = slot_guess(walk, key);
+
+	if (slot_holds(walk, &walk->slots[guess], key))
+		return guess;
 	walk->slot_key = key;
 	return slot_search(walk);
 }

@@ -23,7 +23,7 @@ struct code_slot {
 	__u64 key; /* the code object's address, and which thread's copy of its bytecode */
 	__u64 bytecode;
 	__u32 instance;
-	__u32 generation; /* the interpreter's, when the fingerprint was last checked */
+	__u32 generation; /* while this stays the same, so does the fingerprint */
 	__u32 fingerprint;
 	__u16 used; /* by this walk */
 	__u16 frame_words;
@@ -45,7 +45,7 @@ struct cpython_walk {
 
 	/* The code object being looked up, and the last one that was. */
 	__u64 key, last_key, last_file;
-	__u32 slot, last_file_hash, data_size;
+	__u32 slot, version, stamp, last_file_hash, data_size;
 
 	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
 	__u8 thread[CPYTHON_THREAD_MAX + 16];

@@ -85,6 +85,24 @@ EACH_RELEASE(a_reused_address_gets_its_new_name)
 	}
 }
 
+/* A known stack is taken in runs, and a new one step by step. */
+EACH_RELEASE(a_reused_address_is_noticed_in_the_middle_of_a_known_stack)
+{
+	uint64_t code = fake_code(fake, "first", 1);
+	struct sample sample;
+
+	call_distinct(fake, thread, 40, 0);
+	fake_call(fake, thread, code, false);
+	call_distinct(fake, thread, 40, 0);
+	for (int round = 0; round < 50; round++) {
+		if (round % 2 == 0)
+			fake_code_replace(fake, code, name_of(100 + round / 2));
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+		assert_int_equal(sample.stack.depth, 81);
+		assert_string_equal(sample.stack.frames[40]->name, name_of(100 + round / 2));
+	}
+}
+
 EACH_RELEASE(the_cache_evicts_without_mixing_names_up)
 {
 	struct sample sample;
@@ -99,19 +117,21 @@ EACH_RELEASE(the_cache_evicts_without_mixing_names_up)
 
 EACH_RELEASE(the_cap_keeps_the_leaf_end)
 {
-	uint64_t code = fake_code(fake, "again", 1);
+	uint64_t code = fake_code(fake, "again", 1), leaf = fake_code(fake, "leaf", 1);
 	struct sample sample;
 
 	for (int i = 1; i < FRAMES_MAX; i++)
-		fake_call(fake, thread, code, true);
+		fake_call(fake, thread, code, i % 50 == 1);
 	fake_call(fake, thread, code, true);
 	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
 
-	fake_call(fake, thread, fake_code(fake, "leaf", 1), false);
-	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TOO_DEEP);
-	assert_int_equal(sample.stack.depth, FRAMES_MAX + 1);
-	assert_string_equal(sample.stack.frames[0]->name, "leaf");
-	assert_ptr_equal(sample.stack.frames[FRAMES_MAX], &frame_truncated);
+	for (int i = 0; i < 2 * RUN_MAX; i++) {
+		fake_call(fake, thread, leaf, false);
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_TOO_DEEP);
+		assert_int_equal(sample.stack.depth, FRAMES_MAX + 1);
+		assert_string_equal(sample.stack.frames[0]->name, "leaf");
+		assert_ptr_equal(sample.stack.frames[FRAMES_MAX], &frame_truncated);
+	}
 }
 
 EACH_RELEASE(a_thread_is_found_behind_many_and_then_remembered)
@@ -143,9 +163,10 @@ EACH_RELEASE(cycles_are_named)
 	uint64_t root = fake_call(fake, thread, fake_code(fake, "root", 1), true);
 	struct sample sample;
 
-	call_distinct(fake, thread, 20, 0);
+	call_distinct(fake, thread, 70, 0);
 	fake_put(fake, root + fake->layout->frame_previous, thread->leaf, 8);
-	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_FRAME_CYCLE);
+	for (int round = 0; round < 2; round++)
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_FRAME_CYCLE);
 
 	fake_put(fake, thread->state + fake->layout->thread_next, thread->state, 8);
 	assert_int_equal(fake_walk(fake, 1, &sample), LOSS_THREAD_LIST);
@@ -201,6 +222,7 @@ int main(void)
 		cmocka_unit_test(stacks_cross_chunks_and_calls_from_c),
 		cmocka_unit_test(a_known_stack_costs_few_reads),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
+		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
 		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),
 		cmocka_unit_test(the_cap_keeps_the_leaf_end),
 		cmocka_unit_test(a_thread_is_found_behind_many_and_then_remembered),

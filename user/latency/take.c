@@ -3,7 +3,6 @@
 
 #include "latency/collectors.h"
 #include "latency/state.h"
-#include "model/stack.h"
 
 #define ABSENT (-1)
 
@@ -40,8 +39,8 @@ uint64_t latency_hand_over(struct latency *latency, struct sample sample)
 
 	if (!sample.count || !depth || !is_wanted(latency->options, &sample))
 		return 0;
-	sample.collecting = !sample.wait && stack_marker(&sample.stack, frame_collector.name);
 	if (sample.wait) {
+		sample.collecting = false;
 		vec_reserve(&latency->frames, depth + 1);
 		latency->frames.items[0] = wait_frame(sample.wait);
 		memcpy(latency->frames.items + 1, sample.stack.frames, depth * sizeof(void *));
@@ -215,10 +214,12 @@ static void take_running(struct latency *latency, const struct raw_sample *raw,
 	latency->surplus -= raw->count;
 }
 
-static void strip_collector(struct stack *stack)
+static void strip_collector(struct sample *sample)
 {
+	struct stack *stack = &sample->stack;
 	size_t kept = 0;
 
+	sample->collecting = false;
 	for (size_t at = 0; at < stack->depth; at++)
 		if (stack->frames[at] != &frame_collector)
 			stack->frames[kept++] = stack->frames[at];
@@ -231,10 +232,9 @@ void latency_take(struct latency *latency, const struct instance *instance,
 	struct sample sample = *resolved;
 	struct details details;
 
-	sample.holds_gil = raw->flags & SAMPLE_HOLDS_GIL;
 	if (sample.stack.depth && latency->collectors &&
 	    !collectors_vouch(latency->collectors, instance, raw))
-		strip_collector(&sample.stack);
+		strip_collector(&sample);
 	if (!details_read(raw, &details))
 		take_running(latency, raw, &sample);
 	else if (details.values[DETAIL_QUEUED_NS] != ABSENT)

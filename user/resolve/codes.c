@@ -11,13 +11,10 @@
 static const struct budget_terms code_terms = { .at_once = 24 << 20, .per_second = 64 << 10 };
 
 #define FUNCTION_OVERHEAD 400
+#define JIT_MARKS (CODE_COMPILED | CODE_INLINED)
 
 /* One for each distinct function, however many CPUs and forked workers have met it. */
 struct function {
-	/* A frame is mostly found where it was the last time. */
-	uint32_t last_offset;
-	struct frame *last_frame;
-
 	struct code *code;
 	const char *file;    /* a suffix of the code's path */
 	struct table frames; /* by line */
@@ -25,8 +22,19 @@ struct function {
 	size_t users;
 };
 
+/* Mirrors one of the kernel's. */
+struct slot {
+	struct function *function;
+	int pid; /* for whom it was filled */
+
+	/* A frame is mostly found where it was the last time. */
+	uint32_t last_offset;
+	struct frame *last_frame;
+};
+
 struct codes {
-	VEC(struct function **) slots; /* by CPU */
+	VEC(struct slot *) slots; /* by CPU */
+	struct table visits; /* by pid: a uint64_t, with a bit for each CPU's number modulo 64 */
 	struct table functions;
 	struct filenames filenames;
 	bool full_filenames;
@@ -54,6 +62,7 @@ void codes_free(struct codes *codes)
 	vec_for_each(&codes->slots, slots)
 		free(*slots);
 	vec_release(&codes->slots);
+	table_release(&codes->visits, free);
 	table_release(&codes->functions, function_free);
 	filenames_release(&codes->filenames);
 	free(codes);
@@ -123,25 +132,60 @@ static struct code *decode(struct instance *instance, const struct raw_code *raw
 						  size - offsetof(struct raw_code, data));
 }
 
-void codes_put(struct codes *codes, struct instance *instance, const struct raw_code *raw,
-	       size_t size)
+static void slot_fill(struct codes *codes, struct slot *slot, struct function *function, int pid)
 {
-	struct code *code = decode(instance, raw, size);
-	unsigned int cpu = raw->cpu;
-	struct function **place, *old;
+	struct function *old = slot->function;
 
-	while (codes->slots.count <= cpu)
-		vec_push(&codes->slots, NULL);
-	if (!codes->slots.items[cpu])
-		codes->slots.items[cpu] = xcalloc(CODE_SLOTS, sizeof(struct function *));
-	place = &codes->slots.items[cpu][raw->slot % CODE_SLOTS];
-
-	old = *place;
-	*place = code ? function_get(codes, instance, code) : NULL;
+	*slot = (struct slot){ .function = function, .pid = pid };
 	if (old && !--old->users) {
 		table_remove(&codes->functions, old->hash, old);
 		function_free(old);
 	}
+}
+
+static void note_visit(struct codes *codes, int pid, unsigned int cpu)
+{
+	uint64_t *cpus = table_find(&codes->visits, hash_number(pid), NULL, NULL);
+
+	if (!cpus) {
+		cpus = xcalloc(1, sizeof(*cpus));
+		table_insert(&codes->visits, hash_number(pid), cpus);
+	}
+	*cpus |= 1ULL << cpu % 64;
+}
+
+void codes_put(struct codes *codes, struct instance *instance, const struct raw_code *raw,
+	       size_t size)
+{
+	struct code *code = decode(instance, raw, size);
+	int pid = code ? instance->process.pid : 0;
+	unsigned int cpu = raw->cpu;
+
+	while (codes->slots.count <= cpu)
+		vec_push(&codes->slots, NULL);
+	if (!codes->slots.items[cpu])
+		codes->slots.items[cpu] = xcalloc(CODE_SLOTS, sizeof(struct slot));
+	slot_fill(codes, &codes->slots.items[cpu][raw->slot % CODE_SLOTS],
+		  code ? function_get(codes, instance, code) : NULL, pid);
+	if (code)
+		note_visit(codes, pid, cpu);
+}
+
+void codes_forget(struct codes *codes, int pid)
+{
+	uint64_t *cpus = table_find(&codes->visits, hash_number(pid), NULL, NULL);
+
+	if (!cpus)
+		return;
+	for (size_t cpu = 0; cpu < codes->slots.count; cpu++) {
+		struct slot *slots = *cpus >> cpu % 64 & 1 ? codes->slots.items[cpu] : NULL;
+
+		for (size_t at = 0; slots && at < CODE_SLOTS; at++)
+			if (slots[at].pid == pid)
+				slot_fill(codes, &slots[at], NULL, 0);
+	}
+	table_remove(&codes->visits, hash_number(pid), cpus);
+	free(cpus);
 }
 
 static uint32_t line_at(const struct code *code, uint32_t offset)
@@ -179,29 +223,39 @@ static struct frame *line_frame(struct function *function, uint32_t line, uint8_
 	return frame;
 }
 
-static struct frame *function_frame(struct function *function, uint32_t offset)
+static struct slot *slot_of(const struct codes *codes, unsigned int cpu, uint64_t value)
 {
-	function->last_offset = offset;
-	function->last_frame = line_frame(function, line_at(function->code, offset), 0);
-	return function->last_frame;
+	if (cpu >= codes->slots.count || !codes->slots.items[cpu] || CODE_SLOT(value) >= CODE_SLOTS)
+		return NULL;
+	return &codes->slots.items[cpu][CODE_SLOT(value)];
+}
+
+/* Apart, so that the common case has no registers to save. */
+static __attribute__((noinline)) struct frame *slot_frame(struct slot *slot, uint64_t value)
+{
+	struct function *function = slot ? slot->function : NULL;
+	uint32_t offset = value;
+
+	if (!function)
+		return &frame_unknown;
+	if (value & JIT_MARKS)
+		return line_frame(function, line_at(function->code, offset),
+				  FRAME_JIT | (value & CODE_INLINED ? FRAME_INLINED : 0));
+	if (function->code->hidden)
+		return NULL;
+	slot->last_offset = offset;
+	slot->last_frame = line_frame(function, line_at(function->code, offset), 0);
+	return slot->last_frame;
 }
 
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 {
-	uint32_t slot = CODE_SLOT(value), offset = value;
-	struct function *function;
+	struct slot *slot = slot_of(codes, cpu, value);
 
-	if (cpu >= codes->slots.count || !codes->slots.items[cpu] || slot >= CODE_SLOTS)
-		return &frame_unknown;
-	function = codes->slots.items[cpu][slot];
-	if (!function)
-		return &frame_unknown;
-	if (value & (CODE_COMPILED | CODE_INLINED))
-		return line_frame(function, line_at(function->code, offset),
-				  FRAME_JIT | (value & CODE_INLINED ? FRAME_INLINED : 0));
-	if (function->last_frame && function->last_offset == offset)
-		return function->last_frame;
-	return function->code->hidden ? NULL : function_frame(function, offset);
+	if (slot && slot->last_frame && slot->last_offset == (uint32_t)value &&
+	    !(value & JIT_MARKS))
+		return slot->last_frame;
+	return slot_frame(slot, value);
 }
 
 struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value, bool leaf)
@@ -210,6 +264,5 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 
 	if (!frame || frame == &frame_unknown)
 		return frame;
-	return line_frame(codes->slots.items[cpu][CODE_SLOT(value)], leaf ? 0 : frame->line,
-			  FRAME_JIT);
+	return line_frame(slot_of(codes, cpu, value)->function, leaf ? 0 : frame->line, FRAME_JIT);
 }

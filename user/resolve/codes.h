@@ -10,9 +10,12 @@ void codes_free(struct codes *codes);
 void codes_put(struct codes *codes, struct instance *instance, const struct raw_code *raw,
 	       size_t size);
 
+/* A slot serves one process alone, so what an ended one has filled is of no more use. */
+void codes_forget(struct codes *codes, int pid);
+
 /*
  * The frame for the value of a WORD_CODE; &frame_unknown; or NULL for one that is not to be shown.
- * It lasts until its slot is given to another.
+ * It lasts until its slot is given to another, or its process is forgotten.
  */
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value);
 

@@ -16,6 +16,7 @@ struct draft {
 	const struct raw_sample *raw;
 	VEC(struct draft_frame) frames;
 	enum loss flaw; /* why the stack is not whole, if it is not */
+	bool collecting;
 };
 
 static inline void draft_add(struct draft *draft, struct frame *frame)

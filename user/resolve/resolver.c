@@ -78,6 +78,7 @@ static void draft_runtime_frames(struct resolver *resolver, struct instance *ins
 			break;
 		case WORD_COLLECTOR:
 			frame = &frame_collector;
+			draft->collecting = true;
 			break;
 		case WORD_COMPILER:
 			frame = &frame_compiler;
@@ -104,6 +105,7 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 	draft->raw = raw;
 	draft->frames.count = 0;
 	draft->flaw = LOSS_NONE;
+	draft->collecting = false;
 	draft_runtime_frames(resolver, instance, raw);
 	if (resolver->splicer)
 		splicer_apply(resolver->splicer, instance, raw, draft);
@@ -119,6 +121,8 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 		.labels = thread_labels_get(instance, raw),
 		.process = &instance->process,
 		.tid = raw->tid,
+		.collecting = draft->collecting,
+		.holds_gil = raw->flags & SAMPLE_HOLDS_GIL,
 	};
 	return sample->stack.depth ? draft->flaw : LOSS_NO_FRAMES;
 }
@@ -139,4 +143,5 @@ void resolver_forget(struct resolver *resolver, struct instance *instance)
 	if (resolver->splicer)
 		splicer_forget(resolver->splicer, instance);
 	natives_forget(&resolver->natives, instance);
+	codes_forget(resolver->codes, instance->process.pid);
 }
