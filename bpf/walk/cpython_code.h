@@ -227,7 +227,7 @@ WALK_ROUTINE(cpython_check_code)
 WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)
 {
 	struct cpython_walk *py = &walk->cpython;
-	__u32 at = slot_guess(walk, key);
+	__u64 at = slot_guess(walk, key);
 
 	/* Recursion needs no second proof. */
 	if (key == py->last_key)

@@ -11,13 +11,14 @@ WALK_INLINE __u32 slot_home(const struct walk *walk, __u64 key)
 }
 
 /* Of the two slots in its home's cache line, the one that may have `key`. It takes no branch. */
-WALK_INLINE __u32 slot_guess(const struct walk *walk, __u64 key)
+WALK_INLINE __u64 slot_guess(const struct walk *walk, __u64 key)
 {
-	__u32 home = slot_home(walk, key);
-	__u64 other = walk->slots[home].key ^ key, negated = -other;
+	__u64 at = slot_home(walk, key), other = walk->slots[at].key ^ key, negated = -other;
 
 	bounded(negated);
-	return home | (other | negated) >> 63;
+	at |= (other | negated) >> 63;
+	bounded(at);
+	return at % CODE_SLOTS;
 }
 
 WALK_INLINE bool slot_holds(const struct walk *walk, const struct code_slot *slot, __u64 key)
@@ -47,7 +48,7 @@ WALK_ROUTINE(slot_search)
 /* The slot that has `key`, or else the stalest that this walk has not used, or CODE_UNKNOWN. */
 WALK_INLINE __u32 slot_choose(struct walk *walk, __u64 key)
 {
-	__u32 guess = slot_guess(walk, key);
+	__u64 guess = slot_guess(walk, key);
 
 	if (slot_holds(walk, &walk->slots[guess], key))
 		return guess;
