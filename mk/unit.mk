@@ -29,7 +29,8 @@ $(UNIT_TESTS) $(TEST_TOOLS): %: %.o $(SANITIZED)/libpybpf.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
 
-$(SANITIZED)/pybpf: $(SOURCES:%.c=$(SANITIZED)/%.o)
+# Beside a shared ASan, GCC's shared UBSan ignores log_path, by which the tests find its reports.
+$(SANITIZED)/pybpf: $(SOURCES:%.c=$(SANITIZED)/%.o) $(SANITIZED)/tests/support/sanitized.o
 	$(call say,LINK,$@)
-	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS)
+	$(Q)$(CC) $(SANITIZE) $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan) -o $@ $^ $(LDLIBS)
 	$(Q)ln -sf pybpf $@-top

@@ -3,8 +3,13 @@
 import pytest
 from hypothesis import settings
 
+from support.paths import SANITIZED
 from support.pythons import CPYTHONS, Python
+from support.sanitizers import collect_reports, take_reports
 from support.targets import Processes
+
+# Before any module takes its copy of the environment.
+REPORTS = SANITIZED and collect_reports()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -46,6 +51,13 @@ def pytest_runtest_makereport():
     if report.skipped:
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def sanitizers_stay_silent():
+    yield
+    if REPORTS and (reports := take_reports(REPORTS)):
+        pytest.fail(reports, pytrace=False)
 
 
 @pytest.fixture

@@ -1,0 +1,25 @@
+"""Collects what the sanitizers report, whatever a test does with pybpf's status and stderr."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+
+def collect_reports():
+    """Has every process that starts from now on write its reports to the directory returned."""
+    directory = Path(tempfile.mkdtemp(prefix="pybpf-sanitizers-"))
+    directory.chmod(0o1777)  # some tests run pybpf as another user
+    atexit.register(shutil.rmtree, directory)
+    os.environ["ASAN_OPTIONS"] = f"log_path={directory}/asan"
+    os.environ["UBSAN_OPTIONS"] = f"log_path={directory}/ubsan:print_stacktrace=1"
+    return directory
+
+
+def take_reports(directory):
+    reports = []
+    for path in sorted(directory.iterdir()):
+        reports.append(path.read_text(errors="replace"))
+        path.unlink()
+    return "\n".join(reports)
