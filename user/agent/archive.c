@@ -1,5 +1,6 @@
 #include "agent/archive.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "agent/excerpt.h"
@@ -86,6 +87,7 @@ static void *archive_run(void *context)
 		result = store_window(archive, window, retention);
 		profile_free(window->profile);
 		labels_release(&window->labels);
+		malloc_trim(0); /* or the agent would stay as large as its busiest window */
 		pthread_mutex_lock(&archive->lock);
 		if (!result)
 			archive->stats.written++;
