@@ -15,13 +15,6 @@ struct excerpt {
 	const struct labels *stamp; /* added to every sample's */
 };
 
-struct profile *profile_excerpt(const struct profile *from, const struct excerpt *excerpt);
-
-/* The same as gzipped pprof, for free(). */
+/* As gzipped pprof, for free(). */
 char *profile_excerpt_pprof(const struct profile *from, const struct excerpt *excerpt,
 			    size_t *size);
-
-/* "unknown" where the labels name none. */
-const char *labels_service(const struct labels *labels);
-
-bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry);

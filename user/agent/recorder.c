@@ -1,6 +1,5 @@
 #include "agent/recorder.h"
 
-#include "agent/excerpt.h"
 #include "agent/identity.h"
 
 #define WINDOW_STACKS_MAX (1 << 17)

@@ -2,20 +2,15 @@
 
 #include <string.h>
 
-#define UNSEEN UINT32_MAX
-#define UNWANTED (UINT32_MAX - 1)
+#include "aggregate/copier.h"
 
-/* One profile on its way into another. */
+/* One profile on its way into the sum. */
 struct transfer {
 	struct merge *merge;
 	const struct filter *filter;
 	const struct profile *from;
-	struct profile *to;
-
-	/* By the ids of `from`. Only what a wanted sample uses is carried over. */
-	uint8_t *verdicts;
-	uint32_t *frames, *labels;
-	VEC(uint32_t) stack;
+	struct copier *copier;
+	uint8_t *verdicts; /* the filter's, by frame */
 
 	uint64_t to_wall; /* added to a time; it may wrap */
 	uint64_t from_period, to_period, carried;
@@ -56,47 +51,27 @@ static uint64_t rescale(struct transfer *transfer, uint64_t count)
 	return time / transfer->to_period;
 }
 
-static uint32_t transfer_labels(struct transfer *transfer, uint32_t id)
+static uint32_t relabel(const void *context, const struct labels *labels, struct profile *to)
 {
-	const struct labels *labels = profile_labels(transfer->from, id);
+	const struct transfer *transfer = context;
 	struct labels kept = { 0 };
 
 	if (!filter_wants_labels(transfer->filter, labels))
-		return UNWANTED;
+		return COPIER_LEFT_OUT;
 	if (!transfer->merge->drop_labels)
-		return profile_put_labels(transfer->to, labels);
+		return profile_put_labels(to, labels);
 	kept.list.items = (struct label *)labels_find(labels, LABEL_INTERPRETER);
 	kept.list.count = !!kept.list.items;
-	return profile_put_labels(transfer->to, &kept);
+	return profile_put_labels(to, &kept);
 }
 
-/* Turns the ids into those of the sum, or returns false if the filter does not want them. */
-static bool transfer_stack(struct transfer *transfer, const uint32_t **frames, uint32_t depth,
-			   uint32_t *labels)
+static bool wants_stack(const struct transfer *transfer, const uint32_t *frames, uint32_t depth)
 {
 	unsigned int verdict = transfer->filter->focuses ? 0 : FILTER_FOCUSED;
 
 	for (uint32_t i = 0; transfer->filter->patterns.count && i < depth; i++)
-		verdict |= transfer->verdicts[(*frames)[i]];
-	if (verdict != FILTER_FOCUSED)
-		return false;
-	if (transfer->labels[*labels] == UNSEEN)
-		transfer->labels[*labels] = transfer_labels(transfer, *labels);
-	*labels = transfer->labels[*labels];
-	if (*labels == UNWANTED)
-		return false;
-
-	vec_reserve(&transfer->stack, depth);
-	for (uint32_t i = 0; i < depth; i++) {
-		uint32_t id = (*frames)[i];
-
-		if (transfer->frames[id] == UNSEEN)
-			transfer->frames[id] =
-				profile_put_frame(transfer->to, profile_frame(transfer->from, id));
-		transfer->stack.items[i] = transfer->frames[id];
-	}
-	*frames = transfer->stack.items;
-	return true;
+		verdict |= transfer->verdicts[frames[i]];
+	return verdict == FILTER_FOCUSED;
 }
 
 /* Samples with no time of their own were taken after the last that has one. */
@@ -120,7 +95,6 @@ static void transfer_samples(struct transfer *transfer)
 	const struct profile *from = transfer->from;
 	struct share {
 		uint64_t timed, wanted;
-		uint32_t id;
 	} *shares = xcalloc(profile_entry_count(from), sizeof(*shares));
 	uint32_t *counts = xcalloc(profile_tick_count(from), sizeof(*counts));
 	uint64_t last_tick = 0;
@@ -139,22 +113,18 @@ static void transfer_samples(struct transfer *transfer)
 	}
 	untimed = wants_untimed(transfer, last_tick);
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
-		struct profile_entry entry = *profile_entry(from, i);
+		const struct profile_entry *entry = profile_entry(from, i);
+		uint64_t rest = untimed ? rescale(transfer, entry->count - shares[i].timed) : 0;
 
-		entry.count = shares[i].wanted +
-			      (untimed ? rescale(transfer, entry.count - shares[i].timed) : 0);
-		shares[i].id = UNWANTED;
-		if (entry.count &&
-		    transfer_stack(transfer, &entry.frames, entry.depth, &entry.labels))
-			shares[i].id = profile_put_entry(transfer->to, &entry);
+		if (wants_stack(transfer, entry->frames, entry->depth))
+			copier_add_entry(transfer->copier, i, shares[i].wanted + rest);
 	}
 	for (size_t i = 0; i < profile_tick_count(from); i++) {
-		const struct profile_tick *tick = profile_tick(from, i);
-		struct profile_tick moved = { tick->time_ns + transfer->to_wall,
-					      shares[tick->entry].id, counts[i] };
+		struct profile_tick tick = *profile_tick(from, i);
 
-		if (moved.count && moved.entry != UNWANTED)
-			profile_put_tick(transfer->to, &moved);
+		tick.time_ns += transfer->to_wall;
+		tick.count = counts[i];
+		copier_add_tick(transfer->copier, tick);
 	}
 	free(shares);
 	free(counts);
@@ -168,14 +138,9 @@ static void transfer_events(struct transfer *transfer)
 		event.time_ns += transfer->to_wall;
 		if (time_range_overlaps(&transfer->filter->range, event.time_ns,
 					event.time_ns + event.duration_ns) &&
-		    transfer_stack(transfer, &event.frames, event.depth, &event.labels))
-			profile_put_event(transfer->to, &event);
+		    wants_stack(transfer, event.frames, event.depth))
+			copier_add_event(transfer->copier, event);
 	}
-}
-
-static uint32_t *unseen_ids(size_t count)
-{
-	return memset(xreallocarray(NULL, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
 }
 
 static void transfer_all(struct merge *merge, const struct profile *from,
@@ -188,10 +153,8 @@ static void transfer_all(struct merge *merge, const struct profile *from,
 		.merge = merge,
 		.filter = filter,
 		.from = from,
-		.to = merge->sum,
+		.copier = copier_new(from, merge->sum, relabel, &transfer),
 		.verdicts = xcalloc(profile_frame_count(from), 1),
-		.frames = unseen_ids(profile_frame_count(from)),
-		.labels = unseen_ids(profile_labels_count(from)),
 		.to_wall = info->start_wall_ns - info->start_ns,
 		.from_period = period ? info->period_ns : 0,
 		.to_period = period,
@@ -204,9 +167,7 @@ static void transfer_all(struct merge *merge, const struct profile *from,
 	transfer_events(&transfer);
 	merge->overflow += profile_overflow(merge->sum) - overflow;
 	free(transfer.verdicts);
-	free(transfer.frames);
-	free(transfer.labels);
-	vec_release(&transfer.stack);
+	copier_free(transfer.copier);
 }
 
 /* Counts at the higher of two rates lose nothing to rounding, so the sum moves to that. */

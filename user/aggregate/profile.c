@@ -397,6 +397,11 @@ const struct profile_entry *profile_entry(const struct profile *profile, size_t 
 	return &profile->entries.items[id]->entry;
 }
 
+bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry)
+{
+	return frame_is_wait(profile_frame(profile, entry->frames[0]));
+}
+
 size_t profile_frame_count(const struct profile *profile)
 {
 	return profile->frames.count;

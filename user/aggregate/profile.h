@@ -88,6 +88,9 @@ const struct frame *profile_frame(const struct profile *profile, uint32_t id);
 size_t profile_labels_count(const struct profile *profile);
 const struct labels *profile_labels(const struct profile *profile, uint32_t id);
 
+/* Whether its leaf says that the thread was off the CPU. */
+bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry);
+
 /* Ticks and events are in the order of arrival until profile_sort_timeline(). */
 size_t profile_tick_count(const struct profile *profile);
 const struct profile_tick *profile_tick(const struct profile *profile, size_t at);

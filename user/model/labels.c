@@ -45,6 +45,13 @@ const struct label *labels_find(const struct labels *labels, const char *key)
 	return NULL;
 }
 
+const char *labels_service(const struct labels *labels)
+{
+	const struct label *label = labels_find(labels, LABEL_SERVICE);
+
+	return label && label->text ? label->text : "unknown";
+}
+
 void labels_release(struct labels *labels)
 {
 	vec_for_each(&labels->list, label) {

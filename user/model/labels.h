@@ -38,3 +38,6 @@ void labels_set_number(struct labels *labels, const char *key, int64_t number);
 void labels_set_all(struct labels *labels, const struct labels *from);
 const struct label *labels_find(const struct labels *labels, const char *key);
 void labels_release(struct labels *labels);
+
+/* "unknown" where they name none. */
+const char *labels_service(const struct labels *labels);

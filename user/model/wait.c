@@ -1,5 +1,7 @@
 #include "model/wait.h"
 
+#include "base/text.h"
+
 #define REASON(text)                                                                               \
 	{                                                                                          \
 		text,                                                                              \
@@ -34,4 +36,9 @@ const char *wait_reason_name(enum wait_reason reason)
 struct frame *wait_frame(enum wait_reason reason)
 {
 	return &reasons[reason].frame;
+}
+
+bool frame_is_wait(const struct frame *frame)
+{
+	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[wait ");
 }

@@ -23,3 +23,6 @@ const char *wait_reason_name(enum wait_reason reason);
 /* Shared markers: "[wait REASON]", and "[gc]". */
 struct frame *wait_frame(enum wait_reason reason);
 extern struct frame frame_collector;
+
+/* Whether it is a "[wait REASON]", shared or read from a file. */
+bool frame_is_wait(const struct frame *frame);

@@ -91,11 +91,6 @@ struct encoder {
 	uint64_t *locations;  /* likewise */
 };
 
-bool frame_is_wait(const struct frame *frame)
-{
-	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[wait ");
-}
-
 bool otlp_label_is_reserved(const char *key)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
@@ -309,7 +304,7 @@ static void add_samples(struct encoder *encoder)
 
 	for (size_t i = 0; i < profile_entry_count(profile); i++) {
 		struct profile_entry entry = *profile_entry(profile, i);
-		bool waiting = frame_is_wait(profile_frame(profile, entry.frames[0]));
+		bool waiting = profile_entry_waits(profile, &entry);
 
 		entry.count *= waiting ? info->period_ns : 1;
 		if (entry.count)

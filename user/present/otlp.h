@@ -21,6 +21,3 @@ uint64_t otlp_rejected(const void *body, size_t size, char **why);
 
 /* The message in the body of an error, printable and for free(); or NULL. */
 char *otlp_status_message(const void *body, size_t size);
-
-/* Whether a stack's leaf says that the thread was off the CPU. */
-bool frame_is_wait(const struct frame *frame);

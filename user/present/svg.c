@@ -170,7 +170,7 @@ static enum category category_of(const struct frame *frame)
 	if (frame->kind == FRAME_PYTHON)
 		return is_library(frame->path ? frame->path : frame->file) ? LIBRARY : APPLICATION;
 	if (frame->kind == FRAME_MARKER)
-		return text_starts_with(frame->name, "[wait ") ? WAITING : OTHER;
+		return frame_is_wait(frame) ? WAITING : OTHER;
 	return frame->kind == FRAME_KERNEL ? KERNEL : NATIVE;
 }
 

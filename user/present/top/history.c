@@ -2,68 +2,27 @@
 
 #include <string.h>
 
+#include "aggregate/copier.h"
+
 /* Roughly what a profile spends on each, beside its frame ids and its strings. */
 #define ENTRY_BYTES 96
 #define FRAME_BYTES 128
 #define LABEL_BYTES 96
 
-/* Carries entries into another profile. The maps hold each new id plus one, by the old id. */
-struct copier {
-	const struct profile *from;
-	struct profile *to;
-	uint32_t *frames, *labels;
-	VEC(uint32_t) stack;
-};
-
-static uint32_t copy_entry(struct copier *copier, size_t id, uint64_t count)
-{
-	struct profile_entry entry = *profile_entry(copier->from, id);
-	uint32_t *labels = &copier->labels[entry.labels];
-
-	copier->stack.count = 0;
-	for (uint32_t i = 0; i < entry.depth; i++) {
-		uint32_t old = entry.frames[i], *frame = &copier->frames[old];
-
-		if (!*frame)
-			*frame =
-				1 + profile_put_frame(copier->to, profile_frame(copier->from, old));
-		vec_push(&copier->stack, *frame - 1);
-	}
-	if (!*labels)
-		*labels = 1 + profile_put_labels(copier->to,
-						 profile_labels(copier->from, entry.labels));
-	entry = (struct profile_entry){ copier->stack.items, entry.depth, *labels - 1, count };
-	return profile_put_entry(copier->to, &entry);
-}
-
 /* The entries that have a count in `counts`, which it frees, and their ticks from `timed_ns` on. */
 static struct profile *excerpt(const struct profile *from, uint64_t *counts, uint64_t timed_ns)
 {
-	uint32_t *entries = xcalloc(profile_entry_count(from), sizeof(*entries));
-	struct copier copier = {
-		.from = from,
-		.to = profile_new(&(struct profile_options){ .timeline = true }),
-		.frames = xcalloc(profile_frame_count(from), sizeof(uint32_t)),
-		.labels = xcalloc(profile_labels_count(from), sizeof(uint32_t)),
-	};
+	struct profile *to = profile_new(&(struct profile_options){ .timeline = true });
+	struct copier *copier = copier_new(from, to, NULL, NULL);
 
 	for (size_t id = 0; id < profile_entry_count(from); id++)
-		if (counts[id])
-			entries[id] = copy_entry(&copier, id, counts[id]);
-	for (size_t at = 0; at < profile_tick_count(from); at++) {
-		struct profile_tick tick = *profile_tick(from, at);
-
-		if (tick.time_ns < timed_ns || !counts[tick.entry])
-			continue;
-		tick.entry = entries[tick.entry];
-		profile_put_tick(copier.to, &tick);
-	}
-	vec_release(&copier.stack);
-	free(copier.frames);
-	free(copier.labels);
-	free(entries);
+		copier_add_entry(copier, id, counts[id]);
+	for (size_t at = 0; at < profile_tick_count(from); at++)
+		if (profile_tick(from, at)->time_ns >= timed_ns)
+			copier_add_tick(copier, *profile_tick(from, at));
+	copier_free(copier);
 	free(counts);
-	return copier.to;
+	return to;
 }
 
 static uint64_t *counts_of_all(const struct profile *profile)
