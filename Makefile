@@ -12,7 +12,7 @@ PKG_CONFIG ?= pkg-config
 
 ARCH      ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
 MULTIARCH ?= $(shell $(CC) -print-multiarch)
-PACKAGES  := libbpf libelf libdw liblzma zlib jansson libevent libevent_openssl openssl ncursesw inih
+PACKAGES  := libbpf libelf libdw liblzma zlib jansson libevent openssl ncursesw inih
 
 CFLAGS   ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-unused-parameter

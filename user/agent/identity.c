@@ -86,11 +86,6 @@ static char *service_of_placement(const struct process *process, const struct pl
 	return xstrdup(*process->name ? process->name : "python");
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static void take_after_twin(struct process *process, const struct table *live)
 {
 	const struct process *twin;
@@ -99,8 +94,8 @@ static void take_after_twin(struct process *process, const struct table *live)
 		const struct label *executable = labels_find(&twin->labels, LABEL_EXECUTABLE);
 
 		if (!executable || twin->uid != process->uid ||
-		    !same_text(twin->command_line, process->command_line) ||
-		    (process->cgroup && !same_text(twin->cgroup, process->cgroup)))
+		    !text_same(twin->command_line, process->command_line) ||
+		    (process->cgroup && !text_same(twin->cgroup, process->cgroup)))
 			continue;
 		labels_set_all(&process->labels, &twin->labels);
 		labels_set_number(&process->labels, LABEL_PID, process->pid);

@@ -7,6 +7,7 @@
 #include "agent/excerpt.h"
 #include "base/clock.h"
 #include "base/gzip.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "present/otlp.h"
 
@@ -33,34 +34,27 @@ static bool pack_otlp(const struct profile *window, size_t number, bool compress
 
 const struct protocol protocol_otlp = { "otlp", pack_otlp };
 
-/* Pyroscope takes one service and one kind of time to a request. They go in the order of first
- * sight. */
+/* Pyroscope takes one service and one kind of time to a request, in the order of first sight. */
 static bool nth_excerpt(const struct profile *window, size_t number, struct excerpt *excerpt)
 {
-	uint8_t *states_seen = xcalloc(profile_labels_count(window), 1);
-	VEC(struct excerpt) seen = { 0 };
-	bool found;
+	struct table seen[STATE_WAITING + 1] = { 0 };
+	size_t count = 0;
 
-	for (size_t i = 0; i < profile_entry_count(window) && seen.count <= number; i++) {
+	for (size_t i = 0; i < profile_entry_count(window) && count <= number; i++) {
 		const struct profile_entry *entry = profile_entry(window, i);
-		enum thread_state state =
-			profile_entry_waits(window, entry) ? STATE_WAITING : STATE_RUNNING;
-		bool known = false;
 
-		if (!entry->count || states_seen[entry->labels] & state)
-			continue;
-		states_seen[entry->labels] |= state;
-		*excerpt = (struct excerpt){ labels_service(profile_labels(window, entry->labels)),
-					     .state = state };
-		vec_for_each(&seen, other)
-			known |= other->state == state && !strcmp(other->service, excerpt->service);
-		if (!known)
-			vec_push(&seen, *excerpt);
+		*excerpt = (struct excerpt){
+			labels_service(profile_labels(window, entry->labels)),
+			.state = profile_entry_waits(window, entry) ? STATE_WAITING : STATE_RUNNING,
+		};
+		if (entry->count)
+			table_intern(&seen[excerpt->state], excerpt->service,
+				     strlen(excerpt->service));
+		count = seen[STATE_RUNNING].count + seen[STATE_WAITING].count;
 	}
-	found = seen.count > number;
-	vec_release(&seen);
-	free(states_seen);
-	return found;
+	table_release(&seen[STATE_RUNNING], free);
+	table_release(&seen[STATE_WAITING], free);
+	return count > number;
 }
 
 static bool pack_pyroscope(const struct profile *window, size_t number, bool compress,

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/user.h"
 #include "cmd/store_read.h"
 
 struct span_name span_name(struct span span)
@@ -51,11 +52,10 @@ static bool make_directories(const char *path)
 /* As with the files in it, so that `pybpf report` then needs no sudo. */
 static void give_to_sudo_user(int fd)
 {
-	const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
-	uint64_t uid, gid;
+	uid_t uid;
+	gid_t gid;
 
-	if (!geteuid() && user && group && text_to_number(user, 0, UINT32_MAX - 1, &uid) &&
-	    text_to_number(group, 0, UINT32_MAX - 1, &gid))
+	if (user_behind_sudo(&uid, &gid))
 		(void)!fchown(fd, uid, gid);
 }
 

@@ -7,26 +7,6 @@
 
 #include "base/text.h"
 
-static char *from_utf16(const uint8_t *bytes, size_t size, size_t *length)
-{
-	int high = bytes[0] == 0xff;
-	char *text = xmalloc(2 * size + 1), *out = text;
-
-	for (size_t at = 0; at + 1 < size; at += 2) {
-		uint32_t point = bytes[at + high] << 8 | bytes[at + !high];
-
-		if ((point & 0xfc00) == 0xd800 && at + 3 < size) {
-			at += 2;
-			point = 0x10000 + ((point & 0x3ff) << 10) + ((bytes[at + high] & 3) << 8) +
-				bytes[at + !high];
-		}
-		out += utf8_encode(point, out);
-	}
-	*out = '\0';
-	*length = out - text;
-	return text;
-}
-
 /* A reload runs beside the sampler, so a FIFO with no writer must not make it wait. */
 static ssize_t read_whole(const char *path, char *bytes, size_t room)
 {
@@ -58,7 +38,7 @@ int text_file_open(struct text_file *file, const char *path, struct error *error
 				 "%s is over %d bytes\nCheck that it is the right file.", path,
 				 TEXT_FILE_MAX);
 	if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff")) {
-		char *text = from_utf16((uint8_t *)bytes, size, &length);
+		char *text = text_from_utf16(bytes, size, *bytes == '\xfe', &length);
 
 		text_file_close(file);
 		file->text = file->rest = text;

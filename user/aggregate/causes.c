@@ -43,17 +43,6 @@ void causes_free(struct causes *causes)
 	free(causes);
 }
 
-static bool is_in_library(const struct frame *frame)
-{
-	static const char *const places[] = { "/lib/python", "/lib64/python", "/lib/pypy",
-					      "-packages/", "<frozen " };
-
-	for (size_t at = 0; frame->path && at < ARRAY_SIZE(places); at++)
-		if (strstr(frame->path, places[at]))
-			return true;
-	return false;
-}
-
 static void blame_function(struct cause *key, const struct stack *stack)
 {
 	for (size_t at = 0; at < stack->depth; at++) {
@@ -62,7 +51,7 @@ static void blame_function(struct cause *key, const struct stack *stack)
 		if (frame->kind != FRAME_PYTHON)
 			continue;
 		key->function = key->function ?: frame;
-		if (!is_in_library(frame)) {
+		if (!frame_in_library(frame)) {
 			key->caller = frame == key->function ? NULL : frame;
 			return;
 		}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "base/text.h"
 
 struct stored_entry {
 	struct profile_entry entry;
@@ -74,19 +75,14 @@ void profile_free(struct profile *profile)
 	free(profile);
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool frame_matches(const void *item, const void *key)
 {
 	const struct frame *a = item, *b = key;
 
 	return a->line == b->line && a->first_line == b->first_line && a->offset == b->offset &&
-	       a->kind == b->kind && a->flags == b->flags && same_text(a->name, b->name) &&
-	       same_text(a->file, b->file) && same_text(a->path, b->path) &&
-	       same_text(a->build_id, b->build_id);
+	       a->kind == b->kind && a->flags == b->flags && text_same(a->name, b->name) &&
+	       text_same(a->file, b->file) && text_same(a->path, b->path) &&
+	       text_same(a->build_id, b->build_id);
 }
 
 static uint64_t frame_hash(const struct frame *frame)
@@ -129,7 +125,7 @@ static bool labels_match(const void *item, const void *key)
 		const struct label *x = &a->list.items[i], *y = &b->list.items[i];
 
 		if (x->number != y->number || strcmp(x->key, y->key) ||
-		    !same_text(x->text, y->text))
+		    !text_same(x->text, y->text))
 			return false;
 	}
 	return true;

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/user.h"
 
 #define LINKS_MAX 40
 
@@ -147,24 +148,18 @@ FILE *file_stream(const struct file *file)
 	return file->stream;
 }
 
-static bool sudo_id(const char *variable, uint64_t *id)
-{
-	const char *text = getenv(variable);
-
-	return text && text_to_number(text, 0, UINT32_MAX - 1, id);
-}
-
 /* A file system that has no owners or modes is no reason to lose the contents. */
 static int file_finish(const struct file *file, int fd)
 {
 	struct stat old;
 	bool replaces = !fstatat(file->directory, file->name, &old, AT_SYMLINK_NOFOLLOW) &&
 			S_ISREG(old.st_mode);
-	uint64_t uid, gid;
+	uid_t uid;
+	gid_t gid;
 
 	if (replaces)
 		(void)!fchmod(fd, old.st_mode & 0777);
-	if (!geteuid() && sudo_id("SUDO_UID", &uid) && sudo_id("SUDO_GID", &gid))
+	if (user_behind_sudo(&uid, &gid))
 		(void)!fchown(fd, uid, gid);
 	else if (replaces)
 		(void)!fchown(fd, old.st_uid, old.st_gid);

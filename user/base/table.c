@@ -101,6 +101,26 @@ void table_release(struct table *table, void (*release)(void *item))
 	*table = (struct table){ 0 };
 }
 
+static bool interned_matches(const void *item, const void *key)
+{
+	const struct interned *a = item, *b = key;
+
+	return a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
+}
+
+const struct interned *table_intern(struct table *table, const void *bytes, size_t size)
+{
+	struct interned key = { table->count, size, size ? bytes : "" }, *item;
+	uint64_t hash = hash_bytes(key.bytes, size, 0);
+
+	if ((item = table_find(table, hash, interned_matches, &key)))
+		return item;
+	item = xmalloc(sizeof(*item) + size);
+	*item = (struct interned){ key.index, size, memcpy(item + 1, key.bytes, size) };
+	table_insert(table, hash, item);
+	return item;
+}
+
 void *table_next(const struct table *table, size_t *at)
 {
 	for (; *at < table->capacity; ++*at)

@@ -26,6 +26,16 @@ void table_remove(struct table *table, uint64_t hash, const void *item);
 /* Empties the table, passing each item to `release` unless that is NULL. */
 void table_release(struct table *table, void (*release)(void *item));
 
+/* A string of bytes, numbered from 0 in the order of first sight. */
+struct interned {
+	uint64_t index;
+	size_t size;
+	const void *bytes;
+};
+
+/* For a table that holds nothing else, and is released with free(). A new one is copied. */
+const struct interned *table_intern(struct table *table, const void *bytes, size_t size);
+
 /* The first item at or after slot *at, or NULL. */
 void *table_next(const struct table *table, size_t *at);
 

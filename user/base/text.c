@@ -40,6 +40,31 @@ size_t utf8_decode(const void *bytes, size_t size, uint32_t *point)
 	return length;
 }
 
+static uint32_t utf16_unit(const uint8_t *in, bool big_endian)
+{
+	return in[!big_endian] << 8 | in[big_endian];
+}
+
+char *text_from_utf16(const void *bytes, size_t size, bool big_endian, size_t *length)
+{
+	char *text = xmalloc(size / 2 * 3 + 1), *out = text;
+	const uint8_t *in = bytes;
+
+	for (size_t at = 0; at + 1 < size; at += 2) {
+		uint32_t point = utf16_unit(in + at, big_endian);
+		uint32_t next = at + 3 < size ? utf16_unit(in + at + 2, big_endian) : 0;
+
+		if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
+			point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
+			at += 2;
+		}
+		out += utf8_encode(point, out);
+	}
+	*out = '\0';
+	*length = out - text;
+	return text;
+}
+
 static bool is_control(uint32_t point)
 {
 	return point < 0x20 || (point >= 0x7f && point < 0xa0);
@@ -74,6 +99,11 @@ char *text_printable_bytes(const void *bytes, size_t size)
 char *text_printable(const char *text)
 {
 	return text_printable_bytes(text, strlen(text));
+}
+
+bool text_same(const char *one, const char *other)
+{
+	return one && other ? !strcmp(one, other) : one == other;
 }
 
 bool text_starts_with(const char *text, const char *prefix)

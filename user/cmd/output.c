@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/source.h"
+#include "base/user.h"
 
 #define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, svg or text"
 
@@ -78,7 +79,6 @@ static const char *make_dated_name(struct output *output)
 
 int output_open(struct output *output, struct error *error)
 {
-	const char *no_color = getenv("NO_COLOR");
 	bool terminal;
 
 	if (!output->format && output->path)
@@ -92,7 +92,7 @@ int output_open(struct output *output, struct error *error)
 	if (!output->file)
 		return -EIO;
 	terminal = isatty(fileno(file_stream(output->file)));
-	output->options.colour = terminal && !(no_color && *no_color);
+	output->options.colour = terminal && user_wants_colour();
 	if (terminal && output->format->binary) {
 		output_close(output);
 		return error_set(error, -EINVAL,

@@ -1,16 +1,14 @@
 #include "cmd/stdout.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "base/user.h"
 #include "cmd/command.h"
 
 bool stdout_takes_colour(void)
 {
-	const char *no_color = getenv("NO_COLOR");
-
-	return isatty(STDOUT_FILENO) && !(no_color && *no_color);
+	return stream_takes_colour(stdout);
 }
 
 int stdout_finish(int status)

@@ -18,6 +18,18 @@ const char *frame_kind_name(enum frame_kind kind)
 	return names[kind];
 }
 
+bool frame_in_library(const struct frame *frame)
+{
+	static const char *const places[] = { "/lib/python", "/lib64/python", "/lib/pypy",
+					      "-packages/", "<frozen " };
+	const char *path = frame->path ?: frame->file;
+
+	for (size_t at = 0; path && at < ARRAY_SIZE(places); at++)
+		if (strstr(path, places[at]))
+			return true;
+	return false;
+}
+
 struct frame *frame_copy(const struct frame *frame)
 {
 	struct frame head = *frame, *copy;

@@ -47,5 +47,8 @@ extern struct frame frame_compiler;
 /* "python", "native", "kernel" or "marker". */
 const char *frame_kind_name(enum frame_kind kind);
 
+/* Whether a Python frame's file is in the standard library or an installed package. */
+bool frame_in_library(const struct frame *frame);
+
 /* A copy that holds its strings in the same allocation, for free(). */
 struct frame *frame_copy(const struct frame *frame);

@@ -47,17 +47,12 @@ bool task_frame_is_plumbing(const struct frame *frame)
 	       (text_starts_with(parent, "/python3") || text_starts_with(parent, "/Lib/"));
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool frame_matches(const void *item, const void *key)
 {
 	const struct frame *a = item, *b = key;
 
 	return a->line == b->line && a->first_line == b->first_line && a->kind == b->kind &&
-	       same_text(a->name, b->name) && same_text(a->path, b->path);
+	       text_same(a->name, b->name) && text_same(a->path, b->path);
 }
 
 struct frame *task_list_frame(struct task_list *list, const struct frame *frame)

@@ -63,15 +63,8 @@ static const struct convention {
 	{ "task", "python.task.name", true },
 };
 
-/* An encoded message, known by its bytes. */
-struct item {
-	uint64_t index;
-	size_t size;
-	const void *bytes;
-};
-
 struct group {
-	const struct item *resource;
+	const struct interned *resource;
 	struct protobuf samples[SERIES_COUNT];
 };
 
@@ -107,30 +100,10 @@ static struct convention convention_of(const char *label)
 	return (struct convention){ label, label, false };
 }
 
-static bool item_matches(const void *item, const void *key)
-{
-	const struct item *a = item, *b = key;
-
-	return a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
-}
-
-static const struct item *item_of(struct table *table, const void *bytes, size_t size)
-{
-	struct item key = { table->count, size, size ? bytes : "" }, *item;
-	uint64_t hash = hash_bytes(key.bytes, size, 0);
-
-	if ((item = table_find(table, hash, item_matches, &key)))
-		return item;
-	item = xmalloc(sizeof(*item) + size);
-	*item = (struct item){ key.index, size, memcpy(item + 1, key.bytes, size) };
-	table_insert(table, hash, item);
-	return item;
-}
-
 static uint64_t index_of_bytes(struct encoder *encoder, int table, const void *bytes, size_t size)
 {
 	size_t known = encoder->tables[table].count;
-	uint64_t index = item_of(&encoder->tables[table], bytes, size)->index;
+	uint64_t index = table_intern(&encoder->tables[table], bytes, size)->index;
 
 	if (index == known)
 		protobuf_bytes(&encoder->dictionary, table, bytes, size);
@@ -252,7 +225,7 @@ static void owner_fill(struct encoder *encoder, struct owner *owner, const struc
 {
 	size_t list = protobuf_begin(&owner->attributes, SAMPLE_ATTRIBUTES);
 	struct protobuf resource = { 0 };
-	const struct item *item;
+	const struct interned *item;
 
 	vec_for_each(&labels->list, label) {
 		struct convention convention = convention_of(label->key);
@@ -270,7 +243,7 @@ static void owner_fill(struct encoder *encoder, struct owner *owner, const struc
 		protobuf_end(&resource, pair);
 	}
 	protobuf_end(&owner->attributes, list);
-	item = item_of(&encoder->resources, resource.bytes.items, resource.bytes.count);
+	item = table_intern(&encoder->resources, resource.bytes.items, resource.bytes.count);
 	if (item->index == encoder->groups.count)
 		vec_push(&encoder->groups, (struct group){ .resource = item });
 	owner->group = item->index + 1;

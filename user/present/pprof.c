@@ -9,13 +9,6 @@
 #include "base/text.h"
 #include "present/format.h"
 
-/* Numbers distinct keys from 1, in the order of first sight. */
-struct numbered {
-	uint64_t id;
-	size_t size;
-	const void *key;
-};
-
 struct writer {
 	const struct profile *profile;
 	const struct profile_info *info;
@@ -25,28 +18,13 @@ struct writer {
 	uint64_t time_key, count_key, nanoseconds;
 };
 
-static bool numbered_matches(const void *item, const void *key)
-{
-	const struct numbered *a = item, *b = key;
-
-	return a->size == b->size && !memcmp(a->key, b->key, a->size);
-}
-
-/* Returns whether the key is new. */
+/* Numbers distinct keys from 1. Returns whether this one is new. */
 static bool number(struct table *table, const void *key, size_t size, uint64_t *id)
 {
-	uint64_t hash = hash_bytes(key, size, 0);
-	struct numbered *item =
-		table_find(table, hash, numbered_matches, &(struct numbered){ 0, size, key });
-	bool fresh = !item;
+	size_t known = table->count;
 
-	if (fresh) {
-		item = xmalloc(sizeof(*item) + size);
-		*item = (struct numbered){ table->count + 1, size, memcpy(item + 1, key, size) };
-		table_insert(table, hash, item);
-	}
-	*id = item->id;
-	return fresh;
+	*id = table_intern(table, key, size)->index + 1;
+	return *id > known;
 }
 
 static uint64_t string_id(struct writer *writer, const char *text)

@@ -49,17 +49,9 @@ static enum byte_order utf16_order(const struct input *input)
 	return zeroes[1] > zeroes[0] ? UTF16_LITTLE : UTF16_BIG;
 }
 
-static uint32_t utf16_unit(const struct input *input, size_t at, enum byte_order order)
-{
-	const uint8_t *in = (const uint8_t *)input->bytes + 2 * at;
-
-	return order == UTF16_BIG ? in[0] << 8 | in[1] : in[1] << 8 | in[0];
-}
-
 static int parse_utf16(const struct input *input, enum byte_order order, struct profile *profile,
 		       struct error *error)
 {
-	size_t units = input->size / 2;
 	struct input plain = { .name = input->name };
 	char *text;
 	int result;
@@ -69,17 +61,8 @@ static int parse_utf16(const struct input *input, enum byte_order order, struct 
 			error, -EBADMSG,
 			"%s is truncated: it ends in half a UTF-16 character\nCopy it again.",
 			input->name);
-	plain.bytes = text = xmalloc(3 * units);
-	for (size_t at = 0; at < units; at++) {
-		uint32_t point = utf16_unit(input, at, order);
-		uint32_t next = at + 1 < units ? utf16_unit(input, at + 1, order) : 0;
-
-		if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-			point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-			at++;
-		}
-		plain.size += utf8_encode(point, text + plain.size);
-	}
+	plain.bytes = text =
+		text_from_utf16(input->bytes, input->size, order == UTF16_BIG, &plain.size);
 	result = folded_parse(&plain, profile, error);
 	free(text);
 	return result;

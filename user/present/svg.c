@@ -5,7 +5,6 @@
 
 #include "aggregate/diff.h"
 #include "base/table.h"
-#include "base/text.h"
 #include "present/format.h"
 #include "present/stacks.h"
 
@@ -157,18 +156,12 @@ static void lay_out(struct graph *graph, const struct stacks *stacks)
 	vec_release(&open);
 }
 
-static bool is_library(const char *path)
-{
-	return path && (strstr(path, "-packages/") || strstr(path, "/lib/python") ||
-			strstr(path, "/lib/pypy") || text_starts_with(path, "<frozen "));
-}
-
 static enum category category_of(const struct frame *frame)
 {
 	if (frame->flags)
 		return JIT;
 	if (frame->kind == FRAME_PYTHON)
-		return is_library(frame->path ? frame->path : frame->file) ? LIBRARY : APPLICATION;
+		return frame_in_library(frame) ? LIBRARY : APPLICATION;
 	if (frame->kind == FRAME_MARKER)
 		return frame_is_wait(frame) ? WAITING : OTHER;
 	return frame->kind == FRAME_KERNEL ? KERNEL : NATIVE;

@@ -13,6 +13,7 @@
 #include <wchar.h>
 
 #include "base/text.h"
+#include "base/user.h"
 
 #define DEFAULT_COLOUR (-1)
 #define ESCAPE_DELAY_MS 25
@@ -100,8 +101,6 @@ static void guard_exits(void)
 
 bool terminal_open(void)
 {
-	const char *no_color = getenv("NO_COLOR");
-
 	tcgetattr(STDOUT_FILENO, &terminal.modes);
 	terminal.screen = newterm(NULL, stdout, stdin);
 	if (!terminal.screen)
@@ -115,7 +114,7 @@ bool terminal_open(void)
 	set_escdelay(ESCAPE_DELAY_MS);
 	curs_set(0);
 
-	terminal.colour = !(no_color && *no_color) && has_colors() && start_color() == OK &&
+	terminal.colour = user_wants_colour() && has_colors() && start_color() == OK &&
 			  use_default_colors() == OK;
 	for (size_t style = 1; terminal.colour && style < ARRAY_SIZE(looks); style++)
 		init_pair(style, looks[style].foreground, looks[style].background);
