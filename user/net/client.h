@@ -1,6 +1,9 @@
 /*
  * Posts to one HTTP server, directly or through a proxy. It waits, so it wants a thread.
- * libevent's own client cannot take over a tunnel that CONNECT has opened.
+ *
+ * It is not libcurl, which Debian 12 cannot link statically. Nor is it evhttp, which in libevent
+ * 2.1 closes a connected socket that it is given and dials the host itself, so that https could
+ * not go through a tunnel that CONNECT has opened.
  */
 #pragma once
 

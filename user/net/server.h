@@ -1,6 +1,9 @@
 /*
- * Answers GET requests on an event loop, one for each connection. libevent's own server can bound
- * neither the number of connections nor the time that a request takes to arrive.
+ * Answers GET requests on an event loop, one for each connection.
+ *
+ * It is not evhttp, which in libevent 2.1 has no limit on connections and times only the gaps
+ * between bytes. With a timeout of 3 s, that still held all of 500 clients after 15 s of a byte a
+ * second. Any local user could so take the descriptors that sampling and the store need.
  */
 #pragma once
 
