@@ -211,7 +211,8 @@ def test_the_daemonset_follows_the_schemas_of_kubernetes():
 
 def test_the_dockerfile_installs_each_library_that_the_binary_needs():
     needed = re.findall(
-        r"NEEDED +(\S+)", subprocess.check_output(["objdump", "-p", PYBPF], text=True)
+        r"NEEDED +(\S+)",
+        subprocess.check_output(["objdump", "-p", ROOT / "build/pybpf"], text=True),
     )
     owners = subprocess.check_output(
         ["dpkg", "-S", *(f"*-linux-gnu/{n}" for n in needed)], text=True

@@ -7,6 +7,7 @@ import pytest
 from support.agent import CLEAN_ENVIRONMENT, Agent, Window
 from support.pprof import SECOND
 from support.receivers import Receiver
+from support.saved import table
 
 pytestmark = pytest.mark.pythons("3.14")
 RATE = 199
@@ -74,6 +75,23 @@ def test_time_off_the_cpu_is_stored_with_the_rest_and_sent_apart(scene):
     for window in scene.receiver.windows("off_cpu"):
         both += {key: ns // (SECOND // RATE) for key, ns in window.samples.items()}
     assert both == sum((window.samples for window in windows), Counter())
+
+
+def test_a_range_may_span_a_change_of_off_cpu(scene, tmp_path):
+    (config := tmp_path / "agent.conf").write_text("")
+    agent = scene.start("--config", config, "--listen", "0")
+    scene.play("compress")
+    config.write_text("off-cpu = yes")
+    agent.reload()
+    scene.play("nap")
+    scene.play("compress")
+    agent.wait_for_windows(1)
+    assert agent.get("/").status == 200
+    samples = sum((window.samples for window in agent.stop()), Counter())
+    running = sum(n for (stack, _), n in samples.items() if not stack[0][0].startswith("[wait"))
+    report = table(agent.directory)
+    assert (report["mode"], report["total"]) == ("cpu", running)
+    assert 0 < running < samples.total()
 
 
 def test_pauses_and_stalls_are_sent_with_their_lengths(scene):

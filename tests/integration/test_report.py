@@ -134,6 +134,26 @@ def test_windows_are_chosen_by_time(store):
     assert "Widen the range" in refusal(store, "--since", "1m")
 
 
+@pytest.mark.parametrize("kinds", ["cpu wall cpu", "wall wall cpu", "cpu cpu wall"])
+def test_a_range_over_a_change_of_off_cpu_is_cpu_time(store, kinds):
+    for number, kind in enumerate(kinds.split()):
+        start = START + 10 * number * SECOND
+        window = Pprof(start=start, kind=(kind, "nanoseconds"), comments=("#pybpf 1",))
+        window.add(["work"], 3, **{"pybpf.time": [start + n * SECOND for n in (1, 2, 3)]})
+        if kind == "wall":
+            window.add(["nap", "[wait sleep]"], 50, **{"pybpf.time": start + SECOND})
+        window.write(store / f"{start}-{window.duration}.pb.gz")
+    report = table(store)
+    assert (report["mode"], report["total"], report["duration_ns"]) == ("cpu", 9, 30 * SECOND)
+    result = pybpf("report", store, "-o", store / "sum.pprof")
+    assert "only some windows hold off-CPU time" in result.stderr
+    assert leaves(store / "sum.pprof", "--since", f"@{START // SECOND + 1.5}") == {"work": 8}
+
+    first = START // SECOND + 10 * kinds.split().index("wall")
+    report = table(store, "--since", f"@{first}", "--until", f"@{first + 10}")
+    assert (report["mode"], report["total"]) == ("wall", 53)
+
+
 def test_a_corrupt_window_is_named_and_skipped(store):
     now = datetime.now(UTC)
     add_window(store, now - timedelta(minutes=5), "good")

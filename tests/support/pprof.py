@@ -64,9 +64,12 @@ class Pprof:
         fields += [(9, self.start), (10, self.duration), (12, self.period)]
         fields += [(13, self.text(comment)) for comment in self.comments]
         fields += [(2, sample) for sample in self.samples]
+        if any(frame.startswith("[wait ") for frame in self.locations):
+            fields.append((3, message((1, 1), (5, self.text("[marker]")))))
         for frame, number in self.locations.items():
             name, line = re.fullmatch(r"(.*?)(?::(\d+))?", frame, re.DOTALL).groups()
-            fields.append((4, message((1, number), (4, message((1, number), (2, int(line or 0)))))))
+            place = (4, message((1, number), (2, int(line or 0))))
+            fields.append((4, message((1, number), (2, int(name.startswith("[wait "))), place)))
             fields.append((5, message((1, number), (2, self.text(name)), (4, self.text("app.py")))))
         return message(*fields, *((6, string.encode()) for string in self.strings))
 

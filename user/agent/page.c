@@ -3,9 +3,9 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "agent/store_read.h"
 #include "agent/thread.h"
 #include "base/text.h"
-#include "cmd/store_read.h"
 #include "present/format.h"
 
 #define PAGES_WAITING_MAX 4

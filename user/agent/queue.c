@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cmd/store_read.h"
+#include "agent/store_read.h"
 
 #define OPEN_ENTRY (O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 

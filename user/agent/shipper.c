@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "agent/queue.h"
+#include "agent/store_read.h"
 #include "agent/thread.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/table.h"
-#include "present/read.h"
 
 #define BACKOFF_FIRST_NS (250 * NS_PER_MS)
 #define BACKOFF_MAX_NS (60 * NS_PER_S)
@@ -135,17 +135,12 @@ static struct attempt try_window(struct shipper *shipper, struct span span)
 
 	if (lstat(path, &status))
 		attempt.fate = FATE_EXPIRED;
-	else if (!S_ISREG(status.st_mode) || !status.st_size)
-		error_format(&error, "%s is empty, or is not a file", path);
-	else if ((window = profile_read(path, NULL, &error)) &&
-		 profile_about(window)->start_wall_ns)
+	else if ((window = store_window_read(path, &status, &error)))
 		send_window(shipper, span, window, &attempt);
-	else if (window)
-		error_format(&error, "%s does not say when it was recorded", path);
 	else /* Being out of descriptors is no fault of the window's. */
 		attempt.later = errno == EMFILE || errno == ENFILE;
 	if (!attempt.later && attempt.fate == FATE_CORRUPT)
-		log_info("skipped a window: %.*s", (int)strcspn(error.text, "\n"), error.text);
+		store_say_skipped(&error);
 	if (!attempt.later)
 		queue_remove(shipper->queue, span);
 	profile_free(window);

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/store_read.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/user.h"
-#include "cmd/store_read.h"
 
 struct span_name span_name(struct span span)
 {

@@ -1,5 +1,4 @@
-/* Writing the agent's directory, and keeping it within its age and size. cmd/store_read.h reads it.
- */
+/* Writing the agent's directory, and keeping it within its age and size. */
 #pragma once
 
 #include "base/error.h"

@@ -74,6 +74,12 @@ static bool wants_stack(const struct transfer *transfer, const uint32_t *frames,
 	return verdict == FILTER_FOCUSED;
 }
 
+static bool wants_state(const struct transfer *transfer, size_t entry)
+{
+	return !transfer->merge->switched_ns ||
+	       !profile_entry_waits(transfer->from, profile_entry(transfer->from, entry));
+}
+
 /* Samples with no time of their own were taken after the last that has one. */
 static bool wants_untimed(struct transfer *transfer, uint64_t last_tick_ns)
 {
@@ -104,7 +110,8 @@ static void transfer_samples(struct transfer *transfer)
 		const struct profile_tick *tick = profile_tick(from, i);
 		uint64_t time = tick->time_ns + transfer->to_wall, count = 0;
 
-		if (time_range_overlaps(&transfer->filter->range, time, time))
+		if (time_range_overlaps(&transfer->filter->range, time, time) &&
+		    wants_state(transfer, tick->entry))
 			count = rescale(transfer, tick->count);
 		counts[i] = MIN(count, UINT32_MAX);
 		shares[tick->entry].timed += tick->count;
@@ -114,8 +121,11 @@ static void transfer_samples(struct transfer *transfer)
 	untimed = wants_untimed(transfer, last_tick);
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
 		const struct profile_entry *entry = profile_entry(from, i);
-		uint64_t rest = untimed ? rescale(transfer, entry->count - shares[i].timed) : 0;
+		uint64_t rest;
 
+		if (!wants_state(transfer, i))
+			continue;
+		rest = untimed ? rescale(transfer, entry->count - shares[i].timed) : 0;
 		if (wants_stack(transfer, entry->frames, entry->depth))
 			copier_add_entry(transfer->copier, i, shares[i].wanted + rest);
 	}
@@ -170,11 +180,22 @@ static void transfer_all(struct merge *merge, const struct profile *from,
 	copier_free(transfer.copier);
 }
 
+/* Fills the sum afresh from itself, at this rate and by the rules that now hold. */
+static void rebuild_sum(struct merge *merge, uint64_t period_ns)
+{
+	struct profile *old = merge->sum;
+
+	merge->sum = profile_new(&merge->options);
+	profile_info_copy(profile_info(merge->sum), profile_about(old));
+	profile_info(merge->sum)->period_ns = period_ns;
+	transfer_all(merge, old, &no_filter);
+	profile_free(old);
+}
+
 /* Counts at the higher of two rates lose nothing to rounding, so the sum moves to that. */
 static void adopt_rate(struct merge *merge, uint64_t period_ns)
 {
-	struct profile *old = merge->sum;
-	struct profile_info *info = profile_info(old);
+	struct profile_info *info = profile_info(merge->sum);
 
 	if (period_ns == info->period_ns)
 		return;
@@ -184,13 +205,8 @@ static void adopt_rate(struct merge *merge, uint64_t period_ns)
 		return;
 	}
 	merge->rescaled = true;
-	if (period_ns > info->period_ns)
-		return;
-	merge->sum = profile_new(&merge->options);
-	profile_info_copy(profile_info(merge->sum), info);
-	profile_info(merge->sum)->period_ns = period_ns;
-	transfer_all(merge, old, &no_filter);
-	profile_free(old);
+	if (period_ns < info->period_ns)
+		rebuild_sum(merge, period_ns);
 }
 
 static void widen_span(struct profile_info *sum, const struct profile_info *info,
@@ -234,10 +250,10 @@ static double magnitude(const struct profile *profile)
 		       : 0;
 }
 
-static int merge_check(const struct merge *merge, const struct profile *profile, const char *name,
-		       const struct time_range *range, struct error *error)
+static int merge_check(const struct merge *merge, const struct profile *profile,
+		       const struct profile_info *info, const char *name, struct error *error)
 {
-	const struct profile_info *info = profile_about(profile);
+	const struct time_range *range = &(merge->filter ?: &no_filter)->range;
 	const struct profile_info *so_far =
 		merge->timed.period_ns || !merge->sum ? &merge->timed : profile_about(merge->sum);
 
@@ -259,12 +275,12 @@ static int merge_check(const struct merge *merge, const struct profile *profile,
 	return 0;
 }
 
-int merge_add(struct merge *merge, const struct profile *profile, const char *name,
-	      struct error *error)
+/* `info` stands for the profile's own. */
+static int add_as(struct merge *merge, const struct profile *profile,
+		  const struct profile_info *info, const char *name, struct error *error)
 {
-	const struct filter *filter = merge->filter ? merge->filter : &no_filter;
-	const struct profile_info *info = profile_about(profile);
-	int result = merge_check(merge, profile, name, &filter->range, error);
+	const struct filter *filter = merge->filter ?: &no_filter;
+	int result = merge_check(merge, profile, info, name, error);
 	struct profile_info *sum;
 
 	if (result)
@@ -295,6 +311,34 @@ int merge_add(struct merge *merge, const struct profile *profile, const char *na
 	merge->unfiltered += profile_total(profile);
 	merge->overflow += profile_overflow(profile);
 	return 0;
+}
+
+int merge_add(struct merge *merge, const struct profile *profile, const char *name,
+	      struct error *error)
+{
+	return add_as(merge, profile, profile_about(profile), name, error);
+}
+
+static bool holds_cpu_time(const struct profile_info *info)
+{
+	return info->period_ns && (info->mode == MODE_CPU || info->mode == MODE_WALL);
+}
+
+int merge_add_window(struct merge *merge, const struct profile *window, const char *name,
+		     struct error *error)
+{
+	struct profile_info info = *profile_about(window);
+	bool only_windows = merge->windows++ == merge->inputs;
+
+	if (!merge->switched_ns && holds_cpu_time(&info) && holds_cpu_time(&merge->timed) &&
+	    info.mode != merge->timed.mode && only_windows) {
+		merge->switched_ns = info.start_wall_ns;
+		profile_info(merge->sum)->mode = merge->timed.mode = MODE_CPU;
+		rebuild_sum(merge, profile_about(merge->sum)->period_ns);
+	}
+	if (merge->switched_ns && holds_cpu_time(&info))
+		info.mode = MODE_CPU;
+	return add_as(merge, window, &info, name, error);
 }
 
 void merge_release(struct merge *merge)

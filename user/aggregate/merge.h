@@ -17,6 +17,8 @@ struct merge {
 
 	struct profile *sum;	   /* NULL until something is added. Its clock is the wall clock. */
 	size_t inputs;		   /* how many were added */
+	size_t windows;		   /* how many of those by merge_add_window() */
+	uint64_t switched_ns;	   /* when windows first went from CPU to wall time or back, or 0 */
 	uint64_t unfiltered;	   /* what they held */
 	uint64_t overflow;	   /* see profile_overflow() */
 	bool rescaled;		   /* their rates differed, and counts are now at the highest */
@@ -29,6 +31,13 @@ struct merge {
 /* `name` is for errors: the units are unlike, or a range is asked of a profile with no time. */
 int merge_add(struct merge *merge, const struct profile *profile, const char *name,
 	      struct error *error);
+
+/*
+ * The same for an agent's window, in which every wait is marked. Where some hold wall time and some
+ * CPU time, the waits are left out, so that the sum is the CPU time of them all.
+ */
+int merge_add_window(struct merge *merge, const struct profile *window, const char *name,
+		     struct error *error);
 
 void merge_release(struct merge *merge);
 

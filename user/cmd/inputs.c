@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/store_read.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cmd/store_read.h"
 #include "present/read.h"
 
 enum {
@@ -210,6 +210,11 @@ static void explain_merge(const struct merge *merge)
 		log_info("not every input states its rate, so samples were added as they are");
 	else if (merge->rescaled)
 		log_info("the inputs' rates differ, so counts were scaled to the highest");
+	if (merge->switched_ns)
+		log_info(
+			"only some windows hold off-CPU time, so this is the CPU time of them all\n"
+			"For the waits, keep to one side of %s with --since or --until.",
+			moment_text(merge->switched_ns));
 	if (merge->coarse)
 		log_info(
 			"a window or a profile with no timeline counts whole if it overlaps the range");

@@ -1,4 +1,4 @@
-#include "cmd/store_read.h"
+#include "agent/store_read.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -48,6 +48,27 @@ static int check_format(const char *directory, struct error *error)
 	return 0;
 }
 
+struct profile *store_window_read(const char *path, const struct stat *status, struct error *error)
+{
+	struct profile *window;
+
+	if (!S_ISREG(status->st_mode) || !status->st_size) {
+		error_set(error, -EBADMSG, "%s is empty, or is not a file", path);
+		return NULL;
+	}
+	window = profile_read(path, NULL, error);
+	if (!window || profile_about(window)->start_wall_ns)
+		return window;
+	profile_free(window);
+	error_set(error, -EBADMSG, "%s does not say when it was recorded", path);
+	return NULL;
+}
+
+void store_say_skipped(const struct error *why)
+{
+	log_info("skipped a window: %.*s", (int)strcspn(why->text, "\n"), why->text);
+}
+
 static int add_window(const char *path, struct merge *merge, struct error *error)
 {
 	struct profile *window = NULL;
@@ -55,23 +76,17 @@ static int add_window(const char *path, struct merge *merge, struct error *error
 	struct error why;
 	int result;
 
-	/* The agent may have just removed it to make room. */
-	if (stat(path, &status) && errno == ENOENT)
-		return 0;
-	if (!stat(path, &status) && (!S_ISREG(status.st_mode) || !status.st_size))
-		error_format(&why, "%s is empty, or is not a file", path);
+	if (!stat(path, &status))
+		window = store_window_read(path, &status, &why);
+	else if (errno == ENOENT)
+		return 0; /* the agent has just removed it to make room */
 	else
-		window = profile_read(path, NULL, &why);
-	if (window && !profile_about(window)->start_wall_ns) {
-		error_format(&why, "%s does not say when it was recorded", path);
-		profile_free(window);
-		window = NULL;
-	}
+		error_format(&why, "cannot read %s: %m", path);
 	if (!window) {
-		log_info("skipped a window: %.*s", (int)strcspn(why.text, "\n"), why.text);
+		store_say_skipped(&why);
 		return 0;
 	}
-	result = merge_add(merge, window, path, error);
+	result = merge_add_window(merge, window, path, error);
 	profile_free(window);
 	return result;
 }

@@ -1,6 +1,8 @@
 /* Reading an agent's directory: a FORMAT file, beside windows named START-DURATION.pb.gz. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "aggregate/merge.h"
 
 #define STORE_FORMAT_FILE "FORMAT"
@@ -8,6 +10,10 @@
 
 /* Both numbers are nanoseconds, the first since the epoch. False for any other name. */
 bool store_window_parse(const char *name, uint64_t *start_ns, uint64_t *duration_ns);
+
+/* The window at `path`, whose status this is; or NULL, with errno set. */
+struct profile *store_window_read(const char *path, const struct stat *status, struct error *error);
+void store_say_skipped(const struct error *why);
 
 /*
  * Adds each window that overlaps the range of the merge's filter, oldest first and one at a time.
