@@ -221,6 +221,7 @@ static void symbols_read_as_their_authors_wrote_them(void **state)
 		{ "_ZN8geometry4MeshIdE5relaxEP7_object", "geometry::Mesh<double>::relax" },
 		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
 		{ "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
+		{ "_RNvNtC0s0p1e", "_RNvNtC0s0p1e" },
 		{ "_Znonsense", "_Znonsense" },
 		{ "__pyx_pw_3pkg_4fast_3sum_all", "sum_all" },
 		{ "__pyx_pf_3pkg_4fast_2do_work", "do_work" },

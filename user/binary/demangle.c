@@ -26,7 +26,8 @@ static void append(const char *text, size_t length, void *context)
 	struct name *name = context;
 	size_t taken = MIN(length, NAME_MAX_LENGTH - name->length);
 
-	memcpy(name->text + name->length, text, taken);
+	if (taken) /* an empty name in a Rust symbol comes as NULL */
+		memcpy(name->text + name->length, text, taken);
 	name->length += taken;
 	name->text[name->length] = '\0';
 	if (taken < length)
