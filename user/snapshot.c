@@ -1,12 +1,12 @@
 #include "snapshot.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "resolve/resolver.h"
 #include "sample/census.h"
+#include "snapshot_view.h"
 #include "snapshot_walk.h"
 #include "tracker.h"
 
@@ -189,40 +189,17 @@ static void enrol(struct snapshot *snapshot)
 }
 
 /* Copies the sample that the resolver has just made. */
-static void view_fill(struct snapshot *snapshot, struct subject *subject,
-		      const struct sample *sample)
+static void subject_show(struct snapshot *snapshot, struct subject *subject,
+			 const struct sample *sample)
 {
-	const struct draft *draft = resolver_draft(snapshot->parts.resolver);
-	const struct natives *natives = resolver_natives(snapshot->parts.resolver);
-	const struct runtime_ops *ops = subject->instance->interpreter->ops;
 	struct thread_view *view = &subject->view;
-	size_t depth = sample->stack.depth;
 
-	thread_view_release(view);
-	view->sample = *sample;
-	view->sample.labels = xcalloc(1, sizeof(struct labels));
-	labels_set_all(view->sample.labels, sample->labels);
-	view->sample.stack.frames = xcalloc(depth, sizeof(struct frame *));
-	for (size_t at = 0; at < depth; at++)
-		view->sample.stack.frames[at] = frame_copy(sample->stack.frames[at]);
-	view->thread_id = draft->raw->thread_id ?: subject->known.id;
-	view->holds_gil = draft->raw->flags & SAMPLE_HOLDS_GIL;
+	view_fill(view, snapshot->parts.resolver, subject->instance, sample);
+	view->thread_id = view->thread_id ?: subject->known.id;
 	view->state = subject->seen.state;
-	view->native = natives->options.addresses;
-	if (view->native)
-		natives_copy_stack(natives, &sample->stack, &view->machine);
-	vec_for_each(&view->machine, machine)
-		if (machine->class == CLASS_JIT)
-			jit_report_cover(&subject->instance->process.jit, machine->address);
-
-	if (!snapshot->options.locals || !ops->locals)
-		return;
-	view->locals = xcalloc(depth, sizeof(*view->locals));
-	for (size_t at = 0; at < depth; at++)
-		if (draft->frames.items[at].address &&
-		    clock_now() - snapshot->started_ns < LOCALS_TIME_NS)
-			view->locals[at] =
-				ops->locals(subject->instance, draft->frames.items[at].address);
+	if (snapshot->options.locals)
+		view_read_locals(view, snapshot->parts.resolver, subject->instance,
+				 snapshot->started_ns + LOCALS_TIME_NS);
 }
 
 static enum loss walk(struct snapshot *snapshot, struct subject *subject, struct sample *sample)
@@ -242,7 +219,7 @@ static void walk_pending(struct snapshot *snapshot)
 		if (subject->progress != PENDING)
 			continue;
 		subject->loss = walk(snapshot, subject, &sample);
-		view_fill(snapshot, subject, &sample);
+		subject_show(snapshot, subject, &sample);
 		subject->progress = WALKED;
 	}
 }
@@ -285,41 +262,19 @@ static size_t confirm(struct snapshot *snapshot)
 	return pending;
 }
 
-static bool same_function(const struct frame *a, const struct frame *b)
-{
-	return a->first_line == b->first_line && !strcmp(a->name, b->name);
-}
-
-/*
- * Locals are read after the sample, while the thread runs on. Only the frames that are still on its
- * stack afterwards keep theirs.
- */
+/* Locals are read after the sample, while the thread runs on, so it is walked once more. */
 static void doubt_locals(struct snapshot *snapshot, struct subject *subject)
 {
 	const struct draft *draft = resolver_draft(snapshot->parts.resolver);
-	const struct stack *stack = &subject->view.sample.stack;
-	uint64_t *addresses = xcalloc(stack->depth, sizeof(*addresses));
-	size_t next, at = stack->depth;
+	size_t depth = subject->view.sample.stack.depth;
+	uint64_t *addresses = xcalloc(depth, sizeof(*addresses));
 	struct sample now = { 0 };
 
-	for (size_t i = 0; i < stack->depth; i++)
-		addresses[i] = draft->frames.items[i].address;
+	for (size_t at = 0; at < depth; at++)
+		addresses[at] = draft->frames.items[at].address;
 	for (int tries = 0; !now.stack.depth && tries < FAILURES_MAX; tries++)
 		walk(snapshot, subject, &now);
-
-	for (next = now.stack.depth; at; at--) {
-		if (!addresses[at - 1])
-			continue;
-		while (next && !draft->frames.items[next - 1].address)
-			next--;
-		if (!next || draft->frames.items[--next].address != addresses[at - 1] ||
-		    !same_function(now.stack.frames[next], stack->frames[at - 1]))
-			break;
-	}
-	while (at--) {
-		local_list_free(subject->view.locals[at]);
-		subject->view.locals[at] = NULL;
-	}
+	view_drop_stale_locals(&subject->view, addresses, &now.stack, draft);
 	free(addresses);
 }
 
@@ -334,7 +289,7 @@ void snapshot_offer(struct snapshot *snapshot, const struct sample *sample)
 	if (!subject || subject->progress != PENDING ||
 	    sample->process != &subject->instance->process)
 		return;
-	view_fill(snapshot, subject, sample);
+	subject_show(snapshot, subject, sample);
 	subject->loss = resolver_draft(snapshot->parts.resolver)->flaw;
 	subject->view.state = 'R';
 	subject->view.in_motion = true;
@@ -370,42 +325,6 @@ static const char *problem_of(enum loss loss)
 	return loss == LOSS_NO_FRAMES ? NULL : texts[loss];
 }
 
-static int in_reading_order(const void *a, const void *b)
-{
-	const struct sample *one = &((const struct thread_view *)a)->sample;
-	const struct sample *other = &((const struct thread_view *)b)->sample;
-	int pid = one->process->pid;
-
-	return pid - other->process->pid
-		       ?: (one->tid == pid ? 0 : one->tid) - (other->tid == pid ? 0 : other->tid);
-}
-
-/* Threads are seen moments apart, and a GIL may change hands meanwhile: the last holder has it. */
-static void settle_gil(thread_view_list *views)
-{
-	vec_for_each(views, view) {
-		for (struct thread_view *other = view + 1;
-		     view->holds_gil && other < views->items + views->count &&
-		     other->sample.process == view->sample.process;
-		     other++)
-			if (other->holds_gil &&
-			    thread_view_interpreter(other) == thread_view_interpreter(view))
-				(other->sample.time_ns < view->sample.time_ns ? other : view)
-					->holds_gil = false;
-	}
-}
-
-static void strip_stack(struct thread_view *view)
-{
-	for (; view->machine.count; view->machine.count--)
-		free(view->machine.items[view->machine.count - 1].frame);
-	for (; view->sample.stack.depth; view->sample.stack.depth--) {
-		free(view->sample.stack.frames[view->sample.stack.depth - 1]);
-		if (view->locals)
-			local_list_free(view->locals[view->sample.stack.depth - 1]);
-	}
-}
-
 static void publish(struct snapshot *snapshot)
 {
 	vec_for_each(&snapshot->subjects, subject) {
@@ -413,7 +332,7 @@ static void publish(struct snapshot *snapshot)
 
 		view->problem = problem_of(subject->loss);
 		if (subject->progress == PENDING && snapshot->options.wait_ns) {
-			strip_stack(view);
+			view_strip(view);
 			view->problem =
 				"dropped, as the thread neither held still nor gave a sample";
 		} else if (subject->progress != SETTLED ||
@@ -424,8 +343,7 @@ static void publish(struct snapshot *snapshot)
 		vec_push(&snapshot->views, *view);
 	}
 	vec_release(&snapshot->subjects);
-	vec_sort(&snapshot->views, in_reading_order);
-	settle_gil(&snapshot->views);
+	views_arrange(&snapshot->views);
 }
 
 /* Walks again and again, until each thread has held still or been sampled, or time is up. */

@@ -126,8 +126,7 @@ void unwinder_answer(struct unwinder *unwinder, const struct raw_library *record
 	} else if (mapping && !library && cannot_be_opened(record->tid, mapping)) {
 		unwind_maps_put(unwinder->maps, &record->key, no_file, &(row_list){ 0 });
 	} else {
-		/* The thread or its mapping has gone, so the next to meet the file must ask again.
-		 */
+		/* The thread or its mapping has gone, so whoever is next must ask again. */
 		unwind_maps_drop(unwinder->maps, &record->key);
 	}
 	maps_release(&maps);

@@ -1,6 +1,5 @@
 /* pybpf ps: which interpreters run here, and what can be seen in each? */
 #include <pwd.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -11,44 +10,21 @@
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/survey.h"
-#include "present/process.h"
-#include "present/stack.h"
+#include "present/ps.h"
 #include "target/container.h"
 
-#define COMMAND_WIDTH_MIN 24
-
-enum column {
-	COLUMN_PID,
-	COLUMN_USER,
-	COLUMN_RUNTIME,
-	COLUMN_BUILD,
-	COLUMN_JIT,
-	COLUMN_CONTAINER,
-	COLUMN_THREADS,
-	COLUMN_COMMAND,
-	COLUMNS,
-};
-
-static const struct {
-	const char *title;
-	bool is_number;
-} columns[COLUMNS] = {
-	{ "PID", true },  { "USER", false },	  { "RUNTIME", false }, { "BUILD", false },
-	{ "JIT", false }, { "CONTAINER", false }, { "THREADS", true },	{ "COMMAND", false },
-};
-
-struct row {
+struct entry {
 	struct survey survey;
 	struct placement placement;
 	struct jit_share jit;
-	char *cells[COLUMNS];
+	char *user;
 };
 
 struct listing {
 	struct targets targets;
 	bool json;
 
-	VEC(struct row) rows;
+	VEC(struct entry) entries;
 	size_t forbidden; /* listed or not */
 };
 
@@ -95,60 +71,20 @@ static char *user_name(unsigned int uid)
 	return account ? text_printable(account->pw_name) : xasprintf("%u", uid);
 }
 
-static void row_fill(struct row *row)
-{
-	const struct process *process = &row->survey.process;
-
-	placement_of_cgroup(process->cgroup, &row->placement);
-	row->cells[COLUMN_PID] = xasprintf("%d", process->pid);
-	row->cells[COLUMN_USER] = user_name(process->uid);
-	row->cells[COLUMN_RUNTIME] =
-		process->runtime ? xasprintf("%s %s", process->runtime, process->version)
-				 : xstrdup("?");
-	row->cells[COLUMN_BUILD] = process_list_traits(process);
-	row->cells[COLUMN_CONTAINER] =
-		xstrndup(row->placement.container, CONTAINER_SHORT_ID_LENGTH);
-	row->cells[COLUMN_THREADS] = xasprintf("%u", row->survey.threads);
-	row->cells[COLUMN_COMMAND] = xstrdup(process->command_line);
-}
-
-static char *jit_cell(const struct row *row)
-{
-	const struct process *process = &row->survey.process;
-
-	if (!process_jit_backend(process))
-		return xstrdup("");
-	if (process->jit.known && !process->jit.enabled)
-		return xstrdup("off");
-	if (!row->jit.samples)
-		return xstrdup(process_jit_backend(process));
-	return xasprintf("jit %.0f%%", 100.0 * row->jit.compiled / row->jit.samples);
-}
-
 /* Only where a JIT is on does ps take any samples. */
 static void measure_jits(struct listing *listing)
 {
 	jit_share_list shares = { 0 };
 	size_t next = 0;
 
-	vec_for_each(&listing->rows, row)
-		if (row->survey.process.jit.ranges.count)
-			vec_push(&shares, (struct jit_share){ .pid = row->survey.process.pid });
+	vec_for_each(&listing->entries, entry)
+		if (entry->survey.process.jit.ranges.count)
+			vec_push(&shares, (struct jit_share){ .pid = entry->survey.process.pid });
 	jit_shares_measure(&shares);
-	vec_for_each(&listing->rows, row) {
-		if (next < shares.count && shares.items[next].pid == row->survey.process.pid)
-			row->jit = shares.items[next++];
-		row->cells[COLUMN_JIT] = jit_cell(row);
-	}
+	vec_for_each(&listing->entries, entry)
+		if (next < shares.count && shares.items[next].pid == entry->survey.process.pid)
+			entry->jit = shares.items[next++];
 	vec_release(&shares);
-}
-
-static bool was_asked_for(const struct targets *targets, int pid)
-{
-	vec_for_each(&targets->pids, asked)
-		if (*asked == pid)
-			return true;
-	return false;
 }
 
 static bool belongs(const struct listing *listing, const struct survey *survey)
@@ -156,29 +92,25 @@ static bool belongs(const struct listing *listing, const struct survey *survey)
 	if (survey->verdict == VERDICT_GONE || survey->verdict == VERDICT_NOT_PYTHON)
 		return false;
 	return survey->process.runtime || survey->named_like_python ||
-	       was_asked_for(&listing->targets, survey->process.pid);
+	       pids_include(&listing->targets.pids, survey->process.pid);
 }
 
-static int ascending(const void *a, const void *b)
-{
-	return *(const int *)a - *(const int *)b;
-}
-
-static void add_rows(struct listing *listing, pid_list *pids)
+static void add_entries(struct listing *listing, pid_list *pids)
 {
 	struct discovery *discovery = discovery_new(NULL);
 
-	vec_sort(pids, ascending);
+	pids_sort(pids);
 	vec_for_each(pids, pid) {
-		struct row row = { 0 };
+		struct entry entry = { 0 };
 
-		survey_take(discovery, *pid, &row.survey);
-		listing->forbidden += row.survey.verdict == VERDICT_FORBIDDEN;
-		if (belongs(listing, &row.survey)) {
-			row_fill(&row);
-			vec_push(&listing->rows, row);
+		survey_take(discovery, *pid, &entry.survey);
+		listing->forbidden += entry.survey.verdict == VERDICT_FORBIDDEN;
+		if (belongs(listing, &entry.survey)) {
+			placement_of_cgroup(entry.survey.process.cgroup, &entry.placement);
+			entry.user = user_name(entry.survey.process.uid);
+			vec_push(&listing->entries, entry);
 		} else {
-			survey_release(&row.survey);
+			survey_release(&entry.survey);
 		}
 	}
 	discovery_free(discovery);
@@ -206,97 +138,52 @@ static int collect(struct listing *listing, struct error *error)
 
 	if (err)
 		return err;
-	add_rows(listing, &pids);
+	add_entries(listing, &pids);
 	measure_jits(listing);
 	vec_release(&pids);
-	return targets->pids.count && !listing->rows.count ? targets_complain(targets, error) : 0;
+	return targets->pids.count && !listing->entries.count ? targets_complain(targets, error)
+							      : 0;
 }
 
-/* How much of a command fits after `used` columns, in bytes. All of it, unless on a terminal. */
-static int command_length(const char *command, int used)
+static struct ps_row row_of(const struct entry *entry)
+{
+	return (struct ps_row){
+		.process = &entry->survey.process,
+		.user = entry->user,
+		.container = entry->placement.container,
+		.pod = entry->placement.pod,
+		.unit = entry->placement.unit,
+		.threads = entry->survey.threads,
+		.jit_percent =
+			entry->jit.samples ? 100.0 * entry->jit.compiled / entry->jit.samples : -1,
+	};
+}
+
+static int terminal_width(void)
 {
 	struct winsize window;
-	size_t length = strlen(command), room;
 
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) || !window.ws_col)
-		return length;
-	room = MAX(window.ws_col - used, COMMAND_WIDTH_MIN);
-	while (room && room < length && (command[room] & 0xc0) == 0x80)
-		room--;
-	return MIN(room, length);
-}
-
-static void print_line(const char *const *cells, const int *widths)
-{
-	int used = 0;
-
-	for (int at = 0; at < COLUMN_COMMAND; at++)
-		used += printf("%*s  ", columns[at].is_number ? widths[at] : -widths[at],
-			       *cells[at] ? cells[at] : "-");
-	printf("%.*s\n", command_length(cells[COLUMN_COMMAND], used), cells[COLUMN_COMMAND]);
-}
-
-static void print_table(const struct listing *listing)
-{
-	const char *titles[COLUMNS];
-	int widths[COLUMNS];
-
-	for (int at = 0; at < COLUMNS; at++) {
-		titles[at] = columns[at].title;
-		widths[at] = strlen(titles[at]);
-		vec_for_each(&listing->rows, row)
-			widths[at] = MAX(widths[at], (int)strlen(row->cells[at]));
-	}
-	print_line(titles, widths);
-	vec_for_each(&listing->rows, row) {
-		print_line((const char *const *)row->cells, widths);
-		if (row->survey.process.problem)
-			printf("%*s  cannot be read: %s\n", widths[COLUMN_PID], "",
-			       row->survey.process.problem);
-	}
-}
-
-static const char *or_null(const char *text)
-{
-	return *text ? text : NULL;
-}
-
-static void print_json(const struct listing *listing)
-{
-	json_t *array = json_array();
-
-	vec_for_each(&listing->rows, row) {
-		const struct process *process = &row->survey.process;
-		json_t *object = process_json(process);
-
-		json_object_update_new(
-			object,
-			json_pack("{ss? sI ss sI ss? ss? ss? ss? ss?}", "name", process->name,
-				  "uid", (json_int_t)process->uid, "user", row->cells[COLUMN_USER],
-				  "threads", (json_int_t)row->survey.threads, "container",
-				  or_null(row->placement.container), "pod",
-				  or_null(row->placement.pod), "unit", or_null(row->placement.unit),
-				  "cgroup", process->cgroup, "problem", process->problem));
-		json_object_set_new(
-			object, "jit_percent",
-			row->jit.samples ? json_real(100.0 * row->jit.compiled / row->jit.samples)
-					 : json_null());
-		json_array_append_new(array, object);
-	}
-	json_print(stdout, array);
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) ? 0 : window.ws_col;
 }
 
 static int print(const struct listing *listing)
 {
+	ps_row_list table = { 0 };
 	int status;
 
-	(listing->json ? print_json : print_table)(listing);
+	vec_for_each(&listing->entries, entry)
+		vec_push(&table, row_of(entry));
+	if (listing->json)
+		ps_print_json(stdout, &table);
+	else
+		ps_print(stdout, &table, terminal_width());
+	vec_release(&table);
 	status = stdout_finish(0);
 	if (listing->forbidden)
 		log_info(
 			"not permitted to look into %zu process%s\nRun pybpf with sudo, or grant it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.",
 			listing->forbidden, listing->forbidden == 1 ? "" : "es");
-	else if (!listing->rows.count)
+	else if (!listing->entries.count)
 		log_info("no Python process is running there");
 	return status;
 }
@@ -309,12 +196,11 @@ static int run(int argc, char **argv)
 
 	options_parse(&argp, argc, argv, &listing);
 	status = collect(&listing, &error) ? error_report(&error) : print(&listing);
-	vec_for_each(&listing.rows, row) {
-		survey_release(&row->survey);
-		for (int at = 0; at < COLUMNS; at++)
-			free(row->cells[at]);
+	vec_for_each(&listing.entries, entry) {
+		survey_release(&entry->survey);
+		free(entry->user);
 	}
-	vec_release(&listing.rows);
+	vec_release(&listing.entries);
 	vec_release(&listing.targets.pids);
 	return status;
 }

@@ -82,14 +82,6 @@ static void print(struct inquiry *inquiry, const struct process *process,
 	task_graph_release(&graph);
 }
 
-static bool was_asked_for(const struct targets *targets, int pid)
-{
-	vec_for_each(&targets->pids, asked)
-		if (*asked == pid)
-			return true;
-	return false;
-}
-
 static void list_instance(struct inquiry *inquiry, struct instance *instance)
 {
 	const struct process *process = &instance->process;
@@ -103,16 +95,11 @@ static void list_instance(struct inquiry *inquiry, struct instance *instance)
 	if (!err && list.tasks.count)
 		print(inquiry, process, &list);
 	fflush(stdout);
-	if (err && (err != -ENOENT || was_asked_for(&inquiry->targets, process->pid)))
+	if (err && (err != -ENOENT || pids_include(&inquiry->targets.pids, process->pid)))
 		log_info("%s", error.text);
 	vec_for_each(&list.remarks, remark)
 		log_info("process %d: %s", process->pid, *remark);
 	task_list_release(&list);
-}
-
-static int ascending(const void *a, const void *b)
-{
-	return *(const int *)a - *(const int *)b;
 }
 
 static void list_processes(struct inquiry *inquiry, pid_list *pids)
@@ -120,20 +107,18 @@ static void list_processes(struct inquiry *inquiry, pid_list *pids)
 	struct discovery *discovery = discovery_new(NULL);
 
 	inquiry->lister = task_lister_new(inquiry->full_filenames);
-	vec_sort(pids, ascending);
+	pids_sort(pids);
 	vec_for_each(pids, pid) {
 		struct instance *instance;
 		struct finding finding;
-		int err;
+		int err = discovery_inspect(discovery, *pid, &finding);
+		char byte;
 
-		if (pid > pids->items && *pid == pid[-1])
-			continue;
-		err = discovery_inspect(discovery, *pid, &finding);
 		inquiry->denied |= err == -EACCES || err == -EPERM;
 		if (err)
 			continue;
 		instance = instance_from_finding(*pid, &finding);
-		if (memory_read(&instance->memory, instance->anchor, &err, sizeof(err)) == -EPERM)
+		if (memory_read(&instance->memory, instance->anchor, &byte, 1) == -EPERM)
 			inquiry->denied = true;
 		else
 			list_instance(inquiry, instance);

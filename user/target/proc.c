@@ -29,6 +29,30 @@ enum {
 	STAT_STACK = 28,
 };
 
+static int ascending(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+void pids_sort(pid_list *pids)
+{
+	size_t kept = 0;
+
+	vec_sort(pids, ascending);
+	vec_for_each(pids, pid)
+		if (!kept || pids->items[kept - 1] != *pid)
+			pids->items[kept++] = *pid;
+	pids->count = kept;
+}
+
+bool pids_include(const pid_list *pids, int pid)
+{
+	vec_for_each(pids, each)
+		if (*each == pid)
+			return true;
+	return false;
+}
+
 int proc_open(int pid, const char *name, int flags)
 {
 	char path[128];

@@ -7,6 +7,10 @@
 
 typedef VEC(int) pid_list;
 
+/* Puts them in order, and drops those that repeat. */
+void pids_sort(pid_list *pids);
+bool pids_include(const pid_list *pids, int pid);
+
 struct proc_stat {
 	char name[64]; /* comm, as it is: not yet printable */
 	char state;    /* R, S, D, T, Z and so on */
