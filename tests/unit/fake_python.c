@@ -65,14 +65,31 @@ static uint64_t allocate(struct fake_python *fake, size_t size)
 }
 
 /* Writes the debug offsets that a build with this row would export. */
-static void export_row(struct cpython_build *build, const void *row_fixed)
+static void export_row(struct cpython_build *build, const void *row_fixed, size_t size)
 {
-	const size_t fields = sizeof(struct cpython_layout) / sizeof(uint32_t);
+	const size_t fields = size / sizeof(uint32_t);
 	const uint32_t *fixed = row_fixed, *exported = fixed + fields;
 
 	for (size_t i = 0; i < fields; i++)
 		if (exported[i])
 			memcpy((char *)&build->exports + exported[i], &fixed[i], sizeof(fixed[i]));
+}
+
+#define export_rows(build, rows)                                                                   \
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)                                              \
+		if (!memcmp(&(rows)[i].release, &(build)->release, sizeof((build)->release)))      \
+	export_row(build, &(rows)[i].fixed, sizeof((rows)[i].fixed))
+
+void fake_export_latency(struct fake_python *fake)
+{
+	static const CPYTHON_ROW(struct latency_layout) latency_rows[] = {
+#include "runtime/cpython/rows/latency.inc"
+	};
+	struct cpython_build *build = (struct cpython_build *)fake->interpreter.notes;
+
+	export_rows(build, latency_rows);
+	memcpy(fake->bytes + (fake->instance.anchor - FAKE_BASE), &build->exports,
+	       MIN(sizeof(build->exports), fake->layout->runtime_interpreters));
 }
 
 struct fake_python *fake_python_new(struct cpython_release release)
@@ -82,9 +99,7 @@ struct fake_python *fake_python_new(struct cpython_release release)
 	bool untested;
 
 	build->release = release;
-	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-		if (!memcmp(&rows[i].release, &release, sizeof(release)))
-			export_row(build, &rows[i].fixed);
+	export_rows(build, rows);
 	fake->interpreter.ops = &cpython_ops;
 	fake->interpreter.layout.kind = RUNTIME_CPYTHON;
 	if (cpython_layout_derive(build, &fake->interpreter.layout.cpython, &untested) || untested)

@@ -31,6 +31,9 @@ struct fake_thread {
 struct fake_python *fake_python_new(struct cpython_release release);
 void fake_python_free(struct fake_python *fake);
 
+/* Adds the debug offsets of the GIL and the collector, to the build and to its memory. */
+void fake_export_latency(struct fake_python *fake);
+
 void fake_put(struct fake_python *fake, uint64_t address, uint64_t value, size_t size);
 
 /* A code object that starts on `line`, and whose every instruction is on the next. */
