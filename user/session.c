@@ -352,6 +352,7 @@ static int session_start(struct session *session, struct error *error)
 	err = err ?: choose_frames(session, &session->options.native, error);
 	if (!err && !session->options.paused)
 		err = attach_all(session, error);
+	err = err ?: kernel_listen(session->kernel, error);
 	if (!err && targets->command)
 		err = launch_release(&session->launch, error);
 	if (err)

@@ -186,7 +186,7 @@ WALK_INLINE __u32 cpython_stamp(struct walk *walk, __u64 key)
 WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_slot *slot, __u64 key,
 				   __u32 stamp)
 {
-	return slot_holds(walk, slot, key) && stamp && slot->generation == stamp;
+	return slot_holds(walk, slot, key) && stamp && slot->stamp == stamp;
 }
 
 /* The slow way from `key` to a slot, or to CODE_UNKNOWN. */
@@ -217,10 +217,10 @@ WALK_ROUTINE(cpython_check_code)
 					    ? code_field(walk, __u32, layout->code_frame_words)
 					    : 0;
 	}
-	slot->generation = 0;
+	slot->stamp = 0;
 	if (!cpython_locate_bytecode(walk, &slot->bytecode))
 		return CODE_UNKNOWN;
-	slot->generation = py->stamp;
+	slot->stamp = py->stamp;
 	return at;
 }
 

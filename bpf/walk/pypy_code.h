@@ -87,7 +87,7 @@ WALK_INLINE bool pypy_describe(struct walk *walk, struct code_slot *slot, __u32 
 	slot->key = py->id;
 	slot->instance = walk->instance;
 	slot->fingerprint = named ? PYPY_NAMED : 0;
-	slot->generation = walk->sample.time_ns >> PYPY_RETRY_LOG;
+	slot->stamp = walk->sample.time_ns >> PYPY_RETRY_LOG;
 	if (!known)
 		slot->frame_words = 0;
 	return true;
@@ -103,7 +103,7 @@ WALK_ROUTINE(pypy_check_code)
 	if (at >= CODE_SLOTS)
 		return CODE_UNKNOWN;
 	if (known && (slot->fingerprint == PYPY_NAMED ||
-		      slot->generation == (__u32)(walk->sample.time_ns >> PYPY_RETRY_LOG)))
+		      slot->stamp == (__u32)(walk->sample.time_ns >> PYPY_RETRY_LOG)))
 		return at;
 	if (pypy_describe(walk, slot, at, known))
 		return at;

@@ -23,7 +23,7 @@ struct code_slot {
 	__u64 key; /* the code object's address, and which thread's copy of its bytecode */
 	__u64 bytecode;
 	__u32 instance;
-	__u32 generation; /* while this stays the same, so does the fingerprint */
+	__u32 stamp; /* while this stays the same, so does the fingerprint */
 	__u32 fingerprint;
 	__u16 used; /* by this walk */
 	__u16 frame_words;

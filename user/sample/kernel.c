@@ -147,8 +147,11 @@ static int kernel_start(struct kernel *kernel, struct error *error)
 					  &kernel->options.cgroup_fd, BPF_ANY);
 	if (!err)
 		err = process_bpf__attach(kernel->hooks);
-	if (err)
-		return refusal_explain(err, "follow processes", error);
+	return err ? refusal_explain(err, "follow processes", error) : 0;
+}
+
+int kernel_listen(struct kernel *kernel, struct error *error)
+{
 	kernel->ring = ring_buffer__new(kernel_wake_fd(kernel), on_record, kernel, NULL);
 	return kernel->ring ? 0 : refusal_explain(-errno, "map the ring buffer", error);
 }

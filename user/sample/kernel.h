@@ -40,6 +40,12 @@ const struct settings *kernel_settings(const struct kernel *kernel);
 void kernel_share_map(struct kernel *kernel, const char *name, int fd);
 void kernel_set_walk_options(struct kernel *kernel, uint32_t options);
 
+/*
+ * Maps the ring, which comes before any draining. Loading a program takes twice the kernel's BTF in
+ * memory for a moment, so the peak is lower if this waits until the programs are loaded.
+ */
+int kernel_listen(struct kernel *kernel, struct error *error);
+
 /* Readable when the kernel wants kernel_drain() to be called ahead of time. */
 int kernel_wake_fd(const struct kernel *kernel);
 void kernel_drain(struct kernel *kernel);
