@@ -6,19 +6,10 @@
  * and most short waits cross none and cost no walk.
  */
 #include "bpf/abi/syscalls.h"
-#include "bpf/offcpu_task.h"
-#include "bpf/pause.h"
-
-/* A thread that ran for longer than this between two waits for the GIL was doing something. */
-#define GIL_RETRY_NS 1000000
-
-/* A thread may go to another interpreter, with another GIL. */
-#define GIL_RECHECK_WAITS 64
+#include "bpf/offcpu_gil.h"
 
 /* No pause is made of waits that are all shorter than this, or begins much earlier for one. */
 #define NEGLIGIBLE_NS 100000
-
-const volatile struct wait_settings wanted = { .period_ns = 1 };
 
 __u32 armed; /* once both hooks are in place */
 __u32 polls_hooked;
@@ -26,99 +17,6 @@ __u32 overflowed; /* `waits` has been full, so a missing entry no longer means a
 
 MAP(waits, HASH, WAITS_MAX, __u32, struct thread_wait);
 MAP(polls, LRU_HASH, POLLS_MAX, struct poll_key, __u64);
-
-struct gil_reading {
-	__u64 holder, switches;
-};
-
-static __always_inline struct gil_reading gil_read(const struct thread_wait *thread)
-{
-	struct gil_reading gil = { 0 };
-
-	bpf_probe_read_user(&gil.holder, 8, (void *)thread->gil + thread->gil_holder);
-	bpf_probe_read_user(&gil.switches, 8, (void *)thread->gil + thread->gil_switches);
-	return gil;
-}
-
-static __always_inline bool gil_is_locked(const struct thread_wait *thread)
-{
-	int locked = 0;
-
-	bpf_probe_read_user(&locked, sizeof(locked), (void *)thread->gil + thread->gil_locked);
-	return locked > 0;
-}
-
-/* Both its mutexes and both its condition variables count. */
-static __always_inline bool gil_contains(const struct thread_wait *thread,
-					 const struct syscall *call)
-{
-	return call->number == __NR_futex && call->arguments[0] - thread->gil < thread->gil_size;
-}
-
-static __always_inline void gil_locate(struct thread_wait *thread, struct walk *walk)
-{
-	const struct latency_layout *layout = &walk->layout.latency;
-
-	if (walk->loss || !layout->gil_size)
-		return;
-	if (layout->runtime_gil)
-		thread->gil = walk->anchor + layout->runtime_gil;
-	else
-		walk_read_word(walk, &thread->gil,
-			       walk->cpython.interpreter + layout->interpreter_gil);
-	thread->self = walk->thread.state;
-	thread->gil_size = layout->gil_size;
-	thread->gil_holder = layout->gil_holder;
-	thread->gil_locked = layout->gil_locked;
-	thread->gil_switches = layout->gil_switches;
-}
-
-static __always_inline bool gil_is_to_be_located(struct thread_wait *thread)
-{
-	__u32 count = thread->futex_waits++;
-
-	return count % GIL_RECHECK_WAITS == 0 || (!thread->gil && count < 8);
-}
-
-/* Sends a sample that is nothing but the news that a long wait for the GIL has ended. */
-__noinline int gil_announce_end(__u64 since, __u64 until)
-{
-	struct walk *walk = capture_begin(0);
-
-	if (walk) {
-		walk->sample.time_ns = until;
-		pause_detail(walk, DETAIL_GIL_NS, until - since);
-		capture_end(walk);
-	}
-	return 0;
-}
-
-static __always_inline void gil_wait_end(struct thread_wait *thread)
-{
-	if (thread->gil_reported)
-		gil_announce_end(thread->gil_since_ns, thread->gil_until_ns);
-	thread->gil_since_ns = thread->gil_reported = 0;
-}
-
-/* To have taken the GIL and lost it again, it would have had to change hands twice. */
-static __always_inline bool gil_wait_goes_on(const struct thread_wait *thread, __u64 now)
-{
-	struct gil_reading gil;
-
-	if (now - thread->gil_until_ns > GIL_RETRY_NS)
-		return false;
-	gil = gil_read(thread);
-	return gil.holder != thread->self && gil.switches - thread->switches < 2;
-}
-
-/* Adds a wait that has just ended. True the first time that they come to the threshold. */
-static __always_inline bool gil_wait_extend(struct thread_wait *thread, __u64 since, __u64 now)
-{
-	thread->gil_since_ns = thread->gil_since_ns ?: since;
-	thread->gil_until_ns = now;
-	bpf_probe_read_user(&thread->switches, 8, (void *)thread->gil + thread->gil_switches);
-	return !thread->gil_reported && now - thread->gil_since_ns >= wanted.threshold_ns;
-}
 
 static __always_inline bool process_may_have_changed(const struct process_state *process)
 {
