@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cmd/command.h"
 #include "cmd/options.h"
 #include "cmd/pause_log.h"
@@ -61,10 +60,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		gc->all_interpreters = true;
 		return 0;
 	case OPTION_COUNT:
-		if (!text_to_number(arg, 1, UINT32_MAX, &gc->count))
-			argp_error(state,
-				   "--count: '%s' is not a count: give a whole number above zero",
-				   arg);
+		gc->count = options_count(state, "--count", arg);
 		return 0;
 	case OPTION_INTERVAL:
 		gc->interval_ns = options_duration(state, "--interval", arg);

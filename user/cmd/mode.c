@@ -32,9 +32,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 const struct argp options_mode = {
 	.options =
 		(const struct argp_option[]){
+			{ .doc = "Which time to count:" },
 			{ "mode", OPTION_MODE, "MODE",
-			  .doc = "Which time to count: cpu (the default), offcpu, wall (both) or "
-				 "gil (spent waiting for it)" },
+			  .doc = "cpu (the default), offcpu, wall (both) or gil (spent waiting for it)" },
 			{ "idle", 'i', .doc = "The same as --mode wall" },
 			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
 			{ 0 },

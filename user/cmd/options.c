@@ -137,7 +137,7 @@ const struct argp options_sampling = {
 			{ 0 },
 		},
 	.parser = parse_sampling,
-	.children = (const struct argp_child[]){ { .argp = &options_native }, { 0 } },
+	.children = (const struct argp_child[]){ { .argp = &options_native, .group = 2 }, { 0 } },
 };
 
 static error_t parse_common(int key, char *arg, struct argp_state *state)
@@ -175,6 +175,16 @@ uint64_t options_duration(struct argp_state *state, const char *option, const ch
 			"%s: '%s' is not a duration: give one above zero, such as 90, 1.5s, 250ms, 10m or 2h",
 			option, text);
 	return ns;
+}
+
+uint64_t options_count(struct argp_state *state, const char *option, const char *text)
+{
+	uint64_t count = 0;
+
+	if (!text_to_number(text, 1, UINT32_MAX, &count))
+		argp_error(state, "%s: '%s' is not a count: give a whole number above zero", option,
+			   text);
+	return count;
 }
 
 void options_require_target(struct argp_state *state, const struct targets *targets)

@@ -20,5 +20,8 @@ void options_parse(const struct argp *argp, int argc, char **argv, void *input);
 /* The value of an option that is a positive duration; anything else is wrong usage. */
 uint64_t options_duration(struct argp_state *state, const char *option, const char *text);
 
+/* The same for a whole number above zero. */
+uint64_t options_count(struct argp_state *state, const char *option, const char *text);
+
 /* For the commands that do not default to -a: it is wrong usage to have chosen nothing. */
 void options_require_target(struct argp_state *state, const struct targets *targets);

@@ -42,16 +42,6 @@ struct pause_log {
 	int write_errno;
 };
 
-static size_t parse_count(struct argp_state *state, const char *option, const char *text)
-{
-	uint64_t count = 0;
-
-	if (!text_to_number(text, 1, UINT32_MAX, &count))
-		argp_error(state, "%s: '%s' is not a count: give a whole number above zero", option,
-			   text);
-	return count;
-}
-
 static void settle_options(struct argp_state *state, struct pause_log_settings *settings)
 {
 	struct session_options *session = &settings->session;
@@ -85,10 +75,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		settings->session.pause_threshold_ns = options_duration(state, "--threshold", arg);
 		return 0;
 	case OPTION_ROWS:
-		settings->rows = parse_count(state, "--rows", arg);
+		settings->rows = options_count(state, "--rows", arg);
 		return 0;
 	case OPTION_FRAMES:
-		settings->frames = parse_count(state, "--frames", arg);
+		settings->frames = options_count(state, "--frames", arg);
 		return 0;
 	case 'j':
 		settings->json = true;
@@ -249,18 +239,7 @@ static void summarise(struct pause_log *log)
 
 static int write_profile(struct pause_log *log, struct error *error)
 {
-	const struct session_options *options = &log->settings->session;
-	struct profile_info *info = profile_info(log->profile);
-	struct tally tally;
-
-	session_tally(log->run.session, &tally);
-	info->mode = options->mode;
-	info->period_ns = NS_PER_S / options->rate;
-	info->start_ns = log->run.started_ns;
-	info->duration_ns = log->run.ended_ns - info->start_ns;
-	info->start_wall_ns = info->start_ns + log->style.wall_offset_ns;
-	info->title = targets_describe(&options->targets);
-	info->tally = tally_describe(&tally);
+	run_describe(&log->run, &log->settings->session, profile_info(log->profile));
 	return output_write(&log->settings->output, log->profile, error);
 }
 

@@ -57,8 +57,8 @@ static const struct argp argp = {
 		(const struct argp_child[]){
 			{ .argp = &options_targets, .group = 1 },
 			{ .argp = &options_sampling, .group = 2 },
-			{ .argp = &options_output, .group = 3 },
-			{ .argp = &options_mode, .group = 2 },
+			{ .argp = &options_output, .group = 4 },
+			{ .argp = &options_mode, .group = 3 },
 			{ .argp = &options_common },
 			{ 0 },
 		},
@@ -96,21 +96,6 @@ static void show_progress(void *context)
 		recording->processes == 1 ? "" : "es");
 }
 
-static void describe(struct recording *recording)
-{
-	struct profile_info *info = profile_info(recording->profile);
-	struct tally tally;
-
-	session_tally(recording->run.session, &tally);
-	info->mode = recording->options.mode;
-	info->period_ns = NS_PER_S / recording->options.rate;
-	info->start_ns = recording->run.started_ns;
-	info->duration_ns = recording->run.ended_ns - info->start_ns;
-	info->start_wall_ns = clock_wall() - (clock_now() - info->start_ns);
-	info->title = targets_describe(&recording->options.targets);
-	info->tally = tally_describe(&tally);
-}
-
 static int record(struct recording *recording)
 {
 	struct session_hooks hooks = {
@@ -130,7 +115,7 @@ static int record(struct recording *recording)
 	if (recording->run.progress)
 		fputs("\033[K", stderr);
 
-	describe(recording);
+	run_describe(&recording->run, &recording->options, profile_info(recording->profile));
 	failed = output_write(&recording->output, recording->profile, &error) ? error_report(&error)
 									      : 0;
 	if (!recording->processes && !failed)

@@ -93,6 +93,21 @@ void run_until_done(struct run *run, uint64_t duration_ns)
 	close(fd);
 }
 
+void run_describe(const struct run *run, const struct session_options *options,
+		  struct profile_info *info)
+{
+	struct tally tally;
+
+	session_tally(run->session, &tally);
+	info->mode = options->mode;
+	info->period_ns = NS_PER_S / options->rate;
+	info->start_ns = run->started_ns;
+	info->duration_ns = run->ended_ns - run->started_ns;
+	info->start_wall_ns = clock_wall() - (clock_now() - run->started_ns);
+	info->title = targets_describe(&options->targets);
+	info->tally = tally_describe(&tally);
+}
+
 int run_close(struct run *run)
 {
 	struct tally tally;

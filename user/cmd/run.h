@@ -1,6 +1,7 @@
 /* Runs a session until its time is up, its target exits, or the user interrupts it. */
 #pragma once
 
+#include "aggregate/profile.h"
 #include "session.h"
 
 struct run {
@@ -22,6 +23,10 @@ void run_until_done(struct run *run, uint64_t duration_ns);
 
 /* Ends the run early, from one of its hooks. */
 void run_break(struct run *run);
+
+/* For the profile of a run that has ended. */
+void run_describe(const struct run *run, const struct session_options *options,
+		  struct profile_info *info);
 
 /* Prints the closing line, closes the session, and returns the status to exit with. */
 int run_close(struct run *run);
