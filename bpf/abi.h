@@ -66,9 +66,9 @@ struct layout {
 	struct asyncio_layout asyncio;
 };
 
-/* Each interpreter that user space has met has a layout, numbered from 1. */
+/* Each interpreter that user space knows has a layout, numbered from 1. No number comes twice. */
 #define LAYOUT_NONE 0
-#define LAYOUT_REFUSED 0xffff
+#define LAYOUT_REFUSED 0xffffffff
 
 /*
  * A file, as both sides see it. The device is left out, and so is the upper half of the inode,

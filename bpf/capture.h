@@ -72,9 +72,10 @@ static __always_inline struct walk *capture_begin(__u32 count)
 		walk->sample.count = count;
 		return walk;
 	}
-	if (process && process->layout != LAYOUT_NONE)
-		capture_count(process->layout == LAYOUT_REFUSED ? LOSS_REFUSED : LOSS_RING_FULL,
-			      count);
+	if (process && process->layout == LAYOUT_REFUSED)
+		capture_count(LOSS_REFUSED, count);
+	else if (process && process->layout != LAYOUT_NONE)
+		capture_count(process->instance ? LOSS_NO_PROCESS : LOSS_RING_FULL, count);
 	walk_release(walk);
 	return NULL;
 }

@@ -25,7 +25,7 @@ MAP(processes, HASH, PROCESSES_MAX, __u32, struct process_state);
 MAP(members, HASH, PROCESSES_MAX, __u32, __u8);
 MAP(threads, LRU_HASH, THREADS_MAX, __u32, struct thread_memo);
 MAP(binaries, LRU_HASH, BINARIES_MAX, struct binary_key, struct binary);
-MAP(layouts, ARRAY, LAYOUTS_MAX, __u32, struct layout);
+MAP(layouts, HASH, LAYOUTS_MAX, __u32, struct layout);
 MAP(task_layouts, HASH, 1, __u32, struct task_layout);
 MAP(counters, PERCPU_ARRAY, 1, __u32, struct counters);
 MAP(scope_cgroup, CGROUP_ARRAY, 1, __u32, __u32);

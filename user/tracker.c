@@ -17,14 +17,24 @@ struct tracker {
 	pid_list requests;
 };
 
-static void on_layout(void *kernel, uint32_t id, const struct layout *layout)
+static void on_layout(void *tracker, uint32_t id, const struct layout *layout)
 {
-	kernel_put_layout(kernel, id, layout);
+	kernel_put_layout(((struct tracker *)tracker)->kernel, id, layout);
 }
 
-static void on_binary(void *kernel, const struct binary_key *key, const struct binary *binary)
+static void on_binary(void *tracker, const struct binary_key *key, const struct binary *binary)
 {
-	kernel_put_binary(kernel, key, binary);
+	kernel_put_binary(((struct tracker *)tracker)->kernel, key, binary);
+}
+
+static bool is_in_use(void *tracker, const struct interpreter *interpreter)
+{
+	const struct instance *instance;
+
+	table_for_each(tracker_instances(tracker), instance)
+		if (instance->interpreter == interpreter)
+			return true;
+	return false;
 }
 
 struct tracker *tracker_new(struct kernel *kernel, const struct tracker_hooks *hooks)
@@ -33,8 +43,8 @@ struct tracker *tracker_new(struct kernel *kernel, const struct tracker_hooks *h
 
 	tracker->kernel = kernel;
 	tracker->hooks = *hooks;
-	tracker->discovery =
-		discovery_new(&(struct discovery_hooks){ kernel, on_layout, on_binary });
+	tracker->discovery = discovery_new(
+		&(struct discovery_hooks){ tracker, on_layout, on_binary, is_in_use });
 	return tracker;
 }
 
@@ -95,7 +105,10 @@ void tracker_announce(struct tracker *tracker, const struct raw_process *record)
 	const struct interpreter *interpreter =
 		discovery_interpreter(tracker->discovery, record->layout);
 
-	if (interpreter && !tracker_has(tracker, record->pid, interpreter, record->anchor))
+	/* The kernel has known it by a build that we have since forgotten. */
+	if (!interpreter)
+		tracker_request(tracker, record->pid);
+	else if (!tracker_has(tracker, record->pid, interpreter, record->anchor))
 		tracker_add(tracker, instance_from_record(record, interpreter));
 }
 

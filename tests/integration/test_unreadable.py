@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.attach import Recorder
 from support.paths import CACHE, TARGETS
 from support.pybpf import pybpf, record
 from support.pythons import Python
@@ -72,6 +73,31 @@ def start_impostor(processes, directory, *flags):
 )
 def test_a_program_that_only_exports_pythons_symbols(flags, reason, processes, tmp_path):
     assert reason in refusal(start_impostor(processes, tmp_path, *flags).pid)
+
+
+@pytest.mark.full
+def test_made_up_builds_do_not_keep_a_real_one_out(processes, tmp_path):
+    """Each has a version of its own, and there are more of them than pybpf has room for."""
+    start_impostor(processes, tmp_path, "-DVERSION=0x02070af0").kill()
+    image, version = (tmp_path / "python3").read_bytes(), struct.pack("<Q", 0x02070AF0)
+    shell = processes.start(
+        "sh", "-c", "while read -r command; do $command & read -r _; kill $!; wait; done"
+    )
+    keeper = processes.start(DEBIAN, "-c", "print(flush=True); input()")
+    keeper.stdout.readline()
+    recorder = Recorder(processes, tmp_path, "--verbose", "-p", shell.pid, "-p", keeper.pid)
+
+    for number in range(1100):
+        program = tmp_path / f"python-{number}"
+        program.write_bytes(image.replace(version, struct.pack("<Q", 0x020000F0 + (number << 8))))
+        program.chmod(0o755)
+        print(program, file=shell.stdin, flush=True)
+        seen = next(line for line in recorder.process.stderr if line.endswith(f"{program}\n"))
+        assert f"CPython 2.{number >> 8}" in seen
+        print(file=shell.stdin, flush=True)
+    print(Python("3.14").path, TARGETS / "brief.py", file=shell.stdin, flush=True)
+    shell.stdout.readline()
+    assert recorder.stop().stacks.under("work")
 
 
 def altered(python, directory, version=None, offsets=None):

@@ -5,11 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "target/maps.h"
 #include "target/proc.h"
 
 #define FILES_MAX 8192
+#define EVICTION_INTERVAL_NS NS_PER_S
 
 struct known_file {
 	uint64_t identity[2]; /* device and inode, as in /proc/PID/maps */
@@ -21,10 +23,17 @@ struct known_file {
 	const struct interpreter *interpreter; /* or NULL */
 };
 
+struct known_build {
+	uint32_t layout;
+	struct interpreter interpreter;
+};
+
 struct discovery {
 	struct discovery_hooks hooks;
 	struct table files;
-	VEC(struct interpreter *) interpreters; /* layout 1 comes first */
+	struct table builds; /* by layout */
+	uint32_t last_layout;
+	uint64_t evicted_ns;
 	struct interpreter one_too_many;
 	unsigned int round;
 };
@@ -44,39 +53,67 @@ void discovery_free(struct discovery *discovery)
 	if (!discovery)
 		return;
 	table_release(&discovery->files, free);
-	vec_for_each(&discovery->interpreters, interpreter)
-		free(*interpreter);
-	vec_release(&discovery->interpreters);
+	table_release(&discovery->builds, free);
 	free(discovery);
+}
+
+/* Anyone can make up new builds, and must not keep real ones out for good. */
+static void evict_builds(struct discovery *discovery)
+{
+	const struct discovery_hooks *hooks = &discovery->hooks;
+	struct table kept = { 0 };
+	struct known_build *build;
+
+	table_for_each(&discovery->builds, build) {
+		if (hooks->is_in_use(hooks->context, &build->interpreter)) {
+			table_insert(&kept, hash_number(build->layout), build);
+			continue;
+		}
+		if (hooks->layout)
+			hooks->layout(hooks->context, build->layout, NULL);
+		free(build);
+	}
+	log_debug("forgot %zu builds that nothing runs", discovery->builds.count - kept.count);
+	table_release(&discovery->builds, NULL);
+	table_release(&discovery->files, free);
+	discovery->builds = kept;
+	discovery->evicted_ns = clock_now();
 }
 
 void discovery_begin_round(struct discovery *discovery)
 {
 	discovery->round++;
+	if (discovery->builds.count == LAYOUTS_MAX && discovery->hooks.is_in_use &&
+	    clock_now() - discovery->evicted_ns >= EVICTION_INTERVAL_NS)
+		evict_builds(discovery);
 }
 
 const struct interpreter *discovery_interpreter(const struct discovery *discovery, uint32_t layout)
 {
-	return layout - 1 < discovery->interpreters.count
-		       ? discovery->interpreters.items[layout - 1]
-		       : NULL;
+	struct known_build *build = table_find(&discovery->builds, hash_number(layout), NULL, NULL);
+
+	return build ? &build->interpreter : NULL;
 }
 
 /* A bundle unpacks its libpython anew for each run, so files come and go while builds are few. */
 static uint32_t intern(struct discovery *discovery, const struct interpreter *interpreter)
 {
-	size_t at;
+	struct known_build *build;
 
-	for (at = 0; at < discovery->interpreters.count; at++)
+	table_for_each(&discovery->builds, build)
 		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): its padding is zeroed */
-		if (!memcmp(discovery->interpreters.items[at], interpreter, sizeof(*interpreter)))
-			return at + 1;
-	if (at + 1 == LAYOUTS_MAX)
+		if (!memcmp(&build->interpreter, interpreter, sizeof(*interpreter)))
+			return build->layout;
+	if (discovery->builds.count == LAYOUTS_MAX)
 		return LAYOUT_NONE;
-	vec_push(&discovery->interpreters, xmemdup(interpreter, sizeof(*interpreter)));
+	build = xmalloc(sizeof(*build));
+	build->layout = ++discovery->last_layout;
+	memcpy(&build->interpreter, interpreter, sizeof(*interpreter));
+	table_insert(&discovery->builds, hash_number(build->layout), build);
 	if (discovery->hooks.layout)
-		discovery->hooks.layout(discovery->hooks.context, at + 1, &interpreter->layout);
-	return at + 1;
+		discovery->hooks.layout(discovery->hooks.context, build->layout,
+					&interpreter->layout);
+	return build->layout;
 }
 
 static void examine(struct discovery *discovery, struct known_file *known, int fd)

@@ -3,15 +3,19 @@
 
 #include "runtime/runtime.h"
 
-/* What is learned on the way, for the kernel to know the next process by. Either may be NULL. */
+/* What is learned on the way, for the kernel to know the next process by. Any may be NULL. */
 struct discovery_hooks {
 	void *context;
-	void (*layout)(void *context, uint32_t id, const struct layout *layout);
+	void (*layout)(void *context, uint32_t id,
+		       const struct layout *layout); /* NULL: forgotten */
 	void (*binary)(void *context, const struct binary_key *key, const struct binary *binary);
+
+	/* When there is no more room, the interpreters for which this is false are forgotten. */
+	bool (*is_in_use)(void *context, const struct interpreter *interpreter);
 };
 
 struct finding {
-	const struct interpreter *interpreter; /* lives as long as the discovery */
+	const struct interpreter *interpreter; /* lives as long as it is in use */
 	uint32_t layout;		       /* its id, or LAYOUT_REFUSED */
 	uint64_t anchor;
 	uint64_t stack; /* see proc_stat */
@@ -32,4 +36,5 @@ int discovery_inspect(struct discovery *discovery, int pid, struct finding *find
 /* Whether the process is still the one that gave this finding. */
 bool finding_holds(const struct finding *finding, int pid);
 
+/* NULL if it has been forgotten. */
 const struct interpreter *discovery_interpreter(const struct discovery *discovery, uint32_t layout);

@@ -240,7 +240,10 @@ void kernel_counters(const struct kernel *kernel, struct counters *sum)
 
 void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout)
 {
-	bpf_map_update_elem(MAP_FD(kernel, layouts), &id, layout, BPF_ANY);
+	if (layout)
+		bpf_map_update_elem(MAP_FD(kernel, layouts), &id, layout, BPF_ANY);
+	else
+		bpf_map_delete_elem(MAP_FD(kernel, layouts), &id);
 }
 
 void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,

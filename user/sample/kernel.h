@@ -53,11 +53,11 @@ void kernel_drain(struct kernel *kernel);
 /* Added up over the CPUs. */
 void kernel_counters(const struct kernel *kernel, struct counters *sum);
 
-void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout);
 void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,
 		       const struct binary *binary);
 
-/* NULL takes it back. */
+/* NULL takes one back. */
+void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout);
 void kernel_put_task_layout(struct kernel *kernel, int pid, const struct task_layout *layout);
 
 /* False if it was one already, or there is no room. */
