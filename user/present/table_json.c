@@ -32,30 +32,45 @@ static json_t *about_object(const struct profile *profile)
 			 known(info->duration_ns), "tally", info->tally);
 }
 
-static json_t *ranking_array(const struct profile *profile, const struct format_options *options,
-			     bool by_line)
+/* Writes `before`, then an object without its braces, which it releases. */
+static void write_members(FILE *out, const char *before, json_t *object)
 {
-	json_t *array = json_array();
+	fputs(before, out);
+	json_dumpf(object, out, JSON_EMBED | JSON_REAL_PRECISION(6));
+	json_decref(object);
+}
+
+/* One at a time: as one tree, the rows would take many times the profile's memory. */
+static void write_row(FILE *out, size_t number, json_t *row, json_t *own, json_t *total)
+{
+	json_object_set_new(row, "own", own);
+	json_object_set_new(row, "total", total);
+	write_members(out, number ? ",\n  {" : "\n  {", row);
+	putc('}', out);
+}
+
+static void write_ranking(FILE *out, const struct profile *profile,
+			  const struct format_options *options, bool by_line)
+{
 	struct ranking ranking;
+	size_t rows = 0;
 
 	ranking_build(&ranking, profile, by_line);
 	if (options->by_total)
 		ranking_sort_by_total(&ranking);
+	fprintf(out, ",\n \"%s\": [", by_line ? "lines" : "functions");
 	vec_for_each(&ranking.rows, rank) {
 		const struct frame *frame = (*rank)->frame;
-		json_t *row;
 
-		if (options->rows && json_array_size(array) == options->rows)
+		if (options->rows && rows == options->rows)
 			break;
-		if (by_line && !frame->line)
-			continue;
-		row = frame_object(frame, by_line ? frame->line : frame->first_line);
-		json_object_set_new(row, "own", json_integer((*rank)->own));
-		json_object_set_new(row, "total", json_integer((*rank)->total));
-		json_array_append_new(array, row);
+		if (!by_line || frame->line)
+			write_row(out, rows++,
+				  frame_object(frame, by_line ? frame->line : frame->first_line),
+				  json_integer((*rank)->own), json_integer((*rank)->total));
 	}
+	putc(']', out);
 	ranking_release(&ranking);
-	return array;
 }
 
 static json_t *change_object(const struct change *change)
@@ -65,41 +80,39 @@ static json_t *change_object(const struct change *change)
 			 change->noise);
 }
 
-static json_t *diff_object(const struct profile *profile, const struct format_options *options)
+static void write_diff(FILE *out, const struct profile *profile,
+		       const struct format_options *options)
 {
-	json_t *array = json_array();
 	struct diff diff;
 
 	diff_build(&diff, options->before, profile, options->absolute);
 	if (options->by_total)
 		diff_sort_by_total(&diff);
-	vec_for_each(&diff.rows, row) {
-		json_t *object;
+	write_members(out, "{",
+		      json_pack("{so so sb}", "before", about_object(options->before), "after",
+				about_object(profile), "absolute", options->absolute));
+	fputs(",\n \"functions\": [", out);
+	for (size_t i = 0; i < MIN(diff.rows.count, options->rows ?: SIZE_MAX); i++) {
+		const struct diff_row *row = &diff.rows.items[i];
 
-		if (options->rows && json_array_size(array) == options->rows)
-			break;
-		object = frame_object(row->frame, row->frame->first_line);
-		json_object_set_new(object, "own", change_object(&row->own));
-		json_object_set_new(object, "total", change_object(&row->total));
-		json_array_append_new(array, object);
+		write_row(out, i, frame_object(row->frame, row->frame->first_line),
+			  change_object(&row->own), change_object(&row->total));
 	}
+	putc(']', out);
 	diff_release(&diff);
-	return json_pack("{so so sb so}", "before", about_object(options->before), "after",
-			 about_object(profile), "absolute", options->absolute, "functions", array);
 }
 
 static int table_json_write(const struct profile *profile, const struct format_options *options,
 			    FILE *out, struct error *error)
 {
-	json_t *root = options->before ? diff_object(profile, options) : about_object(profile);
-
-	if (!options->before) {
-		json_object_set_new(root, "functions", ranking_array(profile, options, false));
-		json_object_set_new(root, "lines", ranking_array(profile, options, true));
+	if (options->before) {
+		write_diff(out, profile, options);
+	} else {
+		write_members(out, "{", about_object(profile));
+		write_ranking(out, profile, options, false);
+		write_ranking(out, profile, options, true);
 	}
-	json_dumpf(root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-	putc('\n', out);
-	json_decref(root);
+	fputs("}\n", out);
 	return 0;
 }
 
