@@ -1,7 +1,6 @@
 #include "cmd/top_settings.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "cmd/mode.h"
 #include "cmd/options.h"
 
@@ -15,16 +14,6 @@ enum {
 	OPTION_ROWS,
 	OPTION_SORT,
 };
-
-static uint64_t parse_count(struct argp_state *state, const char *option, const char *text)
-{
-	uint64_t count = 0;
-
-	if (!text_to_number(text, 1, UINT32_MAX, &count))
-		argp_error(state, "%s: '%s' is not a count: give a whole number above zero", option,
-			   text);
-	return count;
-}
 
 static error_t parse_top(int key, char *arg, struct argp_state *state)
 {
@@ -48,10 +37,10 @@ static error_t parse_top(int key, char *arg, struct argp_state *state)
 		settings->duration_ns = options_duration(state, "-d", arg);
 		return 0;
 	case OPTION_ITERATIONS:
-		settings->iterations = parse_count(state, "--iterations", arg);
+		settings->iterations = options_count(state, "--iterations", arg);
 		return 0;
 	case OPTION_ROWS:
-		settings->rows = parse_count(state, "--rows", arg);
+		settings->rows = options_count(state, "--rows", arg);
 		return 0;
 	case OPTION_SORT:
 		settings->sort = column_find(function_columns, arg);
@@ -95,7 +84,7 @@ const struct argp top_argp = {
 		(const struct argp_child[]){
 			{ .argp = &options_targets, .group = 1 },
 			{ .argp = &options_sampling, .group = 2 },
-			{ .argp = &options_mode, .group = 2 },
+			{ .argp = &options_mode, .group = 3 },
 			{ .argp = &options_common },
 			{ 0 },
 		},
