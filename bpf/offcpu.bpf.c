@@ -18,6 +18,16 @@ __u32 overflowed; /* `waits` has been full, so a missing entry no longer means a
 MAP(waits, HASH, WAITS_MAX, __u32, struct thread_wait);
 MAP(polls, LRU_HASH, POLLS_MAX, struct poll_key, __u64);
 
+/* When this CPU last switched, if the thread that left has read the clock; or else 0. */
+MAP(switch_times, PERCPU_ARRAY, 1, __u32, __u64);
+
+static __always_inline __u64 *switch_time(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&switch_times, &zero);
+}
+
 static __always_inline bool process_may_have_changed(const struct process_state *process)
 {
 	return process->layout == LAYOUT_NONE &&
@@ -71,7 +81,7 @@ static __always_inline struct thread_wait *thread_add(__u32 id)
 
 static __always_inline void thread_remove(void)
 {
-	__u32 id = bpf_get_current_pid_tgid();
+	__u32 id = current_id();
 	struct thread_wait *thread = bpf_map_lookup_elem(&waits, &id);
 
 	if (!thread)
@@ -83,16 +93,20 @@ static __always_inline void thread_remove(void)
 SEC("raw_tp/sched_switch")
 int pybpf_leave(struct bpf_raw_tracepoint_args *context)
 {
-	__u32 id = bpf_get_current_pid_tgid();
+	__u32 id = current_id();
 	bool preempted = context->args[0];
+	__u64 *switched_ns = switch_time();
 	struct thread_wait *thread;
 
+	if (!switched_ns)
+		return 0;
+	*switched_ns = 0;
 	if (!id || !armed)
 		return 0;
 	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
 	if (!thread)
 		return 0;
-	thread->since_ns = bpf_ktime_get_ns();
+	thread->since_ns = *switched_ns = bpf_ktime_get_ns();
 	thread->state = preempted ? 0 : current_state();
 	thread->run_delay = current_run_delay();
 	if (thread->gil_since_ns && !gil_wait_goes_on(thread, thread->since_ns))
@@ -227,9 +241,10 @@ static __always_inline bool wait_matters(const struct thread_wait *thread, const
 
 static __always_inline int thread_resume(void *context)
 {
-	__u32 id = bpf_get_current_pid_tgid();
+	__u32 id = current_id();
 	struct thread_wait *thread;
 	struct wait wait = { 0 };
+	const __u64 *switched_ns;
 
 	if (!id || !armed)
 		return 0;
@@ -239,7 +254,9 @@ static __always_inline int thread_resume(void *context)
 	else if (!thread || !thread->since_ns)
 		return 0;
 
-	wait.now = bpf_ktime_get_ns();
+	switched_ns = switch_time();
+	wait.now =
+		switched_ns && *switched_ns > thread->since_ns ? *switched_ns : bpf_ktime_get_ns();
 	wait.since = thread->since_ns ?: wait.now;
 	wait.periods = wait.now / wanted.period_ns - wait.since / wanted.period_ns;
 	if (wait_matters(thread, &wait)) {
@@ -280,7 +297,7 @@ int pybpf_poll(struct bpf_raw_tracepoint_args *context)
 
 	if (!syscall_is_epoll(context->args[1]))
 		return 0;
-	id = bpf_get_current_pid_tgid();
+	id = current_id();
 	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
 	if (!thread)
 		return 0;

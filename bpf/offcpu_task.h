@@ -16,6 +16,13 @@ static __always_inline struct task_struct___sched *sched_current(void)
 	return (struct task_struct___sched *)task_current();
 }
 
+/* The kernel's own, whatever our namespace. */
+static __always_inline __u32 current_id(void)
+{
+	return HAS_TASK_PT_REGS ? bpf_get_current_task_btf()->pid
+				: (__u32)bpf_get_current_pid_tgid();
+}
+
 static __always_inline __u32 current_state(void)
 {
 	if (bpf_core_field_exists(sched_current()->__state))
