@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "gc.skel.h"
 #include "sample/allowance.h"
+#include "sample/hotplug.h"
 #include "sample/stepping.h"
 #include "target/proc.h"
 
@@ -39,6 +40,7 @@ struct gc_source {
 	struct wide wide[WIDE_MAX];
 	bool wide_is_over;
 	uint64_t strays;
+	struct hotplug *hotplug;
 	VEC(struct watchpoint *) watchpoints;
 };
 
@@ -53,6 +55,7 @@ void gc_source_close(struct gc_source *source)
 {
 	if (!source)
 		return;
+	hotplug_close(source->hotplug);
 	gc_bpf__destroy(source->programs);
 	vec_release(&source->watchpoints);
 	free(source);
@@ -165,6 +168,7 @@ struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, s
 	source->cpu_count = kernel_cpu_count(kernel);
 	/* There, one that spans a CPU could hang a stranger that uses the same address. */
 	source->wide_is_over = WATCHPOINTS_TRAP_EARLY;
+	source->hotplug = source->wide_is_over ? NULL : hotplug_watch();
 	source->programs = gc_bpf__open_opts(btf_open_options());
 	if (source->programs)
 		source->programs->rodata->threshold_ns = threshold_ns;
@@ -214,14 +218,28 @@ static int threads_cover(struct watchpoint *watchpoint)
 	return err;
 }
 
+static bool wides_reopen(struct gc_source *source)
+{
+	bool whole = true;
+
+	for (struct wide *wide = source->wide; wide < source->wide + WIDE_MAX; wide++) {
+		events_close(&wide->events);
+		whole &= !wide->users || wide_open(source, wide, wide->flag);
+	}
+	return whole;
+}
+
 void gc_source_tend(struct gc_source *source)
 {
+	bool lost = hotplug_happened(source->hotplug) && !wides_reopen(source);
 	uint64_t strays = source->programs->bss->strays - source->strays;
 
 	source->strays += strays;
-	if (strays <= STRAYS_FORGIVEN || source->wide_is_over)
+	if (!lost && (strays <= STRAYS_FORGIVEN || source->wide_is_over))
 		return;
-	log_debug("another process writes where a collector is watched; watching threads instead");
+	log_debug("%s; watching threads instead",
+		  lost ? "a CPU has no watchpoint free"
+		       : "another process writes where a collector is watched");
 	source->wide_is_over = true;
 	vec_for_each(&source->watchpoints, each) {
 		if ((*each)->wide && !threads_cover(*each))

@@ -1,33 +1,16 @@
 #include "sample/offcpu.h"
 
 #include <bpf/bpf.h>
-#include <unistd.h>
 
 #include "bpf/abi.h"
 #include "offcpu.skel.h"
 #include "sample/allowance.h"
+#include "sample/features.h"
 #include "sample/refusal.h"
 
 struct offcpu {
 	struct offcpu_bpf *programs;
 };
-
-static bool has_tracepoint(const char *name)
-{
-	static const struct bpf_insn nothing[] = {
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
-		{ .code = BPF_JMP | BPF_EXIT },
-	};
-	int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", nothing,
-				    ARRAY_SIZE(nothing), NULL);
-	int link = program < 0 ? -1 : bpf_raw_tracepoint_open(name, program);
-
-	if (link >= 0)
-		close(link);
-	if (program >= 0)
-		close(program);
-	return link >= 0;
-}
 
 /* The compiler often gives the function a suffix. */
 static int attach_probe(struct offcpu_bpf *programs, struct error *error)
@@ -49,7 +32,7 @@ static int attach_probe(struct offcpu_bpf *programs, struct error *error)
 static int offcpu_start(struct offcpu_bpf *programs, struct kernel *kernel,
 			const struct wait_settings *wanted, struct error *error)
 {
-	bool modern = has_tracepoint("sched_exit_tp");
+	bool modern = kernel_has_tracepoint("sched_exit_tp");
 	int err;
 
 	if (programs) {
