@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from support.paths import SANITIZED
 from support.pythons import CPYTHONS, Python
-from support.sanitizers import collect_reports, take_reports
+from support.sanitizers import UNSANITIZED, collect_reports, take_reports
 from support.targets import Processes
 
 # Before any module takes its copy of the environment.
@@ -39,9 +39,13 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [i for i in items if not i.get_closest_marker("full")]
+    def chosen(item):
+        if SANITIZED and any(name in item.nodeid for name in UNSANITIZED):
+            return False
+        return config.getoption("--all") or not item.get_closest_marker("full")
+
+    config.hook.pytest_deselected(items=[item for item in items if not chosen(item)])
+    items[:] = filter(chosen, items)
 
 
 @pytest.hookimpl(wrapper=True)

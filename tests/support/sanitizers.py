@@ -6,6 +6,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
+# Tests whose ids hold one of these have nothing to say of a sanitized build.
+UNSANITIZED = (
+    "test_kernels.py",  # these are about the BPF programs, in emulated guests
+    "test_installing.py",  # these run the static build and the package
+    "test_a_file_is_written_without_proc",  # LSan needs /proc
+    "test_a_low_limit_gives_a_clear_error[--as",  # ASan reserves terabytes of address space
+)
+
 
 def collect_reports():
     """Has every process that starts from now on write its reports to the directory returned."""
