@@ -53,7 +53,7 @@ static void check_graph(const struct task_list *list, bool reaches[][RANDOM_TASK
 	for (size_t at = 0; at < RANDOM_TASKS; at++) {
 		assert_int_equal(graph.nodes[at].size,
 				 1 + count_tasks(&graph, &graph.nodes[at].children));
-		assert_true(!graph.nodes[at].in_cycle || reaches[at][at]);
+		assert_int_equal(graph.nodes[at].in_cycle, reaches[at][at]);
 		cyclic |= reaches[at][at];
 	}
 	tasks_print(out, &process, &graph, false);

@@ -8,10 +8,19 @@
 
 struct visit {
 	size_t task, next; /* which of its waiters is to be followed next */
-	size_t low;	   /* the least depth that has been reached again from here */
+	size_t low;	   /* the first place in `open` that has been reached again from here */
 };
 
 typedef VEC(struct visit) visit_list;
+
+/* Tarjan's search for strongly connected components. */
+struct search {
+	visit_list path;
+	index_list open; /* the tasks whose component is not complete, in order of first sight */
+
+	/* Where each task is in those two; NONE before that, and FINISHED after. */
+	size_t *depths, *places;
+};
 
 /* The path runs from the awaited to the waiter, so a cycle reads backwards along it. */
 static void add_cycle(struct task_graph *graph, const visit_list *path, size_t first)
@@ -25,30 +34,49 @@ static void add_cycle(struct task_graph *graph, const visit_list *path, size_t f
 	vec_push(&graph->cycles, cycle);
 }
 
-static void search_from(struct task_graph *graph, size_t start, size_t *depths, visit_list *path)
+static void enter(struct search *search, size_t task)
 {
-	depths[start] = 0;
-	vec_push(path, (struct visit){ start, 0, NONE });
-	while (path->count) {
-		struct visit *top = &path->items[path->count - 1];
+	search->depths[task] = search->path.count;
+	search->places[task] = search->open.count;
+	vec_push(&search->path, (struct visit){ task, 0, NONE });
+	vec_push(&search->open, task);
+}
+
+static void leave(struct search *search, struct task_graph *graph)
+{
+	struct visit *top = &search->path.items[--search->path.count];
+	size_t place = search->places[top->task];
+
+	graph->nodes[top->task].in_cycle = top->low <= place;
+	search->depths[top->task] = FINISHED;
+	if (top->low < place) {
+		top[-1].low = MIN(top[-1].low, top->low);
+		return;
+	}
+	while (search->open.count > place)
+		search->places[search->open.items[--search->open.count]] = FINISHED;
+}
+
+static void search_from(struct search *search, struct task_graph *graph, size_t start)
+{
+	enter(search, start);
+	while (search->path.count) {
+		struct visit *top = &search->path.items[search->path.count - 1];
 		const struct task *task = &graph->list->tasks.items[top->task];
 		size_t waiter;
 
 		if (top->next == task->awaited_by.count) {
-			graph->nodes[top->task].in_cycle = top->low < path->count;
-			depths[top->task] = FINISHED;
-			if (--path->count)
-				top[-1].low = MIN(top[-1].low, top->low);
+			leave(search, graph);
 			continue;
 		}
 		waiter = task->awaited_by.items[top->next++];
-		if (depths[waiter] == NONE) {
-			depths[waiter] = path->count;
-			vec_push(path, (struct visit){ waiter, 0, NONE });
-		} else if (depths[waiter] != FINISHED) {
-			top->low = MIN(top->low, depths[waiter]);
-			add_cycle(graph, path, depths[waiter]);
+		if (search->places[waiter] == NONE) {
+			enter(search, waiter);
+			continue;
 		}
+		top->low = MIN(top->low, search->places[waiter]);
+		if (search->depths[waiter] != FINISHED)
+			add_cycle(graph, &search->path, search->depths[waiter]);
 	}
 }
 
@@ -59,14 +87,16 @@ static size_t *indices_new(size_t count)
 
 static void find_cycles(struct task_graph *graph)
 {
-	size_t count = graph->list->tasks.count, *depths = indices_new(count);
-	visit_list path = { 0 };
+	size_t count = graph->list->tasks.count;
+	struct search search = { .depths = indices_new(count), .places = indices_new(count) };
 
 	for (size_t at = 0; at < count; at++)
-		if (depths[at] == NONE)
-			search_from(graph, at, depths, &path);
-	vec_release(&path);
-	free(depths);
+		if (search.places[at] == NONE)
+			search_from(&search, graph, at);
+	vec_release(&search.path);
+	vec_release(&search.open);
+	free(search.depths);
+	free(search.places);
 }
 
 /* Hangs each task under its first waiter, except where that would close a ring. */
