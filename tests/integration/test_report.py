@@ -83,6 +83,12 @@ def test_merging_keeps_time_across_rates(tmp_path):
     assert leaves(slow, "-", input="a (app.py) 1") == {"a": 11}
 
 
+def test_rows_cuts_the_tables(labelled):
+    assert [row["name"] for row in table(labelled, "--rows", 1)["functions"]] == ["render"]
+    assert len(table(labelled, "--rows", 0)["functions"]) == 4
+    assert "(and 2 more)" in pybpf("report", labelled, "--rows", 1).stdout
+
+
 def test_unlike_units(tmp_path):
     cpu = Pprof().add(["a"], 1).write(tmp_path / "one")
     wall = Pprof(kind=("wall", "nanoseconds")).add(["a"], 1).write(tmp_path / "two")

@@ -116,12 +116,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	.options = options,
 	.parser = parse_option,
+	.args_doc = "[-- CMD ARG...]",
 	.doc = "Profiles every Python process, or the targets given, 19 times a second, and stores "
 	       "each window as a pprof file for `pybpf report`. It can also send them on, and serve "
 	       "them.\v"
-	       "Each flag from --off-cpu to --no-gil-waits is also a key of the config file, as are rate, "
-	       "native, kernel and async. A flag outranks the file, which outranks the "
-	       "OTEL_EXPORTER_OTLP_* variables. "
+	       "The config file's keys are named as these flags are; --check-config lists them. "
+	       "A flag outranks the file, which outranks the OTEL_EXPORTER_OTLP_* variables. "
 	       "SIGTERM writes the open window and exits.",
 	.children =
 		(const struct argp_child[]){

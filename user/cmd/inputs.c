@@ -18,7 +18,7 @@ enum {
 	OPTION_SINCE,
 	OPTION_UNTIL,
 	OPTION_SAMPLE_TYPE,
-	OPTION_LIMIT,
+	OPTION_ROWS,
 	OPTION_SORT,
 };
 
@@ -106,9 +106,9 @@ static error_t parse_inputs(int key, char *arg, struct argp_state *state)
 	case 'j':
 		inputs->json = true;
 		return 0;
-	case OPTION_LIMIT:
+	case OPTION_ROWS:
 		if (!text_to_number(arg, 0, INT32_MAX, &rows))
-			argp_error(state, "--limit: '%s' is not a number of rows", arg);
+			argp_error(state, "--rows: '%s' is not a number of rows", arg);
 		output->options.rows = rows ? rows : SIZE_MAX;
 		return 0;
 	case OPTION_SORT:
@@ -135,7 +135,7 @@ const struct argp options_inputs = {
 		(const struct argp_option[]){
 			{ .doc = "The table:" },
 			{ "json", 'j', .doc = "Write it as JSON" },
-			{ "limit", OPTION_LIMIT, "ROWS", .doc = "How many rows; 0 for all" },
+			{ "rows", OPTION_ROWS, "N", .doc = "How many rows; 0 for all" },
 			{ "sort", OPTION_SORT, "own|total", .doc = "By which count (own)" },
 			{ 0 },
 		},
