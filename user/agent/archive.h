@@ -1,4 +1,6 @@
-/* Where closed windows go: a thread stores each, prunes the store, and offers it to the shippers.
+/*
+ * Where closed windows go: a thread stores each, prunes the store, and offers it to the
+ * shippers.
  */
 #pragma once
 

@@ -1,4 +1,6 @@
-/* What the agent is to do: its settings from every source, checked, with the files that they name.
+/*
+ * What the agent is to do: its settings from every source, checked, with the files that
+ * they name.
  */
 #pragma once
 

@@ -52,9 +52,10 @@ static void set_printable(struct labels *labels, const char *key, const char *by
 	free(text);
 }
 
-void identity_label_pod(struct labels *labels, const char *logs, const char *uid)
+/* Finds a pod by its uid among the kubelet's log directories, which read NAMESPACE_NAME_UID. */
+static void label_pod(struct labels *labels, const char *uid)
 {
-	DIR *listing = opendir(logs);
+	DIR *listing = opendir(POD_LOGS);
 	struct dirent *entry;
 
 	labels_set_text(labels, LABEL_POD_UID, uid);
@@ -130,7 +131,7 @@ void identity_label(struct process *process, const struct table *live)
 	set_printable(labels, LABEL_CONTAINER, placement.container, strlen(placement.container));
 	set_printable(labels, LABEL_UNIT, placement.unit, strlen(placement.unit));
 	if (*placement.pod)
-		identity_label_pod(labels, POD_LOGS, placement.pod);
+		label_pod(labels, placement.pod);
 	if (!service)
 		service = service_of_placement(process, &placement);
 	labels_set_text(labels, LABEL_SERVICE, service);

@@ -14,6 +14,3 @@ void identity_label(struct process *process, const struct table *live);
 
 /* The value of OTEL_SERVICE_NAME in an environment block, printable and for free(); or NULL. */
 char *environment_service(int fd, bool *readable);
-
-/* Finds a pod by its uid among the kubelet's log directories, which read NAMESPACE_NAME_UID. */
-void identity_label_pod(struct labels *labels, const char *logs, const char *uid);

@@ -7,7 +7,9 @@
 #define LEDGER_SERVICES_MAX 256
 #define LEDGER_OVERFLOW "[other]"
 
-/* How long a service's totals outlast its last process, and how long at least when room is short.
+/*
+ * How long a service's totals outlast its last process, and how long at least when room is
+ * short.
  */
 #define LEDGER_KEEP_NS (3600 * NS_PER_S)
 #define LEDGER_KEEP_MIN_NS (300 * NS_PER_S)

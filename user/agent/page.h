@@ -1,4 +1,6 @@
-/* /: the HTML page, over a range of the store. One is merged at a time, off the sampler's thread.
+/*
+ * /: the HTML page, over a range of the store. One is merged at a time, off the sampler's
+ * thread.
  */
 #pragma once
 

@@ -1,4 +1,6 @@
-/* A thread that sends stored windows to one receiver, oldest first, until each is taken or refused.
+/*
+ * A thread that sends stored windows to one receiver, oldest first, until each is taken or
+ * refused.
  */
 #pragma once
 

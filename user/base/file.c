@@ -207,7 +207,9 @@ static int file_publish(const struct file *file)
 	snprintf(self, sizeof(self), "/proc/self/fd/%d", fileno(file->stream));
 	if (!linkat(AT_FDCWD, self, file->directory, file->name, AT_SYMLINK_FOLLOW))
 		return 0;
-	/* Only a rename replaces a file in one step. Without /proc or O_TMPFILE, it takes a copy.
+	/*
+	 * Only a rename replaces a file in one step. Without /proc or O_TMPFILE, it takes a
+	 * copy.
 	 */
 	temporary_name(name);
 	if (linkat(AT_FDCWD, self, file->directory, name, AT_SYMLINK_FOLLOW))

@@ -67,7 +67,8 @@ struct frame *task_list_frame(struct task_list *list, const struct frame *frame)
 	return own;
 }
 
-struct frame *task_list_marker(struct task_list *list, const struct task *task)
+/* The [task NAME] that stands for this task. */
+static struct frame *task_list_marker(struct task_list *list, const struct task *task)
 {
 	char *name = xasprintf(MARKER_PREFIX "%s]", task_name_merged(task->name));
 	struct frame *marker =

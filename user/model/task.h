@@ -47,9 +47,6 @@ bool task_frame_is_plumbing(const struct frame *frame);
 /* The list's own copy of a frame. Equal frames get the same one. */
 struct frame *task_list_frame(struct task_list *list, const struct frame *frame);
 
-/* The same, for the [task NAME] that stands for this task. */
-struct frame *task_list_marker(struct task_list *list, const struct task *task);
-
 typedef VEC(struct frame *) frame_list;
 
 /*

@@ -1,4 +1,6 @@
-/* A TCP or TLS connection for a thread that may wait: until a deadline, or until it is called off.
+/*
+ * A TCP or TLS connection for a thread that may wait: until a deadline, or until it is
+ * called off.
  */
 #pragma once
 

@@ -248,7 +248,9 @@ static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *
 	allow(exchange, SERVER_REQUEST_NS);
 }
 
-/* Out of descriptors, most likely. The socket stays readable, so trying again at once would spin.
+/*
+ * Out of descriptors, most likely. The socket stays readable, so trying again at once would
+ * spin.
  */
 static void on_accept_failed(struct evconnlistener *listener, void *context)
 {

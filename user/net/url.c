@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-char *basic_authorization(const char *credentials)
+static char *basic_authorization(const char *credentials)
 {
 	size_t size = strlen(credentials);
 	char *value = xmalloc(sizeof("Basic ") + 4 * (size / 3 + 1));

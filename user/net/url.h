@@ -32,6 +32,3 @@ bool url_is_listed(const struct url *url, const char *list);
 /* "localhost", or an address in 127.0.0.0/8 or ::1. */
 bool host_is_loopback(const char *host);
 bool host_is_address(const char *host);
-
-/* "Basic " and the base64 of `credentials`, for free(). */
-char *basic_authorization(const char *credentials);

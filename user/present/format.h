@@ -19,7 +19,9 @@ struct format_options {
 	size_t rows;   /* of a table; 0 for the format's default */
 	bool by_total; /* how a table is sorted */
 
-	/* The text of a source file, for free(), or NULL. Unset unless sources are to be embedded.
+	/*
+	 * The text of a source file, for free(), or NULL. Unset unless sources are to be
+	 * embedded.
 	 */
 	char *(*read_source)(const char *path, size_t *size);
 	const struct format_query *query; /* may be NULL */

@@ -39,7 +39,9 @@ enum series {
 	SERIES_COUNT = SERIES_PAUSES + EVENT_WAIT + 1,
 };
 
-/* OpenTelemetry's semantic conventions. Any other label describes the resource, under its own name.
+/*
+ * OpenTelemetry's semantic conventions. Any other label describes the resource, under its
+ * own name.
  */
 static const struct convention {
 	const char *label, *attribute;

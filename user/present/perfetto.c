@@ -346,7 +346,9 @@ static int perfetto_write(const struct profile *profile, const struct format_opt
 	uint64_t missing;
 	struct threads threads;
 
-	/* With no rate, a count is drawn as 1 ms, or as less where the trace would outlast a day.
+	/*
+	 * With no rate, a count is drawn as 1 ms, or as less where the trace would outlast
+	 * a day.
 	 */
 	if (!writer.period_ns)
 		writer.period_ns =

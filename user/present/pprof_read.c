@@ -150,7 +150,9 @@ static void read_header(struct pprof_index *index)
 		if (text_starts_with(comment, PPROF_TALLY) && !tallies++)
 			tally = comment + strlen(PPROF_TALLY);
 	}
-	/* There are several where another tool has merged recordings, and none is true of the sum.
+	/*
+	 * There are several where another tool has merged recordings, and none is true of
+	 * the sum.
 	 */
 	if (tallies == 1)
 		info->tally = xstrdup(tally);

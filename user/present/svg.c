@@ -122,7 +122,9 @@ static void keep_box(struct graph *graph, struct box box)
 	}
 }
 
-/* The stacks are sorted, so one sweep does: a box ends where a stack no longer passes through it.
+/*
+ * The stacks are sorted, so one sweep does: a box ends where a stack no longer passes
+ * through it.
  */
 static void lay_out(struct graph *graph, const struct stacks *stacks)
 {

@@ -10,8 +10,7 @@
 /* `row` is NULL for the titles. */
 static void write_line(const struct pane *pane, const struct row *row, FILE *out)
 {
-	columns_for_each(pane->columns, column)
-	{
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
 		char buffer[32], *place;
 
 		if (!column->title || column->unit == UNIT_BAR)
@@ -79,8 +78,9 @@ static json_t *table_json(const struct pane *pane, size_t first, size_t end)
 		const struct row *row = &pane->rows.items[at];
 		json_t *object = row->frame ? function_json(row) : json_object();
 
-		columns_for_each(pane->columns, column) if (column->key)
-			json_object_set_new(object, column->key, cell_json(column, row));
+		for (const struct column *column = pane->columns; column_exists(column); column++)
+			if (column->key)
+				json_object_set_new(object, column->key, cell_json(column, row));
 		json_array_append_new(table, object);
 	}
 	return table;

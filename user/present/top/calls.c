@@ -27,7 +27,9 @@ static struct rank *neighbour_of(struct table *neighbours, const struct rank *ra
 	return neighbour;
 }
 
-/* A call's total is the time that it was on the stack, and its own the time in the callee itself.
+/*
+ * A call's total is the time that it was on the stack, and its own the time in the callee
+ * itself.
  */
 static void side_count(const struct scene *scene, const bool *is_subject, enum side side,
 		       struct table *neighbours)

@@ -13,10 +13,10 @@ const struct column *column_find(const struct column *columns, const char *title
 {
 	size_t length = strlen(title);
 
-	columns_for_each(columns, column) if (column_sorts(column) &&
-					      !strncasecmp(column->title, title, length) &&
-					      (!column->title[length] ||
-					       column->title[length] == '%')) return column;
+	for (const struct column *column = columns; column_exists(column); column++)
+		if (column_sorts(column) && !strncasecmp(column->title, title, length) &&
+		    (!column->title[length] || column->title[length] == '%'))
+			return column;
 	return NULL;
 }
 
@@ -44,13 +44,13 @@ int pane_compare(const void *left, const void *right, void *context)
 
 	if (order)
 		return pane->sort->ascending != pane->inverted ? order : -order;
-	/* Ties fall to the other columns, so that equal rows do not trade places at each refresh.
+	/*
+	 * Ties fall to the other columns, so that equal rows do not trade places at each
+	 * refresh.
 	 */
-	columns_for_each(
-		pane->columns,
-		column) if ((order = column_compare(column, a, b))) return column->ascending
-		? order
-		: -order;
+	for (const struct column *column = pane->columns; column_exists(column); column++)
+		if ((order = column_compare(column, a, b)))
+			return column->ascending ? order : -order;
 	return (a->line > b->line) - (a->line < b->line) ?: (a->id > b->id) - (a->id < b->id);
 }
 
@@ -65,7 +65,8 @@ void pane_sort_by_next(struct pane *pane, int step)
 {
 	long count = 0, at = pane->sort - pane->columns;
 
-	columns_for_each(pane->columns, column) count++;
+	for (const struct column *column = pane->columns; column_exists(column); column++)
+		count++;
 	do
 		at = at + step < 0 ? count - 1 : at + step == count ? 0 : at + step;
 	while (!column_sorts(&pane->columns[at]));

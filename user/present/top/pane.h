@@ -46,9 +46,11 @@ struct column {
 	const char *(*text)(const struct row *row); /* or this; NULL for none */
 };
 
-#define columns_for_each(columns, column)                                                          \
-	for (const struct column *(column) = (columns); (column)->title || (column)->key;          \
-	     (column)++)
+/* False of the zeroes that end a table. */
+static inline bool column_exists(const struct column *column)
+{
+	return column->title || column->key;
+}
 
 extern const struct column process_columns[], function_columns[];
 

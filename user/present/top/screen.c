@@ -119,8 +119,7 @@ static void draw_header(const struct pane *pane, int y)
 {
 	struct pen line = pen_at(y);
 
-	columns_for_each(pane->columns, column)
-	{
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
 		enum style style = column == pane->sort ? STYLE_SORTED : STYLE_HEADER;
 		const char *arrow =
 			column->ascending != pane->inverted ? symbols()->up : symbols()->down;
@@ -144,8 +143,7 @@ static void draw_row(const struct pane *pane, const struct row *row, struct pen 
 		pen_write(&line, STYLE_STRONG, row->heading);
 		return;
 	}
-	columns_for_each(pane->columns, column)
-	{
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
 		struct pen cell;
 
 		if (!column_shows(pane, column))

@@ -1,4 +1,6 @@
-/* The view by task. A task's own time is that in which it ran, and its total adds what it awaits.
+/*
+ * The view by task. A task's own time is that in which it ran, and its total adds what it
+ * awaits.
  */
 #include "model/task.h"
 #include "present/top/view.h"

@@ -60,10 +60,10 @@ static bool member_admitted(const struct top *top, const struct member *member)
 
 	if (!member->listed)
 		return false;
-	columns_for_each(process_columns,
-			 column) if (column->title && column->ascending &&
-				     pane_admits(&top->processes,
-						 column_format(column, &row, buffer))) return true;
+	for (const struct column *column = process_columns; column_exists(column); column++)
+		if (column->title && column->ascending &&
+		    pane_admits(&top->processes, column_format(column, &row, buffer)))
+			return true;
 	return false;
 }
 

@@ -1,4 +1,6 @@
-/* The long lists are streamed: as Jansson values they would take many times the profile's memory.
+/*
+ * The long lists are streamed: as Jansson values they would take many times the profile's
+ * memory.
  */
 #include "present/web/payload.h"
 
