@@ -18,6 +18,8 @@ struct pypy_thread {
 #define PYPY_THREAD_READY 42
 #define PYPY_THREAD_HEAD (-1)
 
+#define PYPY_ID_STEP 4 /* the ids of code objects are its multiples */
+
 /* Every object begins with its type. A string's bytes follow this. */
 struct pypy_string {
 	__u32 type, flags;
@@ -37,23 +39,13 @@ struct pypy_layout {
 	__u32 thread_span, thread_id, thread_context, thread_stack;
 	__u32 context_frame;
 	__u32 frame_type, frame_span, frame_token, frame_back, frame_instruction, frame_code;
-	__u32 reference_type, reference_forced; /* stands in for a frame that the JIT left out */
+	__u32 reference_type, reference_token, reference_forced; /* stands in for a frame */
+	__u32 jit_outcome; /* in a frame of machine code: how that was left, or 0 */
 	__u32 code_type, code_span, code_id, code_first_line;
 	__u32 code_parts[4]; /* by enum code_part; 0 where there is none */
 	__u32 string_type;
 };
 
-/* Words that only user space can settle. Their values are those of a WORD_CODE. */
-enum pypy_word {
-	/* Its offset holds unless the sample has PYPY_LINES_UNSURE. */
-	PYPY_WORD_LINE,
-
-	/*
-	 * Inlined, and it calls its own compiled code: either it recurses, or the JIT inlined it up
-	 * to a loop and this is the same call. It has its id, divided by 4, in place of an offset.
-	 */
-	PYPY_WORD_REPEAT,
-};
-
+/* Like a WORD_CODE, but its offset holds only if the sample does not have PYPY_LINES_UNSURE. */
+#define PYPY_WORD_LINE WORD_PRIVATE
 #define PYPY_LINES_UNSURE SAMPLE_PRIVATE
-#define PYPY_ID_STEP 4

@@ -4,22 +4,18 @@
  * The functions come from the shadow stack that PyPy keeps for vmprof, even while that is off. It
  * has an entry for each interpreted call, and one for each entry into machine code.
  *
- * The interpreter's own frames are followed alongside, for their lines and their code objects, as
- * far as they go: the JIT leaves out the frames of the functions that it calls.
- *
  * It is all one loop, whose phase says what the next step does, so that calls do not nest deeply.
  */
 #pragma once
 
-#include "bpf/walk/pypy_code.h"
-#include "bpf/walk/pypy_codemap.h"
+#include "bpf/walk/pypy_call.h"
+#include "bpf/walk/pypy_frame.h"
 
 #define ENTRY_INTERPRETED 1
 #define ENTRY_COMPILED 3
 
 #define PYPY_THREADS_LONG 8192
 #define PYPY_THREADS_SHORT 32
-#define PYPY_OFFSET_MAX (1 << 28)
 
 /* In a slot's frame_words: the function has been seen to run as machine code. */
 #define PYPY_SEEN_COMPILED 1
@@ -28,74 +24,9 @@ enum pypy_phase {
 	PHASE_THREAD,
 	PHASE_ENTRY,
 	PHASE_LOOKUP,
+	PHASE_CALLEE,
 	PHASE_COMPILED,
 };
-
-enum pypy_how {
-	HOW_INTERPRETED,
-	HOW_COMPILED,
-	HOW_INLINED,
-	HOW_REPEATED,
-};
-
-/* Moves on to the frame at `back`. */
-WALK_ROUTINE(pypy_next_frame)
-{
-	const struct pypy_layout *layout = &walk->layout.pypy;
-	struct pypy_frame *frame = &walk->pypy.frame;
-	__u64 id = frame->id, code;
-	__s64 offset;
-
-	frame->id = 0;
-	if (!frame->back || !pypy_read_object(walk, frame->back, layout->frame_span))
-		return false;
-	if (pypy_field(walk, __u32, 0) == layout->reference_type) {
-		frame->back = pypy_field(walk, __u64, layout->reference_forced);
-		if (!frame->back || !pypy_read_object(walk, frame->back, layout->frame_span))
-			return false;
-	}
-	code = pypy_field(walk, __u64, layout->frame_code);
-	if (pypy_field(walk, __u32, 0) != layout->frame_type)
-		return false;
-	if (id && code == frame->code)
-		frame->id = id;
-	else if (!walk_read_word(walk, &frame->id, code + layout->code_id))
-		frame->id = 0;
-	frame->code = code;
-	frame->back = pypy_field(walk, __u64, layout->frame_back);
-
-	/* While a frame has a token, the JIT keeps its instruction elsewhere. */
-	offset = pypy_field(walk, __s64, layout->frame_instruction);
-	frame->offset = offset;
-	if (offset < -1 || offset >= PYPY_OFFSET_MAX ||
-	    (layout->frame_token && pypy_field(walk, __u64, layout->frame_token)))
-		frame->offset = OFFSET_UNKNOWN;
-	return true;
-}
-
-/*
- * Whether the next frame is that of the function being added. The leaf may have none yet, and an
- * inlined function mostly has none. Any other difference means that the two lists were out of
- * step, as they may have been unnoticed all through a recursion.
- */
-WALK_INLINE bool pypy_frame_matches(struct walk *walk)
-{
-	struct pypy_walk *py = &walk->pypy;
-
-	if (py->id == PYPY_ID_UNKNOWN)
-		py->frame.id = 0;
-	if (!py->frame.id)
-		return false;
-	if (py->how >= HOW_INLINED)
-		return py->frame.id == py->id && py->id != py->lookup.ids[0];
-	if (py->frame.id == py->id)
-		return true;
-	if (py->depth || py->how == HOW_COMPILED) {
-		walk->sample.flags |= PYPY_LINES_UNSURE;
-		py->frame.id = 0;
-	}
-	return false;
-}
 
 WALK_INLINE void pypy_push(struct walk *walk, __u64 at, __u32 offset)
 {
@@ -103,14 +34,11 @@ WALK_INLINE void pypy_push(struct walk *walk, __u64 at, __u32 offset)
 	__u64 value = at << 32;
 
 	if (py->how == HOW_INTERPRETED)
-		walk_push(walk, WORD_PRIVATE + PYPY_WORD_LINE, value | offset);
+		walk_push(walk, PYPY_WORD_LINE, value | offset);
 	else if (py->how == HOW_COMPILED)
 		walk_push(walk, WORD_CODE, value | CODE_COMPILED | OFFSET_UNKNOWN);
-	else if (py->how == HOW_INLINED)
-		walk_push(walk, WORD_CODE, value | CODE_INLINED | OFFSET_UNKNOWN);
 	else
-		walk_push(walk, WORD_PRIVATE + PYPY_WORD_REPEAT,
-			  value | (__u32)(py->id / PYPY_ID_STEP));
+		walk_push(walk, WORD_CODE, value | CODE_INLINED | OFFSET_UNKNOWN);
 }
 
 /* Adds the function `id`, which runs as `how` says. */
@@ -143,6 +71,8 @@ WALK_ROUTINE(pypy_add_function)
 	py->depth++;
 	if (has_frame)
 		pypy_next_frame(walk);
+	else
+		py->frame.jit_frame = 0;
 	return STEP_AGAIN;
 }
 
@@ -158,7 +88,7 @@ WALK_INLINE int pypy_compiled_step(struct walk *walk)
 {
 	struct pypy_walk *py = &walk->pypy;
 	__u32 index = --py->pending;
-	__u64 id = py->lookup.ids[index % PYPY_INLINE_MAX], callee = py->called;
+	__u64 id = py->lookup.ids[index % PYPY_INLINE_MAX];
 
 	if (!index)
 		py->phase = PHASE_ENTRY;
@@ -167,10 +97,45 @@ WALK_INLINE int pypy_compiled_step(struct walk *walk)
 	if (!id)
 		return STEP_AGAIN;
 	py->entered = py->called = index ? 0 : id;
-	if (!index)
-		return pypy_add(walk, id, HOW_COMPILED);
-	return pypy_add(walk, id,
-			id == callee && id != PYPY_ID_UNKNOWN ? HOW_REPEATED : HOW_INLINED);
+	return pypy_add(walk, id, index ? HOW_INLINED : HOW_COMPILED);
+}
+
+/* A call may be missing here. */
+WALK_INLINE int pypy_mark_gap(struct walk *walk)
+{
+	walk->pypy.frame.id = walk->pypy.frame.jit_frame = 0;
+	walk_push(walk, WORD_TRUNCATED, LOSS_UNNAMED);
+	return STEP_AGAIN;
+}
+
+/* Sees to it that the function which machine code has called is shown, and only once. */
+WALK_INLINE int pypy_callee_step(struct walk *walk)
+{
+	struct pypy_walk *py = &walk->pypy;
+	const struct pypy_call *call = &py->call;
+	__u64 innermost = py->pending > 1 ? py->lookup.ids[(py->pending - 1) % PYPY_INLINE_MAX] : 0;
+	__u64 compiled = py->called, callee = compiled;
+
+	py->phase = PHASE_COMPILED;
+	if (call->kind == CALL_UNREAD)
+		pypy_read_call(walk);
+
+	/* Machine code has no entry at its very start and end, where it counts as its caller's. */
+	if (call->kind == CALL_OTHER || (py->entries == 1 && !call->in_helper))
+		return STEP_AGAIN;
+	py->called = 0;
+
+	/* Native frames are paired with interpreted ones by count, and this one has none. */
+	if (!compiled && !walk_option(walk, WALK_ENTRIES) && pypy_regain_frames(walk, call->slot))
+		callee = py->frame.id;
+	if (!callee)
+		return call->kind == CALL_CONTINUED && innermost ? STEP_AGAIN : pypy_mark_gap(walk);
+	if (!compiled && pypy_add(walk, callee, HOW_INTERPRETED))
+		return STEP_DONE;
+	if (callee != innermost || call->kind == CALL_NEW)
+		return STEP_AGAIN;
+	py->pending--;
+	return call->kind == CALL_EITHER ? pypy_mark_gap(walk) : STEP_AGAIN;
 }
 
 /* A bridge may have lost track of its outermost function, which the interpreter's entry knows. */
@@ -194,8 +159,8 @@ WALK_INLINE int pypy_follow_lookup(struct walk *walk, enum lookup_step step)
 	py->phase = PHASE_LOOKUP;
 	if (step < LOOKUP_DONE)
 		return STEP_AGAIN;
-	py->phase = PHASE_COMPILED;
 	if (step == LOOKUP_DONE) {
+		py->phase = PHASE_CALLEE;
 		if (py->lookup.ids[0] == PYPY_ID_UNKNOWN)
 			pypy_name_outermost(walk);
 		return STEP_AGAIN;
@@ -204,6 +169,7 @@ WALK_INLINE int pypy_follow_lookup(struct walk *walk, enum lookup_step step)
 	/* A leaf that is on its way out of machine code: its time goes to the next entry. */
 	py->lookup.ids[0] = py->entries == 1 ? 0 : PYPY_ID_UNKNOWN;
 	py->pending = 1;
+	py->phase = PHASE_COMPILED;
 	return STEP_AGAIN;
 }
 
@@ -214,16 +180,18 @@ WALK_INLINE int pypy_follow_lookup(struct walk *walk, enum lookup_step step)
 WALK_INLINE int pypy_enter_compiled(struct walk *walk)
 {
 	struct pypy_walk *py = &walk->pypy;
+	bool calls = py->entry.value != walk->sp;
 	__u64 address = walk->pc;
 
 	py->entered = 0;
-	if (py->entry.value != walk->sp) {
+	if (calls) {
 		if (!walk_read_word(walk, &address, py->entry.value - 8))
 			return pypy_follow_lookup(walk, LOOKUP_FAILED);
 		address--;
 	}
 	if (py->lookup.step == LOOKUP_DONE && address == py->lookup.address)
 		return pypy_follow_lookup(walk, LOOKUP_DONE);
+	py->call.kind = calls ? CALL_UNREAD : CALL_OTHER;
 	return pypy_follow_lookup(walk, pypy_lookup_begin(walk, address));
 }
 
@@ -238,8 +206,7 @@ WALK_INLINE int pypy_entry_step(struct walk *walk)
 	if (!address)
 		return py->depth ? STEP_DONE : walk_fail(walk, LOSS_NO_FRAMES);
 
-	/* Brent's method: a cycle comes back to the entry of the last step that was a power of 2.
-	 */
+	/* Brent's method: a cycle returns to the entry of the last step that was a power of 2. */
 	if (address == py->cycle_mark)
 		return walk_fail(walk, LOSS_FRAME_CYCLE);
 	if (!(py->entries & (py->entries + 1)))
@@ -283,8 +250,7 @@ WALK_INLINE int pypy_enter_thread(struct walk *walk)
 	return STEP_AGAIN;
 }
 
-/* Tries the state at `thread_at`: first the one that the thread had last, then those on the list.
- */
+/* Tries the state at `thread_at`: first the one that the thread had last, then the list's. */
 WALK_ROUTINE(pypy_thread_step)
 {
 	const struct pypy_layout *layout = &walk->layout.pypy;
@@ -316,6 +282,8 @@ WALK_ROUTINE(pypy_step)
 		return pypy_entry_step(walk);
 	case PHASE_LOOKUP:
 		return pypy_follow_lookup(walk, pypy_lookup_step(walk));
+	case PHASE_CALLEE:
+		return pypy_callee_step(walk);
 	}
 	return pypy_compiled_step(walk);
 }
@@ -333,15 +301,14 @@ WALK_ROUTINE(pypy_walk)
 	struct pypy_walk *py = &walk->pypy;
 	__u32 misses = walk->thread.misses++;
 
-	/* A thread of C code must not pay for the whole list each time. New ones are at its head.
-	 */
+	/* A thread of C code must not pay for the whole list each time. New ones come first. */
 	py->budget = misses < 4 || misses % 64 == 0 ? PYPY_THREADS_LONG : PYPY_THREADS_SHORT;
 	py->phase = PHASE_THREAD;
 	py->thread_at = walk->thread.state ?: walk->anchor;
 	py->entries = py->depth = py->lookup.block.size = 0;
 	py->lookup.step = LOOKUP_FAILED;
-	py->cycle_mark = py->entered = py->called = py->frame.id = 0;
-	py->compiled_at = 0;
+	py->cycle_mark = py->entered = py->called = py->compiled_at = 0;
+	py->frame.id = py->frame.jit_frame = 0;
 	walk->sample.flags |= SAMPLE_JIT_ENTRIES;
 	if (pypy_runs_in(walk, &layout->collector))
 		walk_push(walk, WORD_COLLECTOR, 0);

@@ -9,6 +9,9 @@
  * bridge then repeats the calls and returns in between, which the codemap counts twice. But a
  * bridge leaves every function that it truly starts in, save the outermost if it ends in a jump.
  * So the number of those that it leaves tells how many there are.
+ *
+ * Nor is a function ever left whose loop raised while it was traced. Each later leaving then ends
+ * the wrong span, which shows in an inlined function that lasts as long as the block.
  */
 #pragma once
 
@@ -20,6 +23,11 @@
 #define EPILOGUE 0xc3000000b8c48148ULL
 #define EPILOGUE_WITHIN 1024
 
+#define pypy_text(lookup, type, offset) walk_field(type, (lookup)->text, offset, PYPY_TEXT_AT_ONCE)
+
+/* Calling a loop takes more bytes of machine code than this. */
+#define LOOP_CALL_MIN 300
+
 /* Each step returns the next. */
 enum lookup_step {
 	LOOKUP_BLOCK,
@@ -27,6 +35,7 @@ enum lookup_step {
 	LOOKUP_EPILOGUE,
 	LOOKUP_REPLAY,
 	LOOKUP_ENTERED,
+	LOOKUP_LAST_LEAVING,
 	LOOKUP_DONE,
 	LOOKUP_FAILED,
 };
@@ -36,11 +45,53 @@ WALK_INLINE bool pypy_block_covers(const struct pypy_lookup *lookup, __u64 addre
 	return address - lookup->node.key < lookup->block.size;
 }
 
+/* Copies a piece of the block's machine code to `text`. Zeroes follow its end. */
+WALK_INLINE bool pypy_read_text(struct walk *walk, __u64 offset)
+{
+	struct pypy_lookup *lookup = &walk->pypy.lookup;
+	__u64 size = lookup->block.size - offset;
+
+	if (size < sizeof(lookup->text))
+		__builtin_memset(lookup->text, 0, sizeof(lookup->text));
+	else
+		size = sizeof(lookup->text);
+	return offset < lookup->block.size &&
+	       walk_read_span(walk, lookup->text, size, sizeof(lookup->text),
+			      lookup->node.key + offset);
+}
+
+WALK_ROUTINE(pypy_search_text)
+{
+	const struct pypy_lookup *lookup = &walk->pypy.lookup;
+	__u64 sought = lookup->sought, mask = lookup->sought_mask, at;
+
+	for (at = 0; at < PYPY_TEXT_AT_ONCE; at++)
+		if ((pypy_text(lookup, __u64, at) & mask) == sought)
+			break;
+	return at;
+}
+
+/* Where `text` first has these bytes, or PYPY_TEXT_AT_ONCE. */
+WALK_INLINE __u32 pypy_find_text(struct walk *walk, __u64 bytes, __u64 mask)
+{
+	walk->pypy.lookup.sought = bytes;
+	walk->pypy.lookup.sought_mask = mask;
+	return pypy_search_text(walk);
+}
+
+/* The span at hand takes in the address. */
+WALK_INLINE void pypy_note_open(struct pypy_lookup *lookup)
+{
+	if (lookup->span.stop < lookup->first_stop)
+		lookup->first_stop = lookup->span.stop;
+}
+
 WALK_INLINE enum lookup_step pypy_lookup_begin(struct walk *walk, __u64 address)
 {
 	struct pypy_lookup *lookup = &walk->pypy.lookup;
 
 	lookup->address = address;
+	lookup->first_stop = ~0ULL;
 	lookup->at = lookup->count = lookup->open = lookup->left = lookup->resume = 0;
 	lookup->distinct_count = lookup->mixed = lookup->returns = 0;
 	if (pypy_block_covers(lookup, address))
@@ -107,6 +158,13 @@ WALK_INLINE enum lookup_step pypy_go_on(struct pypy_lookup *lookup)
 	return LOOKUP_ENTERED;
 }
 
+/* Puts one unknown function in the place of all that are inlined. */
+WALK_INLINE void pypy_doubt(struct pypy_lookup *lookup)
+{
+	lookup->ids[1] = PYPY_ID_UNKNOWN;
+	lookup->count = 2;
+}
+
 /* Keeps as many of the inherited functions as are truly there at the address. */
 WALK_ROUTINE(pypy_settle)
 {
@@ -152,10 +210,12 @@ WALK_ROUTINE(pypy_inherited_step)
 	if (!pypy_read_span(walk) || lookup->count == PYPY_INLINE_MAX)
 		return LOOKUP_FAILED;
 	if (!span->start) {
-		if (span->stop > lookup->address - lookup->node.key)
+		if (span->stop > lookup->address - lookup->node.key) {
 			lookup->open++;
-		else if (!lookup->resume)
+			pypy_note_open(lookup);
+		} else if (!lookup->resume) {
 			lookup->resume = span->skip;
+		}
 		if (span->stop < lookup->block.size && !lookup->left++)
 			lookup->scan = lookup->last_leaving = span->stop;
 		lookup->mixed |= lookup->count > 1 && span->id != lookup->ids[1];
@@ -167,6 +227,7 @@ WALK_ROUTINE(pypy_inherited_step)
 	}
 	if (!lookup->resume)
 		lookup->resume = lookup->count;
+	lookup->must_jump = lookup->count == 1 && !lookup->left;
 	if (!lookup->count)
 		lookup->ids[lookup->count++ % PYPY_INLINE_MAX] = PYPY_ID_UNKNOWN;
 	if (lookup->count == 1)
@@ -174,30 +235,22 @@ WALK_ROUTINE(pypy_inherited_step)
 	return lookup->left ? LOOKUP_EPILOGUE : pypy_settle(walk);
 }
 
+WALK_INLINE bool pypy_epilogue_is_settled(const struct pypy_lookup *lookup)
+{
+	return lookup->returns || lookup->scan >= lookup->block.size ||
+	       lookup->scan - lookup->last_leaving >= EPILOGUE_WITHIN;
+}
+
 /* Searches a little more of the machine code, to learn whether the block returns. */
 WALK_ROUTINE(pypy_epilogue_step)
 {
 	struct pypy_lookup *lookup = &walk->pypy.lookup;
-	__u64 size = lookup->block.size - lookup->scan;
 
-	if (lookup->returns || lookup->scan >= lookup->block.size ||
-	    lookup->scan - lookup->last_leaving >= EPILOGUE_WITHIN)
-		return pypy_settle(walk);
-	if (size < sizeof(lookup->text))
-		__builtin_memset(lookup->text, 0, sizeof(lookup->text));
-	else
-		size = sizeof(lookup->text);
-	if (!walk_read_span(walk, lookup->text, size, sizeof(lookup->text),
-			    lookup->node.key + lookup->scan))
+	if (!pypy_read_text(walk, lookup->scan))
 		return LOOKUP_FAILED;
 	lookup->scan += PYPY_TEXT_AT_ONCE;
-	for (__u64 at = 0; at < PYPY_TEXT_AT_ONCE; at++) {
-		if (walk_field(__u64, lookup->text, at, PYPY_TEXT_AT_ONCE) == EPILOGUE) {
-			lookup->returns = true;
-			break;
-		}
-	}
-	return LOOKUP_EPILOGUE;
+	lookup->returns = pypy_find_text(walk, EPILOGUE, ~0ULL) < PYPY_TEXT_AT_ONCE;
+	return lookup->step;
 }
 
 /*
@@ -209,8 +262,7 @@ WALK_ROUTINE(pypy_replay_step)
 	struct pypy_lookup *lookup = &walk->pypy.lookup;
 
 	if (lookup->at >= lookup->innermost_end) {
-		lookup->ids[1] = PYPY_ID_UNKNOWN;
-		lookup->count = 2;
+		pypy_doubt(lookup);
 		return pypy_go_on(lookup);
 	}
 	if (!pypy_read_span(walk))
@@ -236,24 +288,49 @@ WALK_ROUTINE(pypy_entered_step)
 	}
 	if (lookup->count == PYPY_INLINE_MAX)
 		return LOOKUP_FAILED;
+	if (span->stop >= lookup->block.size) {
+		pypy_doubt(lookup);
+		return LOOKUP_DONE;
+	}
+	pypy_note_open(lookup);
 	lookup->ids[lookup->count++ % PYPY_INLINE_MAX] = span->id;
 	lookup->at++;
-	return LOOKUP_ENTERED;
+	if (!lookup->must_jump || lookup->count > 2 ||
+	    span->skip < lookup->block.words / SPAN_WORDS ||
+	    span->stop - span->start < LOOP_CALL_MIN)
+		return LOOKUP_ENTERED;
+	lookup->scan = lookup->last_leaving = span->stop;
+	return LOOKUP_LAST_LEAVING;
+}
+
+/* If the block returns after all, its last leaving was meant for the outermost function. */
+WALK_INLINE int pypy_judge_last_leaving(struct pypy_lookup *lookup)
+{
+	if (!lookup->returns)
+		return LOOKUP_ENTERED;
+	pypy_doubt(lookup);
+	return LOOKUP_DONE;
 }
 
 WALK_INLINE enum lookup_step pypy_lookup_step(struct walk *walk)
 {
-	switch (walk->pypy.lookup.step) {
+	struct pypy_lookup *lookup = &walk->pypy.lookup;
+
+	switch (lookup->step) {
 	case LOOKUP_BLOCK:
 		return pypy_block_step(walk);
 	case LOOKUP_INHERITED:
 		return pypy_inherited_step(walk);
 	case LOOKUP_EPILOGUE:
-		return pypy_epilogue_step(walk);
+		return pypy_epilogue_is_settled(lookup) ? pypy_settle(walk)
+							: pypy_epilogue_step(walk);
 	case LOOKUP_REPLAY:
 		return pypy_replay_step(walk);
 	case LOOKUP_ENTERED:
 		return pypy_entered_step(walk);
+	case LOOKUP_LAST_LEAVING:
+		return pypy_epilogue_is_settled(lookup) ? pypy_judge_last_leaving(lookup)
+							: pypy_epilogue_step(walk);
 	}
 	return LOOKUP_FAILED;
 }

@@ -49,26 +49,50 @@ struct pypy_lookup {
 	__u32 at, window, window_size;
 	struct pypy_span span, spans[PYPY_SPANS_AT_ONCE];
 
-	/* Of the functions that the block begins in: how many take in the address, and it leaves.
-	 */
+	/* Of the functions that the block begins in: those around the address, those it leaves. */
 	__u32 open, left;
-	__u32 returns; /* the block does, in place of a jump at its end */
-	__u32 mixed;   /* the inlined ones are not all the same */
+	__u32 returns;	 /* the block does, in place of a jump at its end */
+	__u32 must_jump; /* it begins in one function, and never leaves that */
+	__u32 mixed;	 /* the inlined ones are not all the same */
 	__u32 resume, innermost_end;
 	__u64 replayed, last_leaving, scan;
 	__u32 distinct_count;
 	__u64 distinct[PYPY_DISTINCT_MAX]; /* they, less any way that leads back to one of them */
+
+	/* A piece of the block's machine code, and what is searched for in it. */
+	__u64 sought, sought_mask;
 	__u8 text[PYPY_TEXT_AT_ONCE + 8];
 
 	/* The result, outermost first. */
 	__u32 count;
 	__u64 ids[PYPY_INLINE_MAX];
+	__u64 first_stop; /* where in the block the first of them ends */
+};
+
+enum pypy_call_kind {
+	CALL_UNREAD,
+	CALL_OTHER,	/* of no Python function, or by way of the interpreter's own entry */
+	CALL_NEW,	/* of a function that is not inlined */
+	CALL_CONTINUED, /* of the loop of the innermost inlined function */
+	CALL_EITHER,	/* it raised while it was traced, and then the JIT notes no leaving */
+};
+
+/* See pypy_call.h. */
+struct pypy_call {
+	__u32 kind, in_helper, slot;
+};
+
+enum pypy_how {
+	HOW_INTERPRETED,
+	HOW_COMPILED,
+	HOW_INLINED,
 };
 
 /* The next of the interpreter's own frames. */
 struct pypy_frame {
 	__u64 id; /* of its code, or 0 once the frames are lost from sight */
 	__u64 code, back;
+	__u64 jit_frame; /* of the machine code that made it, if that is how they were just lost */
 	__u32 offset;
 };
 
@@ -81,8 +105,8 @@ struct pypy_walk {
 	__u64 cycle_mark;
 	__u32 entries, depth, pending;
 
-	/* The function that the last entry ran as machine code, and the last entry that ran one. */
-	__u64 entered, called;
+	__u64 entered; /* the function that the last entry ran as machine code */
+	__u64 called;  /* the same, but kept past the stubs that lie between it and its caller */
 
 	/* The function that is being added, and its code object if that is at hand. */
 	__u64 id, code;
@@ -90,6 +114,7 @@ struct pypy_walk {
 
 	struct pypy_frame frame;
 	struct pypy_lookup lookup;
+	struct pypy_call call;
 
 	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
 	__u8 object[PYPY_CODE_MAX + 8];

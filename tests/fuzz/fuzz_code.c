@@ -6,7 +6,7 @@
 #include "resolve/perf_map.h"
 #include "runtime/cpython/lines.h"
 #include "runtime/cpython/str.h"
-#include "runtime/pypy/bytecode.h"
+#include "runtime/pypy/lines.h"
 #include "tests/fuzz/harness.h"
 
 #define TEXT_START 0x1000
@@ -22,14 +22,13 @@ static void decode_lines(struct cursor input)
 	vec_release(&lines);
 }
 
-static void decode_pypy_code(struct cursor input)
+static void decode_pypy_lines(struct cursor input)
 {
-	bool modern = cursor_byte(&input) & 1;
+	bool positions = cursor_byte(&input) & 1;
 	uint32_t first_line = cursor_fixed(&input, 4);
 	line_table lines = { 0 };
 
-	pypy_lines_decode(modern, input.at, fuzz_size(input), first_line, &lines);
-	pypy_bytecode_loops(modern, input.at, fuzz_size(input));
+	pypy_lines_decode(positions, input.at, fuzz_size(input), first_line, &lines);
 	vec_release(&lines);
 }
 
@@ -121,7 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct parser parsers[] = {
 		{ 'l', decode_lines },	    { 's', decode_str },      { 'c', run_cfi },
 		{ 'm', read_machine_code }, { 'd', demangle_symbol }, { 'p', read_perf_map },
-		{ 'y', decode_pypy_code },
+		{ 'y', decode_pypy_lines },
 	};
 
 	return fuzz_one_of(parsers, data, size);

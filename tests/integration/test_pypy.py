@@ -77,16 +77,20 @@ def test_shares_agree_with_the_targets_clock(python):
         assert share == pytest.approx(spent[name] / sum(spent.values()), abs=0.04)
 
 
+def has_gap(stack):
+    return "[truncated]" in stack or "[unknown]" in stack
+
+
 def is_path_in_tree(stack):
-    """Whether each function is a child of the one before, or a descendant after an unknown one."""
+    """Whether each function is a child of the one before, or a descendant after a marker."""
     names = [name for name in stack[stack.index("drive") + 1 :] if name not in RUNTIME]
     parent, gap = "node", False
     for name in names:
-        if name != "[unknown]":
+        if not has_gap([name]):
             if not (name[:-1] == parent or (gap and name[:-1].startswith(parent))):
                 return False
             parent = name
-        gap = name == "[unknown]"
+        gap = has_gap([name])
     return True
 
 
@@ -95,7 +99,36 @@ def test_bridges_show_each_call_once_and_no_other(python):
     stacks = run(python, "pypy_tree.py", 1.5, 4).stacks.under("drive")
     assert stacks.share(lambda stack: any(frame.endswith("_[i]") for frame in stack)) > 0.2
     assert stacks.functions().share(is_path_in_tree) > 0.995
-    assert stacks.share(lambda stack: "[unknown]" in stack) < 0.1
+    assert stacks.share(has_gap) < 0.1
+
+
+@on_both
+def test_a_call_that_falls_back_into_the_interpreter_is_not_left_out(python):
+    """Short traces keep the JIT from inlining, so machine code calls what it has not compiled."""
+    stacks = run(python, "pypy_tree.py", 1, 4, jit="trace_limit=400").stacks.under("drive")
+    assert stacks.functions().share(is_path_in_tree) > 0.997
+    assert stacks.share(lambda stack: "[truncated]" in stack) < 0.02
+    assert stacks.where(
+        lambda stack: re.search(r"node_\w+ \(tree.py\)_\[j\];node_\w+ \(tree.py:", ";".join(stack))
+    )
+
+
+@on_each
+@pytest.mark.parametrize("flags", [[], pytest.param(["--native"], marks=pytest.mark.full)])
+def test_a_recursive_function_with_a_loop_has_every_level(python, flags):
+    stacks = run(python, "pypy_recursion.py", 1, 20, flags=flags).stacks.under("drive")
+    whole = stacks.under("bottom").where(lambda stack: not has_gap(stack))
+    assert whole.total() > stacks.under("bottom").total() * 0.8
+    assert whole.share(lambda stack: has_run(stack, "descend_[i]", "descend_[j]")) > 0.05
+    assert whole.functions().share(lambda stack: stack.count("descend") == 20) > 0.997
+
+
+@on_each
+@pytest.mark.parametrize("into", ["loop", "function"])
+def test_a_function_that_has_raised_out_of_its_loop_is_no_caller(python, into):
+    stacks = run(python, "pypy_raising.py", 0.5, into).stacks.under("drive").functions()
+    assert stacks.share(lambda stack: "node_ab" in stack) > 0.3
+    assert stacks.share(is_path_in_tree) > 0.99
 
 
 def is_named_right(stack):

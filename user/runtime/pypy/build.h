@@ -10,9 +10,7 @@
 
 struct pypy_build {
 	int32_t code_handles; /* from the anchor: the pointer to the weak references to all code */
-	uint32_t code_bytecode;
-	uint32_t
-		modern; /* from 3.10: a position for each instruction, and jumps that count those */
+	uint32_t positions;   /* from 3.10 a line table has a position for each instruction */
 };
 
 _Static_assert(sizeof(struct pypy_build) <= sizeof(((struct interpreter *)0)->notes), "");

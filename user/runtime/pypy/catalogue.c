@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "runtime/pypy/build.h"
-#include "runtime/pypy/bytecode.h"
 
 #define HANDLES_MAX (1 << 21)
 #define TEXT_MAX (1 << 20)
@@ -94,11 +93,8 @@ static struct pypy_function *read_function(const struct instance *instance, uint
 					   uint64_t id)
 {
 	const struct pypy_layout *layout = &instance->interpreter->layout.pypy;
-	const struct pypy_build *build = pypy_build(instance->interpreter);
 	struct pypy_function *function;
 	struct code_object code, again;
-	uint8_t *bytecode;
-	size_t size = 0;
 	bool steady;
 
 	if (read_code(instance, handle, &code) != id)
@@ -110,9 +106,6 @@ static struct pypy_function *read_function(const struct instance *instance, uint
 			function->parts[part].bytes =
 				read_string(instance, code.words[layout->code_parts[part] / 8],
 					    &function->parts[part].size);
-	bytecode = read_string(instance, code.words[build->code_bytecode / 8], &size);
-	function->loops = !bytecode || pypy_bytecode_loops(build->modern, bytecode, size);
-	free(bytecode);
 
 	steady = read_code(instance, handle, &again) == id;
 	for (size_t part = 0; steady && part < CODE_PARTS; part++)

@@ -13,7 +13,6 @@ struct pypy_text {
 
 struct pypy_function {
 	uint32_t first_line;
-	bool loops;
 	struct pypy_text parts[CODE_PARTS];
 };
 

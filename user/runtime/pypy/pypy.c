@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "runtime/pypy/build.h"
-#include "runtime/pypy/bytecode.h"
 #include "runtime/pypy/catalogue.h"
+#include "runtime/pypy/lines.h"
 #include "runtime/pypy/recognise.h"
 
 #define NAME_SHOWN_MAX 4096
@@ -24,7 +24,7 @@ static struct code *code_of(const struct instance *instance, const struct pypy_f
 	code->path = text_of(&parts[CODE_FILE]);
 	code->first_line = function->first_line;
 	if (parts[CODE_LINES].bytes)
-		pypy_lines_decode(pypy_build(instance->interpreter)->modern,
+		pypy_lines_decode(pypy_build(instance->interpreter)->positions,
 				  parts[CODE_LINES].bytes, parts[CODE_LINES].size, code->first_line,
 				  &code->lines);
 	return code;
@@ -56,17 +56,8 @@ static uint64_t pypy_translate(struct instance *instance, const struct raw_sampl
 			       uint64_t word)
 {
 	uint64_t slot = WORD_VALUE(word) >> 32 << 32;
-	const struct pypy_function *function;
 
-	if (WORD_TAG(word) == WORD_PRIVATE + PYPY_WORD_LINE)
-		return WORD(WORD_CODE,
-			    sample->flags & PYPY_LINES_UNSURE ? slot | OFFSET_UNKNOWN : word);
-
-	/* Without a loop it can only be recursion. With one, showing it twice is the worse error.
-	 */
-	function = pypy_catalogue_find(instance, (uint64_t)(uint32_t)word * PYPY_ID_STEP);
-	return function && !function->loops ? WORD(WORD_CODE, slot | CODE_INLINED | OFFSET_UNKNOWN)
-					    : 0;
+	return WORD(WORD_CODE, sample->flags & PYPY_LINES_UNSURE ? slot | OFFSET_UNKNOWN : word);
 }
 
 static int pypy_threads(const struct instance *instance, runtime_thread_list *threads)

@@ -14,6 +14,7 @@
 #define TYPE_CONTEXT "pypy.interpreter.executioncontext.ExecutionContext"
 #define TYPE_FRAME "pypy.interpreter.pyframe.PyFrame"
 #define TYPE_FRAME_MADE "pypy.objspace.std.frame.StdObjSpaceFrame" /* its one subclass */
+#define TYPE_JIT_FRAME "JITFRAME"
 #define TYPE_REFERENCE "JitVirtualRef"
 
 #define BANNER "\n[PyPy "
@@ -81,15 +82,13 @@ static bool code_is_sound(const struct prebuilt *prebuilt, uint64_t code)
 	const struct pypy_layout *layout = &prebuilt->interpreter->layout.pypy;
 	const struct elf_file *file = prebuilt->file;
 	uint64_t id = file_word(file, code + layout->code_id);
-	uint32_t bytecode = pypy_build(prebuilt->interpreter)->code_bytecode;
 
 	for (size_t part = 0; part < CODE_PARTS; part++)
 		if (layout->code_parts[part] &&
 		    !is_string(prebuilt, file_word(file, code + layout->code_parts[part])))
 			return false;
 	return (uint32_t)file_word(file, code) == layout->code_type && id && !(id % PYPY_ID_STEP) &&
-	       !(id >> 24) && !(file_word(file, code + layout->code_first_line) >> 20) &&
-	       is_string(prebuilt, file_word(file, code + bytecode));
+	       !(id >> 24) && !(file_word(file, code + layout->code_first_line) >> 20);
 }
 
 /* The build has compiled some Python of its own, which puts our offsets to the test. */
@@ -149,16 +148,13 @@ static bool derive_code(const struct pypy_types *types, struct pypy_layout *layo
 	parts[CODE_QUALNAME] = FIELD("co_qualname");
 	parts[CODE_FILE] = FIELD("co_filename");
 	parts[CODE_LINES] = FIELD("co_linetable") ?: FIELD("co_lnotab");
-	build->modern = !!FIELD("co_linetable");
-	build->code_bytecode = FIELD("co_code");
+	build->positions = !!FIELD("co_linetable");
 #undef FIELD
-	layout->code_span = MAX(span_of(parts, CODE_PARTS),
-				span_of((uint32_t[]){ layout->code_id, layout->code_first_line,
-						      build->code_bytecode },
-					3));
+	layout->code_span =
+		MAX(span_of(parts, CODE_PARTS), MAX(layout->code_id, layout->code_first_line) + 8);
 	layout->string_type = pypy_type_id(types, "rpy_string");
 	return layout->code_id && layout->code_first_line && parts[CODE_NAME] && parts[CODE_FILE] &&
-	       build->code_bytecode && layout->code_span <= PYPY_CODE_MAX;
+	       layout->code_span <= PYPY_CODE_MAX;
 }
 
 static bool derive_frame(const struct pypy_types *types, struct pypy_layout *layout)
@@ -172,11 +168,14 @@ static bool derive_frame(const struct pypy_types *types, struct pypy_layout *lay
 #undef FIELD
 	layout->context_frame = pypy_type_offset(types, TYPE_CONTEXT, HEADER, "inst_topframeref");
 	layout->reference_type = pypy_type_id(types, TYPE_REFERENCE);
+	layout->reference_token = pypy_type_offset(types, TYPE_REFERENCE, HEADER, "virtual_token");
+	layout->jit_outcome = pypy_type_offset(types, TYPE_JIT_FRAME, HEADER, "jf_descr");
 	layout->reference_forced = pypy_type_offset(types, TYPE_REFERENCE, HEADER, "forced");
 	layout->frame_span =
 		span_of((uint32_t[]){ layout->frame_token, layout->frame_back, layout->frame_code,
-				      layout->frame_instruction, layout->reference_forced },
-			5);
+				      layout->frame_instruction, layout->reference_token,
+				      layout->reference_forced },
+			6);
 	return layout->frame_back && layout->frame_instruction && layout->frame_code &&
 	       layout->context_frame && layout->frame_span <= PYPY_FRAME_MAX;
 }
@@ -233,7 +232,7 @@ static const char *derive_layout(struct prebuilt *prebuilt, const struct pypy_ty
 	layout->codemap = from_anchor(interpreter, statics.codemap);
 	layout->compiler = range_of(interpreter, statics.compiler);
 	layout->collector = range_of(interpreter, statics.collector);
-	if (pypy_type_id(types, "JITFRAME")) {
+	if (pypy_type_id(types, TYPE_JIT_FRAME)) {
 		interpreter->traits |= TRAIT_JIT;
 		if (!layout->codemap)
 			return "compiled code";

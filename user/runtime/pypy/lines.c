@@ -1,11 +1,6 @@
-#include "runtime/pypy/bytecode.h"
+#include "runtime/pypy/lines.h"
 
 #include "runtime/cpython/lines.h"
-
-/* The five jumps to an absolute target are numbered in a row. */
-#define JUMP_IF_FALSE_OR_POP 111
-#define POP_JUMP_IF_TRUE 115
-#define EXTENDED_ARG 144
 
 /*
  * For each instruction, a LEB128 number: 0 for no line, or else 1 more than the distance from the
@@ -31,28 +26,11 @@ static void decode_positions(const uint8_t *at, const uint8_t *end, uint32_t fir
 	line_table_add(lines, offset, 0);
 }
 
-void pypy_lines_decode(bool modern, const uint8_t *table, size_t size, uint32_t first_line,
+void pypy_lines_decode(bool positions, const uint8_t *table, size_t size, uint32_t first_line,
 		       line_table *lines)
 {
-	if (modern)
+	if (positions)
 		decode_positions(table, table + size, first_line, lines);
 	else
 		cpython_lines_decode(9, table, size, first_line, lines);
-}
-
-bool pypy_bytecode_loops(bool modern, const uint8_t *bytecode, size_t size)
-{
-	uint32_t argument = 0;
-
-	for (size_t at = 0; at + 1 < size; at += 2) {
-		uint8_t opcode = bytecode[at];
-
-		argument = argument << 8 | bytecode[at + 1];
-		if (opcode >= JUMP_IF_FALSE_OR_POP && opcode <= POP_JUMP_IF_TRUE &&
-		    (uint64_t)argument << modern <= at)
-			return true;
-		if (opcode != EXTENDED_ARG)
-			argument = 0;
-	}
-	return false;
 }
