@@ -9,15 +9,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "binary/arch.h"
 #include "binary/debug_file.h"
 #include "binary/lines.h"
 #include "binary/unwind.h"
-#include "runtime/runtime.h"
 #include "target/proc.h"
 
-#define EVAL_LOOP "_PyEval_EvalFrameDefault"
-#define EVAL_LOOP_MAX (1 << 20)
 #define DELETED " (deleted)"
 
 static bool is_vdso(const struct mapping *mapping)
@@ -113,56 +109,17 @@ static void find_debug_files(struct library *library, const struct image *image,
 	find_debug_files_in(library, image, path, open("/", O_PATH | O_CLOEXEC), lines);
 }
 
-static void note_eval_part(struct library *library, const struct image *image, int part,
-			   uint64_t address, uint64_t size)
-{
-	uint64_t offset;
-
-	if (image_offset(image, address, &offset))
-		library->eval[part] = (struct address_range){ offset, offset + size };
-}
-
-static void find_cold_eval(struct library *library, const struct image *image, const GElf_Sym *hot)
-{
-	const struct text_segment *text = image->text.segments;
-	uint8_t *code = xmalloc(EVAL_LOOP_MAX);
-	size_t size = elf_read(&image->file, hot->st_value, code, MIN(hot->st_size, EVAL_LOOP_MAX));
-	uint64_t span[2];
-	GElf_Sym cold;
-
-	if (elf_symbol(&image->file, SHT_SYMTAB, EVAL_LOOP ".cold", &cold))
-		note_eval_part(library, image, 1, cold.st_value, cold.st_size);
-	else if (arch_cold_part(code, size, hot->st_value, text->address,
-				text->address + text->size, span))
-		note_eval_part(library, image, 1, span[0], span[1] - span[0]);
-	free(code);
-}
-
 static void find_interpreter(struct library *library, const struct image *image)
 {
-	GElf_Shdr section;
-	GElf_Sym hot;
+	struct address_range parts[EVAL_PARTS];
+	uint64_t offset;
 
-	library->interpreter = elf_section(&image->file, ".PyRuntime", &section);
-	if (!elf_symbol(&image->file, SHT_DYNSYM, EVAL_LOOP, &hot) &&
-	    !(library->interpreter && elf_symbol(&image->file, SHT_SYMTAB, EVAL_LOOP, &hot)))
-		return;
-	library->interpreter = true;
-	note_eval_part(library, image, 0, hot.st_value, hot.st_size);
-	find_cold_eval(library, image, &hot);
-}
-
-/* A runtime may know its eval loop by other means. */
-static void find_stripped_interpreter(struct library *library, const struct image *image)
-{
-	struct interpreter interpreter;
-
-	if (library->interpreter || !runtime_recognise(&image->file, &interpreter) ||
-	    !interpreter.eval.end)
-		return;
-	library->interpreter = true;
-	note_eval_part(library, image, 0, interpreter.eval.start,
-		       interpreter.eval.end - interpreter.eval.start);
+	library->interpreter = runtime_find_eval(image, parts);
+	for (size_t at = 0; at < EVAL_PARTS; at++)
+		if (image_offset(image, parts[at].start, &offset))
+			library->eval[at] = (struct address_range){
+				offset, offset + (parts[at].end - parts[at].start)
+			};
 }
 
 static bool starts_as_elf(int fd)
@@ -182,7 +139,6 @@ static void describe(struct library *library, int pid, const char *path, bool li
 		library->build_id = image_build_id(&image);
 		soname = image_soname(&image);
 		find_interpreter(library, &image);
-		find_stripped_interpreter(library, &image);
 		find_debug_files(library, &image, pid, path, lines);
 		image_close(&image);
 	} else {

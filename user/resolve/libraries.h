@@ -9,8 +9,7 @@
 #include "base/table.h"
 #include "binary/cfi.h"
 #include "binary/symbols.h"
-#include "bpf/abi.h"
-#include "model/native.h"
+#include "runtime/runtime.h"
 #include "target/maps.h"
 
 struct library {
@@ -22,8 +21,8 @@ struct library {
 
 	int fd, debug_fd, shared_debug_fd; /* or -1 */
 	struct text_map text;
-	struct address_range eval[2]; /* the eval loop and its cold part, as offsets in the file */
-	row_list rows;		      /* only while user space is to walk by them */
+	struct address_range eval[EVAL_PARTS]; /* the eval loop, as offsets in the file */
+	row_list rows;			       /* only while user space is to walk by them */
 
 	/* Read when first needed, and dropped when long unused: see sites.c. */
 	struct symbols symbols;

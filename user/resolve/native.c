@@ -75,9 +75,11 @@ static bool is_called_by_eval(const native_list *frames, const struct native_fra
 }
 
 /* Generated code has been added without a frame, and with its address. */
-static void name_generated(struct natives *natives, const struct process *process,
+static void name_generated(struct natives *natives, const struct instance *instance,
 			   struct draft *draft)
 {
+	const char *trampoline = instance->interpreter->ops->trampoline_prefix;
+	const struct process *process = &instance->process;
 	struct perf_map *map = NULL;
 
 	vec_for_each(&natives->frames, native) {
@@ -94,7 +96,8 @@ static void name_generated(struct natives *natives, const struct process *proces
 		}
 		native->frame =
 			perf_map_find(map, native->address - (native > natives->frames.items));
-		if (native->frame && text_starts_with(native->frame->name, "py::")) {
+		if (native->frame && trampoline &&
+		    text_starts_with(native->frame->name, trampoline)) {
 			native->frame = &frame_trampoline;
 			native->role = ROLE_TRAMPOLINE;
 		} else if (!native->frame && (map->damaged || map->unfinished)) {
@@ -156,7 +159,7 @@ void natives_resolve(struct natives *natives, const struct instance *instance,
 	sites_trim(&natives->sites);
 	for (uint32_t at = 0; at < raw->length; at++)
 		take_word(natives, draft, raw->words[at]);
-	name_generated(natives, &instance->process, draft);
+	name_generated(natives, instance, draft);
 	if (!merge_stacks(draft, &natives->frames, &natives->options, &natives->merged))
 		draft->flaw = draft->flaw ?: LOSS_UNMERGED;
 

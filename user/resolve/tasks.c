@@ -44,7 +44,7 @@ int task_lister_read(struct task_lister *lister, struct instance *instance, enum
 	if (process->problem || !instance->interpreter->ops->tasks)
 		return error_set(error, -ENOTSUP, "cannot list the tasks of process %d, %s %s: %s",
 				 process->pid, process->runtime, process->version,
-				 process->problem ?: "only CPython's can be read");
+				 process->problem ?: "pybpf cannot read those of that runtime");
 	lister->instance = instance;
 	err = instance->interpreter->ops->tasks(instance, &query, list);
 	if (err == -ENOENT)

@@ -21,3 +21,12 @@ bool runtime_recognise(const struct elf_file *file, struct interpreter *interpre
 	}
 	return false;
 }
+
+bool runtime_find_eval(const struct image *image, struct address_range parts[EVAL_PARTS])
+{
+	memset(parts, 0, EVAL_PARTS * sizeof(*parts));
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
+		if (runtimes[i]->find_eval(image, parts))
+			return true;
+	return false;
+}

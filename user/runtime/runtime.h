@@ -4,7 +4,7 @@
 #include "base/budget.h"
 #include "base/error.h"
 #include "base/table.h"
-#include "binary/elf.h"
+#include "binary/image.h"
 #include "bpf/abi.h"
 #include "model/gc_record.h"
 #include "model/native.h"
@@ -21,7 +21,6 @@ struct interpreter {
 	char problem[160];   /* why it cannot be read, or "" */
 	uint64_t anchor;     /* the link-time address of the runtime's state */
 	struct layout layout;
-	struct address_range eval; /* at link time: its eval loop, if that has no symbol */
 
 	/* The runtime's own notes: plain bytes, with no pointers to memory that is freed. */
 	uint64_t notes[160];
@@ -54,11 +53,17 @@ typedef VEC(struct runtime_thread) runtime_thread_list;
 typedef VEC(char *) path_list;
 typedef VEC(uint64_t) flag_list;
 
+#define EVAL_PARTS 2 /* a compiler may move the cold part of a function elsewhere */
+
 struct runtime_ops {
 	const char *name;
+	const char *trampoline_prefix; /* optional: of their names in a perf map */
 
 	/* Fills in a zeroed interpreter if the file holds this runtime, even one with a problem. */
 	bool (*recognise)(const struct elf_file *file, struct interpreter *interpreter);
+
+	/* Whether the file holds this runtime. Sets the link-time addresses of its eval loop. */
+	bool (*find_eval)(const struct image *image, struct address_range parts[EVAL_PARTS]);
 
 	/* Optional: whether a process's memory bears out what the file said. */
 	int (*check)(const struct instance *instance, struct error *error);
@@ -66,22 +71,20 @@ struct runtime_ops {
 	/* Makes sense of a RECORD_CODE with `size` bytes of data. NULL if nothing can be named. */
 	struct code *(*decode)(struct instance *instance, const struct raw_code *raw, size_t size);
 
-	/* If its walker emits WORD_PRIVATE: the common word that stands for one, or 0 for none. */
+	/* If its walker emits WORD_PRIVATE: the common word that stands for one. */
 	uint64_t (*translate)(struct instance *instance, const struct raw_sample *sample,
 			      uint64_t word);
 
 	/* Optional: frees the `runtime_state`, which may be NULL. */
 	void (*release)(struct instance *instance);
 
-	/* Optional: what the program calls the thread with this raw_sample.thread_id, for free().
-	 */
+	/* Optional: what the program calls the thread with this thread_id, for free(). */
 	char *(*thread_name)(struct instance *instance, uint64_t thread_id);
 
 	/* Optional: adds the threads that it knows. -ELOOP if their list is cyclic. */
 	int (*threads)(const struct instance *instance, runtime_thread_list *threads);
 
-	/* Optional: the variables of the frame at a WORD_ADDRESS, for local_list_free(); or NULL.
-	 */
+	/* Optional: the variables of the frame at a WORD_ADDRESS, for local_list_free(). */
 	local_list *(*locals)(const struct instance *instance, uint64_t frame);
 
 	/* Optional: adds the entries of sys.path, each for free(). */
@@ -90,8 +93,7 @@ struct runtime_ops {
 	/* With layout.asyncio: fills in the offsets for this process. True if it exports them. */
 	bool (*task_layout)(const struct instance *instance, struct task_layout *layout);
 
-	/* Optional: fills in an empty list. -ENOENT if nothing there makes tasks; -ESRCH if it
-	 * ends. */
+	/* Optional: fills in an empty list. -ENOENT if nothing makes tasks; -ESRCH if it ends. */
 	int (*tasks)(const struct instance *instance, const struct task_query *query,
 		     struct task_list *list);
 
@@ -109,8 +111,9 @@ struct runtime_ops {
 			gc_record_list *records, struct error *error);
 };
 
-/* Asks each runtime in turn. */
+/* These ask each runtime in turn. */
 bool runtime_recognise(const struct elf_file *file, struct interpreter *interpreter);
+bool runtime_find_eval(const struct image *image, struct address_range parts[EVAL_PARTS]);
 
 /* Brings process.jit up to date. */
 static inline void instance_read_jit(struct instance *instance)

@@ -2,6 +2,7 @@
 
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/code.h"
+#include "runtime/cpython/eval.h"
 #include "runtime/cpython/gc.h"
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
@@ -11,7 +12,9 @@
 
 const struct runtime_ops cpython_ops = {
 	.name = "CPython",
+	.trampoline_prefix = "py::",
 	.recognise = cpython_recognise,
+	.find_eval = cpython_find_eval,
 	.check = cpython_check,
 	.decode = cpython_code_decode,
 	.thread_name = cpython_thread_name,

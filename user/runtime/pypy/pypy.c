@@ -83,6 +83,7 @@ static int pypy_threads(const struct instance *instance, runtime_thread_list *th
 const struct runtime_ops pypy_ops = {
 	.name = "PyPy",
 	.recognise = pypy_recognise,
+	.find_eval = pypy_find_eval,
 	.check = pypy_check,
 	.decode = pypy_decode,
 	.translate = pypy_translate,

@@ -241,8 +241,6 @@ static const char *derive_layout(struct prebuilt *prebuilt, const struct pypy_ty
 	interpreter->layout.needs_registers = true;
 	interpreter->layout.jit_frame_end = JIT_FRAME_END;
 	interpreter->layout.jit_saved_fp = JIT_SAVED_FP;
-	interpreter->eval = (struct address_range){ statics.eval.address,
-						    statics.eval.address + statics.eval.size };
 	return NULL;
 }
 
@@ -267,14 +265,20 @@ static void examine(struct prebuilt *prebuilt, struct section data)
 	pypy_types_release(&types);
 }
 
+static bool is_pypy(const struct elf_file *file)
+{
+	GElf_Sym symbol;
+
+	return elf_symbol(file, SHT_DYNSYM, "pypy_setup_home", &symbol) &&
+	       elf_symbol(file, SHT_DYNSYM, "rpython_startup_code", &symbol);
+}
+
 bool pypy_recognise(const struct elf_file *file, struct interpreter *interpreter)
 {
 	struct prebuilt prebuilt = { .file = file, .interpreter = interpreter };
 	struct section data;
-	GElf_Sym symbol;
 
-	if (!elf_symbol(file, SHT_DYNSYM, "pypy_setup_home", &symbol) ||
-	    !elf_symbol(file, SHT_DYNSYM, "rpython_startup_code", &symbol))
+	if (!is_pypy(file))
 		return false;
 	data = section_named(file, ".data");
 	strcpy(interpreter->version, "?");
@@ -287,6 +291,18 @@ bool pypy_recognise(const struct elf_file *file, struct interpreter *interpreter
 		refuse(interpreter, "that version is not supported, only PyPy 7.3");
 	else
 		examine(&prebuilt, data);
+	return true;
+}
+
+bool pypy_find_eval(const struct image *image, struct address_range parts[EVAL_PARTS])
+{
+	struct pypy_statics statics;
+
+	if (!is_pypy(&image->file))
+		return false;
+	pypy_statics_find(&image->file, &statics);
+	parts[0] = (struct address_range){ statics.eval.address,
+					   statics.eval.address + statics.eval.size };
 	return true;
 }
 

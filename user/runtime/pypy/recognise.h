@@ -4,4 +4,5 @@
 #include "runtime/runtime.h"
 
 bool pypy_recognise(const struct elf_file *file, struct interpreter *interpreter);
+bool pypy_find_eval(const struct image *image, struct address_range parts[EVAL_PARTS]);
 int pypy_check(const struct instance *instance, struct error *error);
