@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import subprocess
 import sys
 from collections import Counter
@@ -193,6 +194,23 @@ def test_tasks_that_cannot_be_read_are_explained(python, processes, name, reason
 def test_a_corrupt_list_of_tasks_is_explained(python, processes):
     target, _ = scene(processes, python, "knotted")
     assert "some tasks may be missing" in pybpf("tasks", "-p", target.pid).stderr
+
+
+@pytest.mark.pythons("3.14")
+def test_corrupt_interpreters_share_one_allowance_of_waiting(python, processes):
+    """Each would be worth 63 sleeps by itself."""
+    target, _ = scene(processes, python, "knotted", 7)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
+    assert pybpf("tasks", "-p", target.pid).stderr.count("some tasks may be missing") == 1
+    assert 100 < resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - before < 4 * 63
+
+
+@pytest.mark.pythons("debian")
+def test_endless_callbacks_cost_no_task_its_place(python, processes):
+    target, _ = scene(processes, python, "beset", 300)
+    result = pybpf("tasks", "--json", "-p", target.pid)
+    assert len(napping(json.loads(result.stdout))) == 300
+    assert result.stderr.count("some waiters are left out") == 1
 
 
 @pytest.mark.pythons("debian")

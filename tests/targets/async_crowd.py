@@ -164,11 +164,41 @@ async def resized(_):
     await start(descend(0))
 
 
-async def knotted(_):
-    """From 3.14 a task ends with its node in the thread's list. This one's leads back to itself."""
+KNOT = """
+import asyncio, ctypes
+loop = asyncio.new_event_loop()
+tasks = [loop.create_task(asyncio.sleep(3600)) for _ in range(2)]
+node = id(tasks[1]) + asyncio.Task.__basicsize__ - 16
+loop.call_soon(loop.stop)
+loop.run_forever()
+ctypes.c_size_t.from_address(node + 8).value = node
+"""
+
+
+async def knotted(others):
+    """From 3.14 a task ends with its node in a list. In each interpreter one leads to itself."""
+    from concurrent import interpreters
+
+    for _ in range(others):
+        kept.append(interpreters.create())
+        kept[-1].exec(KNOT)
     node = id(start(nap())) + asyncio.Task.__basicsize__ - 16
     await asyncio.sleep(0)
     ctypes.c_size_t.from_address(node + 8).value = node
+    print("ready\n{}", flush=True)
+    block()
+
+
+async def beset(count):
+    """Each task's list of callbacks claims to have no end. It is its fourth word."""
+    for _ in range(count):
+        task = start(nap())
+        task.add_done_callback(print)
+        task.add_done_callback(print)
+    await asyncio.sleep(0)
+    for task in kept:
+        callbacks = ctypes.c_size_t.from_address(id(task) + object.__basicsize__ + 24).value
+        ctypes.c_ssize_t.from_address(callbacks + object.__basicsize__).value = 1 << 30
     print("ready\n{}", flush=True)
     block()
 

@@ -5,15 +5,11 @@
  */
 #include "runtime/cpython/greenlet.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "runtime/cpython/build.h"
-#include "target/maps.h"
-#include "target/proc.h"
+#include "runtime/cpython/heap_scan.h"
 
 #define VERSION(major, minor, micro) ((major) << 16 | (minor) << 8 | (micro))
 #define OLDEST VERSION(2, 0, 0)
@@ -21,10 +17,6 @@
 #define SELF_MOVED VERSION(3, 1, 1)
 #define UNKNOWN VERSION(3, 6, 0)
 
-#define PAGE_BYTES 4096
-#define RUN_PAGES 64
-#define MAPPING_MAX (1ULL << 38)
-#define PAGE_IN_USE (3ULL << 62) /* in a pagemap entry: present, or swapped out */
 #define GREENLETS_MAX (1 << 22)
 #define NAME_CHARACTERS 1024
 #define TRIES_MAX 8
@@ -37,11 +29,12 @@ struct greenlet_layout {
 };
 
 struct search {
+	struct heap_scan scan;
 	struct task_reader *reader;
 	const struct instance *instance;
 	const struct cpython_heap *heap;
 	struct greenlet_layout layout;
-	uint64_t low, high; /* the extension's mappings */
+	uint64_t *words; /* of the run of pages at hand */
 	address_list found;
 };
 
@@ -76,70 +69,34 @@ static uint64_t object_of(const struct search *search, uint64_t implementation)
 	return 0;
 }
 
-static void search_run(struct search *search, uint64_t address, size_t pages, uint64_t *words)
+static void search_run(struct heap_scan *scan, uint64_t address, size_t size)
 {
-	size_t count = pages * PAGE_BYTES / sizeof(*words);
+	struct search *search = (struct search *)scan;
+	const uint64_t *words = search->words;
 
-	if (!pages || memory_read(&search->instance->memory, address, words, pages * PAGE_BYTES))
+	if (reader_is_spent(search->reader) ||
+	    memory_read(&search->instance->memory, address, search->words, size))
 		return;
-	for (size_t at = 0; at < count && search->found.count < GREENLETS_MAX; at++)
-		if (words[at] - search->low < search->high - search->low &&
+	for (size_t at = 0; at < size / sizeof(*words) && search->found.count < GREENLETS_MAX; at++)
+		if (words[at] - scan->mapped.start < scan->mapped.end - scan->mapped.start &&
 		    object_of(search, address + at * sizeof(*words)))
 			vec_push(&search->found, address + at * sizeof(*words));
 }
 
-/* Reading a page that the process has never touched would make the kernel map one. */
-static void search_mapping(struct search *search, int pagemap, const struct mapping *mapping)
+static void search_process(struct search *search, struct task_list *list)
 {
-	uint64_t *words = xmalloc((size_t)RUN_PAGES * PAGE_BYTES), entries[RUN_PAGES];
-	size_t size = sysconf(_SC_PAGESIZE), per_page = size / PAGE_BYTES;
-	size_t batch = RUN_PAGES / per_page;
+	int err;
 
-	for (uint64_t start = mapping->start; start < mapping->end; start += batch * size) {
-		size_t count = MIN((mapping->end - start) / size, batch), first = 0;
-
-		if (pread(pagemap, entries, count * sizeof(*entries),
-			  start / size * sizeof(*entries)) != (ssize_t)(count * sizeof(*entries)))
-			break;
-		for (size_t at = 0; at <= count; at++) {
-			if (at < count && entries[at] & PAGE_IN_USE)
-				continue;
-			search_run(search, start + first * size, (at - first) * per_page, words);
-			first = at + 1;
-		}
-	}
-	free(words);
-}
-
-static bool is_heap(const struct mapping *mapping)
-{
-	return !mapping->inode && !mapping->executable &&
-	       mapping->end - mapping->start <= MAPPING_MAX &&
-	       (!*mapping->path || !strcmp(mapping->path, "[heap]") ||
-		text_starts_with(mapping->path, "[anon:"));
-}
-
-static int search_process(struct search *search)
-{
-	int pid = search->instance->process.pid, pagemap = proc_open(pid, "pagemap", O_RDONLY);
-	mapping_list maps = { 0 };
-	int err = pagemap < 0 ? pagemap : maps_read(pid, MAPS_ALL, &maps);
-
-	vec_for_each(&maps, mapping) {
-		if (text_starts_with(text_basename(mapping->path), "_greenlet.")) {
-			search->low = search->low ?: mapping->start;
-			search->high = mapping->end;
-		}
-	}
-	if (!err && !search->high)
-		err = -ENOENT;
-	vec_for_each(&maps, mapping)
-		if (!err && is_heap(mapping))
-			search_mapping(search, pagemap, mapping);
-	maps_release(&maps);
-	if (pagemap >= 0)
-		close(pagemap);
-	return err;
+	search->scan = (struct heap_scan){ .library = "_greenlet.", .visit = search_run };
+	search->words = xmalloc(HEAP_RUN_MAX);
+	err = heap_scan(search->instance->process.pid, &search->scan);
+	free(search->words);
+	if (err == -EFBIG)
+		task_list_remark(list,
+				 "some greenlets may be missing: its heap is too large to search");
+	else if (err)
+		task_list_remark(list, "its greenlets are left out: cannot search its memory: %s",
+				 strerror(-err));
 }
 
 static bool read_parked(struct search *search, uint64_t implementation, struct reading *reading)
@@ -207,10 +164,9 @@ static void add_parked(struct search *search, uint64_t implementation, struct ta
 bool greenlets_add(struct task_reader *reader, const struct instance *instance,
 		   uint64_t interpreter, struct task_list *list)
 {
-	struct search search = { reader, instance, .heap = reader_heap(reader) };
+	struct search search = { .reader = reader, instance, .heap = reader_heap(reader) };
 	uint64_t module = cpython_module(search.heap, interpreter, "greenlet");
 	char *version;
-	int err;
 
 	if (!module)
 		return false;
@@ -222,9 +178,8 @@ bool greenlets_add(struct task_reader *reader, const struct instance *instance,
 				 "its greenlets are left out: it has greenlet %s, and pybpf knows "
 				 "2.0 to 3.5 (from 3.0.3 on Python 3.12)",
 				 version ?: "of no version");
-	else if ((err = search_process(&search)))
-		task_list_remark(list, "its greenlets are left out: cannot search its memory: %s",
-				 strerror(-err));
+	else
+		search_process(&search, list);
 	vec_for_each(&search.found, implementation)
 		add_parked(&search, *implementation, list);
 	vec_release(&search.found);

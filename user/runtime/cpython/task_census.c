@@ -4,17 +4,17 @@
 
 #define TASKS_MAX (1 << 22)
 #define SET_SLOTS_MAX (4 * TASKS_MAX)
-#define STEPS_MAX                                                                                  \
-	(2 * TASKS_MAX) /* in all: each is a node of a list, or so many slots of a set             \
-			 */
+#define STEPS_MAX (2 * TASKS_MAX) /* each is a task, a thread, or so many slots of a set */
 #define SLOTS_PER_STEP 32
 #define TRIES_MAX 64
+#define RETRIES_MAX (2 * TRIES_MAX)
 #define BACK_OFF_US 200
 
 struct census {
-	struct cpython_heap heap; /* with no pages kept */
+	struct cpython_heap heap; /* with no pages kept, for what changes */
+	const struct cpython_heap *paged;
 	address_list *tasks;
-	size_t steps, spare_tries;
+	struct census_cost *cost;
 	bool whole;
 };
 
@@ -36,14 +36,20 @@ static struct set_head read_set_head(const struct cpython_heap *heap, uint64_t s
 	};
 }
 
+static bool may_go_on(struct census *census)
+{
+	census->whole &= census->cost->steps <= STEPS_MAX;
+	return census->cost->steps <= STEPS_MAX;
+}
+
 /* False when a container that keeps changing, or is corrupt, has had enough tries. */
 static bool try_again(struct census *census, int tries)
 {
-	if (tries == TRIES_MAX || !census->spare_tries || census->steps > STEPS_MAX) {
+	if (tries == TRIES_MAX || census->cost->retries == RETRIES_MAX || !may_go_on(census)) {
 		census->whole = false;
 		return false;
 	}
-	census->spare_tries--;
+	census->cost->retries++;
 	usleep(BACK_OFF_US * tries);
 	return true;
 }
@@ -56,7 +62,7 @@ static bool try_set(struct census *census, uint64_t set, address_list *items)
 	struct set_slot *slots = xcalloc(count, sizeof(*slots));
 
 	items->count = 0;
-	census->steps += count / SLOTS_PER_STEP;
+	census->cost->steps += count / SLOTS_PER_STEP;
 	if (memory_read(&census->heap.instance->memory, before.table, slots,
 			count * sizeof(*slots)))
 		count = 0;
@@ -72,20 +78,22 @@ static bool try_set(struct census *census, uint64_t set, address_list *items)
 /* A set of tasks, or a WeakSet. */
 static void add_set(struct census *census, uint64_t set)
 {
-	const struct cpython_heap *heap = &census->heap;
+	const struct cpython_heap *heap = census->paged;
 	bool weak = cpython_kind(heap, set, NULL) != OBJECT_SET;
 	address_list items = { 0 };
 
 	if (weak)
 		set = cpython_attribute(heap, set, "data");
-	if (cpython_kind(heap, set, NULL) != OBJECT_SET)
+	if (cpython_kind(heap, set, NULL) != OBJECT_SET || !may_go_on(census))
 		return;
 	for (int tries = 1; !try_set(census, set, &items); tries++)
 		if (!try_again(census, tries))
 			break;
+	census->cost->steps += items.count;
 	vec_for_each(&items, item)
 		vec_push(census->tasks,
-			 weak ? cpython_word(heap, *item + heap->layout.object_body) : *item);
+			 weak ? cpython_word(&census->heap, *item + heap->layout.object_body)
+			      : *item);
 	vec_release(&items);
 }
 
@@ -98,7 +106,7 @@ static bool try_list(struct census *census, uint64_t head, uint32_t node_offset)
 	uint64_t node = cpython_word(&census->heap, head + 8), mark = 0;
 
 	for (size_t steps = 0; node != head; steps++) {
-		if (!node || node == mark || census->steps++ > STEPS_MAX)
+		if (!node || node == mark || census->cost->steps++ > STEPS_MAX)
 			return false;
 		if (!(steps & (steps + 1)))
 			mark = node;
@@ -118,11 +126,12 @@ static void add_list(struct census *census, uint64_t head, uint32_t node_offset)
 }
 
 int task_census_take(struct task_reader *reader, const struct instance *instance,
-		     uint64_t interpreter, address_list *tasks)
+		     uint64_t interpreter, struct census_cost *cost, address_list *tasks)
 {
 	static const char *const sets[] = { "_eager_tasks", "_scheduled_tasks", "_all_tasks" };
-	struct census census = { cpython_heap_of(instance), tasks, 0, 2 * TRIES_MAX, true };
-	uint64_t module = cpython_module(reader_heap(reader), interpreter, "asyncio.tasks");
+	struct census census = { cpython_heap_of(instance), reader_heap(reader), tasks, cost,
+				 true };
+	uint64_t module = cpython_module(census.paged, interpreter, "asyncio.tasks");
 	const struct task_layout *layout = reader_layout(reader);
 	thread_list threads = { 0 };
 
@@ -131,9 +140,10 @@ int task_census_take(struct task_reader *reader, const struct instance *instance
 
 	/* From 3.14 these hold only the tasks that are written in Python. */
 	for (size_t at = 0; at < ARRAY_SIZE(sets); at++)
-		add_set(&census, cpython_attribute(reader_heap(reader), module, sets[at]));
-	if (layout->task_node) {
+		add_set(&census, cpython_attribute(census.paged, module, sets[at]));
+	if (layout->task_node && may_go_on(&census)) {
 		cpython_threads(&census.heap, interpreter, &threads);
+		cost->steps += threads.count;
 		vec_for_each(&threads, thread)
 			add_list(&census, thread->state + layout->thread_tasks, layout->task_node);
 		/* A thread that ends leaves its tasks to the interpreter. */

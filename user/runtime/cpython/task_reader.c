@@ -12,7 +12,8 @@
 #define PAGE_BYTES 4096
 #endif
 #define PAGE_SLOTS 512
-#define WAITERS_MAX (1 << 20)  /* of one task, or callbacks on the way to them */
+#define WAITERS_MAX (1 << 20) /* of one task, or callbacks on the way to them */
+#define ALL_WAITERS_MAX (1 << 24)
 #define READS_MAX (1ULL << 28) /* enough for a million tasks */
 #define FUTURE_DEPTH_MAX FUTURES_MAX
 
@@ -23,7 +24,7 @@ struct task_reader {
 
 	struct instance paged; /* the same, but for its memory */
 	struct cpython_heap heap;
-	uint64_t epoch, reads;
+	uint64_t epoch, reads, waiters;
 	struct page {
 		uint64_t address, epoch;
 		int err;
@@ -116,6 +117,11 @@ bool reader_is_spent(const struct task_reader *reader)
 	return reader->reads > READS_MAX;
 }
 
+bool reader_left_out_waiters(const struct task_reader *reader)
+{
+	return reader->waiters >= ALL_WAITERS_MAX;
+}
+
 bool reader_is_task(struct task_reader *reader, uint64_t object)
 {
 	return asyncio_open(&reader->host.walk, object) == ASYNC_TASK;
@@ -168,8 +174,8 @@ bool reader_read_frames(struct task_reader *reader, uint64_t frame, struct readi
 	return true;
 }
 
-/* Every task that the callbacks of the future at `id` lead to. */
-static void add_callers(struct walk *walk, uint64_t id, address_list *waiters)
+/* Every task that the callbacks of the future at `id` lead to. Returns how many it followed. */
+static size_t add_callers(struct walk *walk, uint64_t id, address_list *waiters)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	size_t budget = WAITERS_MAX, level_end = 1, depth = 0;
@@ -192,6 +198,7 @@ static void add_callers(struct walk *walk, uint64_t id, address_list *waiters)
 		}
 	}
 	vec_release(&futures);
+	return WAITERS_MAX - budget;
 }
 
 /* The task is open. A waiter may be added twice. */
@@ -205,10 +212,14 @@ static void read_waiters(struct task_reader *reader, struct reading *reading)
 	reading->waiters.count = 0;
 	if (asyncio_open_waiter(walk))
 		vec_push(&reading->waiters, walk->asyncio.address);
-	if (!layout->future_awaited_by)
-		add_callers(walk, reading->id, &reading->waiters);
-	else if (several)
+	if (reader_left_out_waiters(reader))
+		return;
+	if (!layout->future_awaited_by) {
+		reader->waiters += add_callers(walk, reading->id, &reading->waiters);
+	} else if (several) {
 		cpython_items(&reader->heap, set, WAITERS_MAX, &reading->waiters);
+		reader->waiters += reading->waiters.count;
+	}
 }
 
 /* The generator that a task's coroutine is or wraps, left open; or 0 for one written in C. */

@@ -30,6 +30,9 @@ void reader_refresh(struct task_reader *reader);
 /* Whether it has made as many reads as it may, so that all further ones fail. */
 bool reader_is_spent(const struct task_reader *reader);
 
+/* Whether it has followed as many waiters as it may, so that further tasks have only one. */
+bool reader_left_out_waiters(const struct task_reader *reader);
+
 /* Whether the object is an _asyncio.Task; and whether one has been met that is not as expected. */
 bool reader_is_task(struct task_reader *reader, uint64_t object);
 bool reader_met_unfamiliar(const struct task_reader *reader);

@@ -16,6 +16,7 @@ struct listing {
 	struct task_list *list;
 	thread_list threads;
 	struct reading reading;
+	struct census_cost census_cost;
 	size_t pure_python;
 };
 
@@ -207,7 +208,7 @@ static bool add_asyncio(struct listing *listing, const struct instance *instance
 						"only those of CPython 3.11 and later can be read");
 		return true;
 	}
-	err = task_census_take(listing->reader, instance, interpreter, &ids);
+	err = task_census_take(listing->reader, instance, interpreter, &listing->census_cost, &ids);
 	if (err == -ENOENT)
 		return false;
 	if (err)
@@ -248,6 +249,26 @@ static void link_tasks(struct task_list *list)
 	free(last_awaited);
 }
 
+static void remark_on_gaps(const struct listing *listing)
+{
+	struct task_list *list = listing->list;
+
+	if (reader_met_unfamiliar(listing->reader))
+		task_list_remark(list,
+				 "its asyncio tasks are left out: "
+				 "its _asyncio.Task is not laid out like that of its release");
+	if (reader_is_spent(listing->reader))
+		task_list_remark(list,
+				 "some tasks are left out: there is no end to what they refer to");
+	if (reader_left_out_waiters(listing->reader))
+		task_list_remark(list,
+				 "some waiters are left out: its tasks have too many of them");
+	if (listing->pure_python)
+		task_list_remark(
+			list, "%zu pure-Python task%s left out: only those of _asyncio can be read",
+			listing->pure_python, listing->pure_python == 1 ? " is" : "s are");
+}
+
 int cpython_tasks(const struct instance *instance, const struct task_query *query,
 		  struct task_list *list)
 {
@@ -263,18 +284,7 @@ int cpython_tasks(const struct instance *instance, const struct task_query *quer
 	if (query->kinds & TASKS_GREENLETS && interpreters.count)
 		found |= greenlets_add(listing.reader, instance, interpreters.items[0], list);
 	link_tasks(list);
-
-	if (reader_met_unfamiliar(listing.reader))
-		task_list_remark(list,
-				 "its asyncio tasks are left out: "
-				 "its _asyncio.Task is not laid out like that of its release");
-	if (reader_is_spent(listing.reader))
-		task_list_remark(list,
-				 "some tasks are left out: there is no end to what they refer to");
-	if (listing.pure_python)
-		task_list_remark(
-			list, "%zu pure-Python task%s left out: only those of _asyncio can be read",
-			listing.pure_python, listing.pure_python == 1 ? " is" : "s are");
+	remark_on_gaps(&listing);
 	reading_release(&listing.reading);
 	vec_release(&listing.threads);
 	vec_release(&interpreters);
