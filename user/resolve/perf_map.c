@@ -16,6 +16,8 @@
 #define LINE_MAX_LENGTH 4096
 #define NAME_MAX_LENGTH 512
 #define REFRESH_INTERVAL_NS (50 * NS_PER_MS)
+#define REFRESH_PER_ENTRY_NS 2000 /* each refresh may sort them all, and must stay a small share   \
+				   */
 #define TICKS_SLACK_NS (20 * NS_PER_MS) /* start times and file times are both coarse */
 
 /* The last of "NSpid:\t4242\t7" is the pid that the process knows itself by. */
@@ -157,13 +159,13 @@ void perf_map_refresh(struct perf_map *map)
 {
 	uint64_t now = clock_now();
 
-	if (now - map->checked_ns < REFRESH_INTERVAL_NS)
+	if (now < map->refresh_at)
 		return;
-	map->checked_ns = now;
 	if (!map->file)
 		map->file = open_map(map);
 	if (map->file)
 		perf_map_read(map);
+	map->refresh_at = now + MAX(REFRESH_INTERVAL_NS, REFRESH_PER_ENTRY_NS * map->entries.count);
 }
 
 struct frame *perf_map_find(struct perf_map *map, uint64_t address)

@@ -21,7 +21,7 @@ struct perf_map {
 	bool unfinished; /* it ends in the middle of a line */
 
 	FILE *file;
-	uint64_t checked_ns;
+	uint64_t refresh_at;
 	size_t lines, bytes;
 	VEC(struct perf_map_entry) entries; /* in order of address, and not overlapping */
 };

@@ -16,6 +16,12 @@
 /* Reading all of the list anew may take at most one part in this many of our time. */
 #define PATIENCE 20
 
+/* In reads. A list that is huge and keeps changing must not hold up other processes' samples. */
+static const struct budget_terms search_terms = { .at_once = 1 << 20, .per_second = 1 << 16 };
+#define READS_PER_HANDLE 2
+#define READS_PER_FUNCTION 64
+#define HANDLES_PER_READ 256
+
 struct handle {
 	uint64_t address; /* of the weak reference, when it was last read */
 	uint64_t id;	  /* of the code that it led to, or 0 */
@@ -24,6 +30,7 @@ struct handle {
 struct catalogue {
 	VEC(struct handle) handles; /* mirrors the process's list */
 	uint64_t reread_after;
+	struct budget budget;
 	struct table functions; /* by id: those that have been found */
 	size_t kept_bytes;
 };
@@ -89,7 +96,8 @@ static void function_free(void *item)
 }
 
 /* What was read counts only if the code object has stayed as it was. */
-static struct pypy_function *read_function(const struct instance *instance, uint64_t handle,
+static struct pypy_function *read_function(struct catalogue *catalogue,
+					   const struct instance *instance, uint64_t handle,
 					   uint64_t id)
 {
 	const struct pypy_layout *layout = &instance->interpreter->layout.pypy;
@@ -97,6 +105,7 @@ static struct pypy_function *read_function(const struct instance *instance, uint
 	struct code_object code, again;
 	bool steady;
 
+	catalogue->budget.spent += READS_PER_FUNCTION;
 	if (read_code(instance, handle, &code) != id)
 		return NULL;
 	function = xcalloc(1, sizeof(*function));
@@ -136,6 +145,11 @@ static uint64_t *read_list(const struct instance *instance, size_t *count)
 	return NULL;
 }
 
+static bool can_afford(const struct catalogue *catalogue)
+{
+	return catalogue->budget.spent < search_terms.at_once;
+}
+
 /*
  * Follows the references that have changed since they were last read, until one leads to `id`.
  * New code is put in the last free place, so the search runs backward.
@@ -147,28 +161,34 @@ static struct pypy_function *search(struct catalogue *catalogue, const struct in
 	struct handle last = { 0 }, *handles;
 	struct code_object code;
 	size_t count, at;
-	uint64_t *addresses = read_list(instance, &count);
+	uint64_t *addresses;
 
+	if (!budget_remains(&catalogue->budget, search_terms))
+		return NULL;
+	addresses = read_list(instance, &count);
 	if (!addresses)
 		return NULL;
+	catalogue->budget.spent += count / HANDLES_PER_READ;
 	while (catalogue->handles.count < count)
 		vec_push(&catalogue->handles, (struct handle){ 0 });
 	handles = catalogue->handles.items;
 
-	for (at = 0; at < count && !function; at++)
+	for (at = 0; at < count && !function && can_afford(catalogue); at++)
 		if (handles[at].id == id)
-			function = read_function(instance, addresses[at], id);
-	for (at = count; at-- && !function;) {
+			function = read_function(catalogue, instance, addresses[at], id);
+	for (at = count; at-- && !function && can_afford(catalogue);) {
 		if (handles[at].address == addresses[at])
 			continue;
 
 		/* The places that were never used all hold the same dead reference. */
-		if (last.address != addresses[at])
+		if (last.address != addresses[at]) {
 			last = (struct handle){ addresses[at],
 						read_code(instance, addresses[at], &code) };
+			catalogue->budget.spent += READS_PER_HANDLE;
+		}
 		handles[at] = last;
 		if (last.id == id)
-			function = read_function(instance, last.address, id);
+			function = read_function(catalogue, instance, last.address, id);
 	}
 	free(addresses);
 	return function;
