@@ -21,7 +21,7 @@ fuzzers-chosen = $(if $(filter file,$(origin ONLY)),$(FUZZERS),$(ONLY))
 FUZZED := $(filter $(addprefix user/,base/% model/% binary/% target/% runtime/% resolve/% \
 	aggregate/% present/% discover/discovery.c agent/settings% agent/text_file.c net/message.c \
 	net/server.c net/url.c),$(filter-out user/present/top/%,$(SOURCES)))
-FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) \
+FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) tests/unit/fake_pypy.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c)))
 
 .PHONY: fuzz fuzz-brief $(FUZZERS:%=fuzz-long-%) $(FUZZERS:%=fuzz-brief-%)
@@ -46,7 +46,7 @@ $(FUZZ)/seeds/%.ok: $(wildcard tests/fuzz/*.py)
 	$(call say,SEEDS,$*)
 	$(Q)PYTHONPATH=tests PYBPF_CACHE=$(CACHE) python3 -B tests/fuzz/seeds.py $* $(FUZZ) && touch $@
 
-$(FUZZ)/seeds/memory.ok: $(FUZZ)/fuzz_memory tests/targets/specimen.py
+$(FUZZ)/seeds/memory.ok: $(FUZZ)/fuzz_memory $(wildcard tests/targets/*specimen.py)
 
 $(FUZZ)/%.o: %.c
 	$(call say,CC,$@)
@@ -59,6 +59,6 @@ $(FUZZ)/libpybpf.a: $(FUZZ_OBJECTS)
 
 $(FUZZERS:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libpybpf.a
 	$(call say,LINK,$@)
-	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep -o $@ $^ $(LDLIBS)
+	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -Wl,--wrap=usleep,--wrap=heap_scan -o $@ $^ $(LDLIBS)
 
 lint-c: $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard tests/fuzz/*.c))

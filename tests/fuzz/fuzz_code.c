@@ -1,7 +1,7 @@
-/* What describes a piece of code: line tables, strings, call frame information, symbols, perf maps.
- */
+/* What describes code: line tables, strings, call frame information, symbols and perf maps. */
 #include "base/text.h"
 #include "binary/arch.h"
+#include "binary/arm64.h"
 #include "binary/demangle.h"
 #include "resolve/perf_map.h"
 #include "runtime/cpython/lines.h"
@@ -81,6 +81,14 @@ static void read_machine_code(struct cursor input)
 		expect(start <= span[0] && span[0] < span[1]);
 }
 
+static void read_arm64_code(struct cursor input)
+{
+	row_list rows = { 0 };
+
+	arm64_infer_rows(input.at, fuzz_size(input), TEXT_START, &rows);
+	check_rows(&rows, fuzz_size(input));
+}
+
 static void demangle_symbol(struct cursor input)
 {
 	char *library = fuzz_line(&input), *symbol = fuzz_line(&input);
@@ -120,7 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct parser parsers[] = {
 		{ 'l', decode_lines },	    { 's', decode_str },      { 'c', run_cfi },
 		{ 'm', read_machine_code }, { 'd', demangle_symbol }, { 'p', read_perf_map },
-		{ 'y', decode_pypy_lines },
+		{ 'y', decode_pypy_lines }, { 'a', read_arm64_code },
 	};
 
 	return fuzz_one_of(parsers, data, size);

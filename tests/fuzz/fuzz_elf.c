@@ -12,6 +12,17 @@
 
 #define ADDRESSES_TRIED 24
 
+static void find_eval(struct cursor input)
+{
+	struct address_range parts[EVAL_PARTS];
+	struct image image;
+
+	if (image_open(&image, fuzz_file(input)))
+		return;
+	runtime_find_eval(&image, parts);
+	image_close(&image);
+}
+
 static void recognise(struct cursor input)
 {
 	struct interpreter interpreter = { 0 };
@@ -28,6 +39,7 @@ static void recognise(struct cursor input)
 		elf_keeps_frame_pointers(&file);
 	}
 	elf_close(&file);
+	find_eval(input);
 }
 
 /* The seeds store PyPy's table of types as it is. Mending its checksum lets mutations through. */

@@ -127,6 +127,22 @@ static size_t read_async_stacks(struct instance *instance, uint32_t variant)
 	return take_stacks(instance, WALK_TASKS | (variant & (WALK_ENTRIES | WALK_ADDRESSES)));
 }
 
+/* Naming the functions of PyPy's machine code reads so much that few mutations hit the walker. */
+static size_t read_unnamed_stacks(struct instance *instance, uint32_t variant)
+{
+	struct walker *walker = walker_open(instance, variant & WALK_ENTRIES);
+	size_t words = 0;
+
+	walker->host.emit = ignore_record;
+	vec_for_each(&walker->threads, thread) {
+		const struct raw_sample *raw = walk_thread(walker, thread);
+
+		words += raw ? raw->length : 0;
+	}
+	walker_close(walker);
+	return words;
+}
+
 static size_t take_locals(const struct instance *instance, uint64_t frame)
 {
 	local_list *locals = instance->interpreter->ops->locals(instance, frame);
@@ -181,10 +197,8 @@ static size_t read_state(struct instance *instance, uint32_t variant)
 	struct jit_report jit = { 0 };
 	path_list roots = { 0 };
 	struct error error;
-	size_t count;
+	size_t count = ops->check && !ops->check(instance, &error);
 
-	if (ops->check)
-		ops->check(instance, &error);
 	if (ops->import_roots)
 		ops->import_roots(instance, &roots);
 	if (ops->jit)
@@ -195,7 +209,7 @@ static size_t read_state(struct instance *instance, uint32_t variant)
 		expect_printable(*root);
 		free(*root);
 	}
-	count = roots.count + jit.ranges.count;
+	count += roots.count + jit.ranges.count;
 	vec_release(&jit.ranges);
 	vec_release(&roots);
 	return count;
@@ -221,14 +235,14 @@ static size_t read_collector(struct instance *instance, uint32_t variant)
 	return count;
 }
 
-static size_t read_tasks(struct instance *instance, uint32_t variant)
+static size_t list_tasks(struct instance *instance, enum task_kinds kinds)
 {
 	struct task_lister *lister = task_lister_new(true);
 	struct task_list list = { 0 };
 	struct error error;
 	size_t count;
 
-	task_lister_read(lister, instance, TASKS_ASYNCIO, &list, &error);
+	task_lister_read(lister, instance, kinds, &list, &error);
 	vec_for_each(&list.tasks, task) {
 		expect_printable(task->name);
 		expect_printable(task->waits_for);
@@ -242,10 +256,20 @@ static size_t read_tasks(struct instance *instance, uint32_t variant)
 	return count;
 }
 
+static size_t read_tasks(struct instance *instance, uint32_t variant)
+{
+	return list_tasks(instance, TASKS_ASYNCIO);
+}
+
+static size_t read_greenlets(struct instance *instance, uint32_t variant)
+{
+	return list_tasks(instance, TASKS_GREENLETS);
+}
+
 static const struct reading readings[] = {
 	{ 's', read_stacks },	    { 'a', read_async_stacks }, { 'l', read_locals },
 	{ 'n', read_thread_names }, { 'p', read_state },	{ 'g', read_collector },
-	{ 't', read_tasks },
+	{ 't', read_tasks },	    { 'e', read_greenlets },	{ 'w', read_unnamed_stacks },
 };
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

@@ -1,9 +1,10 @@
-/* Putting stacks together: the native unwinder, the merge with Python's frames, and task graphs. */
+/* Putting stacks together: the unwinder, PyPy's codemap, the merge of frames, and task graphs. */
 #include "bpf/walk/native.h"
 #include "bpf/walk/runtime.h"
 #include "present/tasks.h"
 #include "resolve/resolver.h"
 #include "tests/fuzz/harness.h"
+#include "tests/unit/fake_pypy.h"
 
 /* The address space is a stack, and after it regions of code that all have the same bytes. */
 #define STACK_START 0x7f0000000000
@@ -13,6 +14,8 @@
 #define REGION_SPACING (INTERPRETER_SPAN / 2)
 #define REGIONS 8
 #define ROWS 16
+#define SPANS_MAX 256
+#define BLOCK_UNIT 8
 #define TASKS_MAX 100
 
 struct machine {
@@ -139,16 +142,55 @@ static void unwind(struct cursor input)
 								.addresses = options % 4 == 3 });
 }
 
+static uint32_t take_offset(struct cursor *input)
+{
+	return BLOCK_UNIT * cursor_byte(input);
+}
+
+/* A replica holds only the few blocks that its JIT happened to make. This has one of any shape. */
+static void walk_block(struct cursor input)
+{
+	uint32_t size = 255 * BLOCK_UNIT, call = take_offset(&input), end = take_offset(&input);
+	uint32_t offset = take_offset(&input) + cursor_byte(&input) % BLOCK_UNIT;
+	struct fake_span spans[SPANS_MAX + 1] = { 0 };
+	struct fake_pypy *fake = fake_pypy_new();
+	uint8_t options = cursor_byte(&input);
+	uint64_t block;
+
+	for (struct fake_span *span = spans; span < spans + SPANS_MAX && cursor_more(&input);
+	     span++) {
+		span->name = "-abcdefghijklmnopqrstuvwxyz"[cursor_byte(&input) % 27];
+		span->depth = cursor_byte(&input);
+		span->start = take_offset(&input);
+		span->stop = take_offset(&input);
+	}
+	block = fake_pypy_block(fake, size, 1, spans);
+	if (call + FAKE_CALL_END < size)
+		fake_pypy_write_call(fake, block + call, options & 1);
+	if (end < size)
+		fake_pypy_write_return(fake, block + end);
+	fake_pypy_interpret(fake, 'a', 1);
+	fake_pypy_call_from(fake, block + offset);
+	if (options & 2)
+		fake_pypy_hide_frame(fake, 'b', 2);
+	if (options & 4)
+		fake_pypy_run(fake, block + offset / 2);
+	expect(!strchr(fake_pypy_walk(fake), '[') == !fake->loss);
+	fake_pypy_free(fake);
+}
+
 /* A byte for each frame. However the two stacks disagree, Python's must come out whole. */
 static void merge(struct cursor input)
 {
 	static struct frame python_frame = { .name = "f", .kind = FRAME_PYTHON };
+	static struct frame jit_frame = { .name = "f", .kind = FRAME_PYTHON, .flags = FRAME_JIT };
+	static const struct raw_sample with_jit_entries = { .flags = SAMPLE_JIT_ENTRIES };
 	static struct frame native_frame = { .name = "g", .kind = FRAME_NATIVE };
-	struct frame *const sorts[] = { &python_frame, &python_frame, &frame_unknown,
+	struct frame *const sorts[] = { &python_frame, &jit_frame, &frame_unknown,
 					&frame_truncated };
 	uint8_t flags = cursor_byte(&input);
 	struct native_options options = { true, .all = flags & 1, .addresses = flags & 2 };
-	struct draft python = { 0 }, merged = { 0 };
+	struct draft python = { .raw = flags & 4 ? &with_jit_entries : NULL }, merged = { 0 };
 	native_list natives = { 0 };
 	size_t placed = 0, count = 0;
 
@@ -162,7 +204,7 @@ static void merge(struct cursor input)
 							.role = byte % 8 % (ROLE_OWNER + 1),
 							.inlined = byte & 8 });
 		} else {
-			count += sorts[byte % 4] == &python_frame;
+			count += sorts[byte % 4]->kind == FRAME_PYTHON;
 			vec_push(&python.frames, (struct draft_frame){ .frame = sorts[byte % 4],
 								       .address = count,
 								       .entry = address });
@@ -170,7 +212,7 @@ static void merge(struct cursor input)
 	}
 	merge_stacks(&python, &natives, &options, &merged);
 	vec_for_each(&merged.frames, frame)
-		expect(frame->frame != &python_frame || frame->address == ++placed);
+		expect(frame->frame->kind != FRAME_PYTHON || frame->address == ++placed);
 	expect(placed == count);
 	vec_release(&merged.frames);
 	vec_release(&python.frames);
@@ -231,6 +273,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct parser parsers[] = {
 		{ 'u', unwind },
+		{ 'y', walk_block },
 		{ 'm', merge },
 		{ 't', graph_tasks },
 	};

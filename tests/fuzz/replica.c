@@ -7,6 +7,7 @@
 #include "discover/discovery.h"
 #include "runtime/cpython/asyncio.h"
 #include "runtime/cpython/gc.h"
+#include "runtime/cpython/heap_scan.h"
 #include "target/maps.h"
 #include "tests/fuzz/harness.h"
 
@@ -14,6 +15,8 @@
 #define LINE_WORDS (LINE_SIZE / 8)
 #define LINE_LATER 1 /* in an address: the line turns into this while it is being read */
 #define READ_MAX (1 << 20)
+#define GREENLET_SIZE 256
+#define GREENLETS_KEPT 4
 #define SLEEP_MAX_US 1000000
 
 struct line {
@@ -29,8 +32,10 @@ struct replica {
 	uint32_t variant;
 	uint32_t change_after; /* so many reads */
 	struct {
-		uint64_t at, value; /* nothing where `at` is 0 */
-	} exports[2];		    /* changes to the file's debug offsets */
+		uint64_t at, value;	    /* nothing where `at` is 0 */
+	} exports[2];			    /* changes to the file's debug offsets */
+	struct address_range extension;	    /* greenlet's */
+	uint64_t greenlets[GREENLETS_KEPT]; /* all of the heap that is searched; or 0 */
 	struct line lines[];
 };
 
@@ -57,6 +62,19 @@ int __wrap_usleep(useconds_t duration)
 	slept_us += duration;
 	expect(slept_us <= SLEEP_MAX_US);
 	return 0;
+}
+
+static const struct replica *current;
+
+/* And this in heap_scan()'s. A whole heap would bury what matters. */
+int __real_heap_scan(int pid, struct heap_scan *scan);
+int __wrap_heap_scan(int pid, struct heap_scan *scan);
+int __wrap_heap_scan(int pid, struct heap_scan *scan)
+{
+	scan->mapped = current->extension;
+	for (size_t at = 0; at < GREENLETS_KEPT; at++)
+		scan->visit(scan, current->greenlets[at], GREENLET_SIZE);
+	return scan->mapped.end ? 0 : -ENOENT;
 }
 
 static const struct line *find_line(const struct replayer *replayer, uint64_t address)
@@ -206,9 +224,25 @@ size_t replica_read(const struct reading *reading, const uint8_t *data, size_t s
 	for (size_t at = 0; at < line_count(size); at++)
 		table_insert(&replayer.lines, hash_number(replica->lines[at].address),
 			     (void *)&replica->lines[at]);
+	current = replica;
 	found = run_reading(reading, &replayer.instance, replica->variant);
 	table_release(&replayer.lines, NULL);
 	return found;
+}
+
+static void ignore_run(struct heap_scan *scan, uint64_t address, size_t size)
+{
+}
+
+/* The process has written the address of each greenlet's C++ object to our standard input. */
+static void describe_greenlets(int pid, struct replica *replica)
+{
+	struct heap_scan scan = { .library = "_greenlet.", .visit = ignore_run };
+
+	if (__real_heap_scan(pid, &scan))
+		return;
+	replica->extension = scan.mapped;
+	expect(fread(replica->greenlets, sizeof(*replica->greenlets), GREENLETS_KEPT, stdin));
 }
 
 static void describe(int pid, struct replica *replica)
@@ -224,6 +258,7 @@ static void describe(int pid, struct replica *replica)
 		if (!*replica->file && mapping->inode && interpreter_in(mapping->path)->ops)
 			snprintf(replica->file, sizeof(replica->file), "%s", mapping->path);
 	expect(interpreter_in(replica->file)->ops);
+	describe_greenlets(pid, replica);
 	maps_release(&maps);
 	discovery_free(discovery);
 }
@@ -239,6 +274,7 @@ void replica_capture(const struct reading *reading, int pid, const char *path)
 	if (!header.anchor)
 		describe(pid, &header);
 	header.key = reading->key;
+	current = &header;
 	recorder.instance = instance_of(interpreter_in(header.file), header.anchor,
 					(struct memory){ .read = record });
 	found = run_reading(reading, &recorder.instance, 0);

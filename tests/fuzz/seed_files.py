@@ -20,6 +20,8 @@ __asm__(".text; .type bare, %function; bare: .fill 600, 1, 0x55; .size bare, 600
 INTERPRETER = r"""
 char PyCode_Type[8], Py_NewRef[8];
 const char *Py_GetVersion(void) { __asm__(".fill 200"); return "3.10.12+"; }
+void _PyEval_EvalFrameDefault(void) { __asm__(".byte 15, 0x84; .long cold - . - 4"); }
+__attribute__((used)) static void cold(void) {}
 const char *_Py_Executors_InvalidateAll(void) { return "JIT %s (%d)"; }
 """
 
@@ -34,7 +36,7 @@ member6 GcStruct pypy.interpreter.pyframe.PyFrame { super, vable_token, inst_f_b
 inst_last_instr, inst_pycode }
 member7 GcStruct pypy.objspace.std.frame.StdObjSpaceFrame { super }
 member8 GcStruct JitVirtualRef { super, virtual_token, forced }
-member9 GcStruct JITFRAME { jf_frame_info }
+member9 GcStruct JITFRAME { jf_frame_info, jf_descr }
 """
 
 # The type on line N has the id 8 * N.

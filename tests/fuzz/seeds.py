@@ -15,33 +15,51 @@ from fuzz import seed_files
 from support.paths import TARGETS
 from support.pythons import CPYTHONS, Python
 
+GREENLETS = {"3.10": "3.0.3", "3.13": "3.1.1"}  # one of each layout
+JIT_SCENES = {"compiled": "w", "bridged": "sw", "fallen_back": "sw"}
 
-def capture(fuzzer, python, scene, prefix):
-    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHON_JIT": "1"}
-    command = [python, "-S", "-B", TARGETS / "specimen.py", scene]
+
+def capture(fuzzer, python, scene, prefix, environment):
+    script = "pypy_specimen.py" if scene in JIT_SCENES else "specimen.py"
+    environment = {**environment, "PYTHONHASHSEED": "0", "PYTHON_JIT": "1"}
+    command = [python, "-S", "-B", TARGETS / script, scene]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, bufsize=0) as target:
         try:
-            if not target.stdout.read(1):
-                sys.exit(f"specimen.py {scene} failed on {python.name}")
-            subprocess.run([fuzzer, "--capture", str(target.pid), prefix], check=True)
+            if not (addresses := target.stdout.read(64)):
+                sys.exit(f"{script} {scene} failed on {python.name}")
+            command = [fuzzer, "--capture", str(target.pid), prefix]
+            subprocess.run(command, input=addresses, check=True)
         finally:
             target.kill()
+
+
+def scenes_of(name):
+    """The keys of the readings to take of each scene."""
+    if name == "pypy3.9":
+        return {"values": "sp", **JIT_SCENES}
+    scenes = {"values": "slnpg"}
+    if name in ("3.10", "3.12", "3.14t"):
+        scenes["deep"] = "s"
+    if name not in ("3.8", "3.9", "3.10"):
+        scenes["await,gather,group,iterate,wait,shared"] = "a"
+        scenes["await,shared"] = "t"
+    if name in GREENLETS:
+        scenes["greenlets"] = "e"
+    return scenes
 
 
 def memory(build):
     """A reading that finds nothing writes no seed, so one that has lost its way fails here."""
     scratch = build / "captured"
     for name in (*CPYTHONS[1:], "pypy3.9"):
-        scenes = {"values": "s" if name == "pypy3.9" else "slnpg"}
-        if name in ("3.10", "3.12", "3.14t"):
-            scenes["deep"] = "s"
-        if name not in ("3.8", "3.9", "3.10", "pypy3.9"):
-            scenes["await,gather,group,iterate,wait,shared"] = "a"
-            scenes["await,shared"] = "t"
-        for scene, keys in scenes.items():
+        python = Python(name)
+        for scene, keys in scenes_of(name).items():
+            environment = os.environ
+            if scene == "greenlets":
+                environment = python.environment_with(f"greenlet=={GREENLETS[name]}")
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
-            capture(build / "fuzz_memory", Python(name), scene, f"{scratch}/")
+            capture(build / "fuzz_memory", python, scene, f"{scratch}/", environment)
             yield from ((scratch / key).read_bytes() for key in keys)
 
 
@@ -59,7 +77,7 @@ def code(build):
     for minor in (9, 10, 14):
         text = Python(f"3.{minor}").output(table + "print((t or c.co_lnotab).hex())")
         yield b"l" + struct.pack("<BI", minor, 10) + bytes.fromhex(text)
-    yield from (b"y" + bytes([modern, 1, 0, 0, 0, 2, 1, 144, 1, 113, 0]) for modern in (0, 1))
+    yield from (b"y" + bytes([positions, 1, 0, 0, 0, 2, 1, 144, 1, 113, 0]) for positions in (0, 1))
     yield b"s\1" + "é\n".encode("latin-1")
     yield b"s\2" + "日\u202e\udc80".encode("utf-16-le", "surrogatepass")
     yield b"s\4" + "🐍".encode("utf-32-le")
@@ -72,6 +90,7 @@ def code(build):
         yield b"c" + bytes.fromhex("0001 01 78 10 00 05 0c0708 9001" + instructions)
     yield b"m" + bytes.fromhex("f30f1efa 55 4889e5 53 4883ec20 0f8400f0ffff 4883c420 5b 5d c3")
     yield b"m" + bytes.fromhex("4881ec00010000 48891c24 48896c2408 4889e3 4881e400f0ffff c3")
+    yield b"a" + bytes.fromhex("fd7bbea9 fd030091 ff8300d1 400000b4 ff830091 fd7bc2a8 c0035fd6")
     for symbol in (
         "_ZNSt6vectorIiSaIiEE9push_backERKi.cold",
         "_ZN4core3fmt5write17h0123456789abcdefE",
@@ -102,6 +121,13 @@ def stacks(build):
         yield b"u\0" + registers + entries + regions + rows + trampolines.ljust(32) + stack
     yield b"m\0" + bytes.fromhex("00 10 00 20 80 81 82 97 80 89 82 a7 80")
     yield b"m\0" + bytes.fromhex("00 00 03 80 82 81 82 86")
+    yield b"m\4" + bytes.fromhex("00 00 11 00 80 82 81 82 81 97 82 80")
+    for spans in (
+        "010000ff 02010a28",  # a loop, whose inlined function calls machine code
+        "010000ff 020100ff 03020040 03030020 04041018",  # a bridge that repeats a call
+        "010000ff 020100ff 030200ff 02030040 03040020",  # one that branches off such a bridge
+    ):
+        yield from (b"y" + bytes.fromhex(f"14f01e07 {options:02x}" + spans) for options in (2, 5))
     for count in (4, 70):
         ring = b"".join(bytes([task, task + 1]) for task in range(count))
         yield b"t" + bytes([count - 1, *range(count)]) + ring + b"\2\0"

@@ -1,7 +1,9 @@
 """Holds still with one of everything that pybpf reads, for the fuzzers' seeds to be taken from.
 
-specimen.py values   threads, a deep stack, odd names, and locals of every type
-specimen.py WAY      a running task, which others wait for in this way
+specimen.py values        threads, a deep stack, odd names, and locals of every type
+specimen.py deep          frames and a line table that take more than one read
+specimen.py greenlets     parked greenlets
+specimen.py WAY,...       a running task, which others wait for in these ways
 """
 
 import os
@@ -9,9 +11,9 @@ import sys
 import threading
 
 
-def hold():
-    # One call both says so and blocks: the pipe fills, and its reader takes only the first byte.
-    os.write(1, bytes(1 << 20))
+def hold(news=b""):
+    # One call both says so and blocks: the pipe fills, and its reader takes only the start.
+    os.write(1, news + bytes(1 << 20))
 
 
 class Name(str):
@@ -68,6 +70,21 @@ def deep():
     scope["big"](3)
 
 
+def greenlets():
+    """Tells where their C++ objects are, so that the rest of the heap can be left out."""
+    import ctypes
+
+    import greenlet
+
+    main = greenlet.getcurrent()
+    parked = [greenlet.greenlet(lambda: descend(2, main.switch)) for _ in range(2)]
+    parked[0].name = "élan"
+    for one in parked:
+        one.switch()
+    members = [id(one) + object.__basicsize__ + 16 for one in (main, *parked)]
+    greenlet.greenlet(hold).switch(b"".join(ctypes.string_at(at, 8) for at in members))
+
+
 def tasks(way):
     import asyncio
     import types
@@ -111,4 +128,5 @@ def tasks(way):
 
 
 if __name__ == "__main__":
-    {"values": values, "deep": deep}.get(sys.argv[1], lambda: tasks(sys.argv[1]))()
+    scenes = {"values": values, "deep": deep, "greenlets": greenlets}
+    scenes.get(sys.argv[1], lambda: tasks(sys.argv[1]))()
