@@ -124,11 +124,12 @@ uint64_t fake_pypy_code(struct fake_pypy *fake, const char *name, uint64_t id, s
 struct fake_pypy *fake_pypy_new(void)
 {
 	struct fake_pypy *fake = xcalloc(1, sizeof(*fake));
+	const struct pypy_build build = { .code_handles = CODE_HANDLES };
 	uint64_t anchor = FAKE_PYPY_BASE;
 
 	fake->interpreter.ops = &pypy_ops;
 	fake->interpreter.layout = (struct layout){ .kind = RUNTIME_PYPY, .pypy = fake_layout };
-	((struct pypy_build *)fake->interpreter.notes)->code_handles = CODE_HANDLES;
+	memcpy(fake->interpreter.notes, &build, sizeof(build));
 	fake->layout = &fake->interpreter.layout.pypy;
 	fake->instance.interpreter = &fake->interpreter;
 	fake->instance.memory.read = read_fake;
