@@ -35,7 +35,8 @@ WALK_INLINE __u64 native_strip_signature(__u64 address)
 #ifdef __bpf__
 	return address & ((1ULL << (settings.address_bits & 63)) - 1);
 #else
-	return address & ((1ULL << 48) - 1);
+	/* Our own stack lies at the top of the address space, which may be of 39 to 48 bits. */
+	return address & ~0ULL >> __builtin_clzl((__u64)__builtin_frame_address(0));
 #endif
 }
 
