@@ -15,7 +15,7 @@ from support.paths import TARGETS
 from support.pybpf import Folded, function, pybpf
 from support.steps import STEP, Steps
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(1500)
 full = pytest.mark.full
 
 DEPTH = 10
@@ -60,6 +60,11 @@ mount -t tmpfs none /sys/kernel/btf
 step no_btf pybpf dump -p $target
 step btf_dump pybpf dump --btf /tmp/types --native --json -p $target
 umount /sys/kernel/btf
+umount /sys/kernel/tracing
+mount -t tmpfs none /sys/bus/event_source/devices
+step no_kprobes_latency pybpf latency --json --threshold 0.1ms -d 1 -p $target
+step no_kprobes_wall pybpf record --mode wall -f folded -o - -d 1 -p $target
+umount /sys/bus/event_source/devices
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 step locked_memory nobody prlimit --memlock=65536 pybpf record -f folded -o - -d 0.5 -p $target
 ulimit -l unlimited
@@ -81,7 +86,7 @@ def ran(request, tmp_path_factory):
         mkdir /tmp/bin; cp {builds.static(guest.arch)} /tmp/bin/pybpf; PATH=/tmp/bin:$PATH
         OLD={guest.python("debian")} NEW={guest.python("3.14")}
         {PRELUDE}{SHORT}{REST if request.config.getoption("--all") else ""}"""
-    result = guest.run(script, directory, timeout=800)
+    result = guest.run(script, directory, timeout=1400)
     assert result.stderr.replace("Terminated\n", "") == ""
     machine = {"amd64": "x86_64", "arm64": "aarch64"}[guest.arch]
     assert re.fullmatch(rf"{guest.kernel}\.\S+ {machine}\n", (directory / "uname").read_text())
@@ -103,7 +108,7 @@ def assert_spinning(stacks):
         assert stack[0] == "<module>" and stack[-len(SPINNING) :] == SPINNING
 
 
-def test_native_stacks_pass_both_trampolines_to_the_root(ran):
+def test_native_stacks_pass_trampolines_and_signals_to_the_root(ran):
     """Those of `-X perf` lie between any two Python frames, and the kernel's under a handler."""
     stacks = ran.stacks("native")
     whole = stacks.where(lambda stack: "[truncated]" not in stack)
@@ -213,6 +218,15 @@ def test_latency(ran):
         for event in ran.events("latency", "gil")
         if event["holder"]["frames"]
     }
+
+
+@full
+def test_without_kprobes_only_the_waits_are_missing(ran):
+    assert ran.events("no_kprobes_latency", "gc") and not ran.events("no_kprobes_latency", "wait")
+    warning = "waits, for the GIL or anything else, and stalls will be missing"
+    assert ran.stderr("no_kprobes_latency").count(warning) == 1
+    assert ran.status("no_kprobes_wall") == 1
+    assert "cannot time waits" in ran.stderr("no_kprobes_wall")
 
 
 @full
