@@ -124,9 +124,11 @@ def bootstrap(directory):
 
 @pytest.mark.full
 def test_the_package_in_a_fresh_debian(tmp_path):
-    builds.make("deb")
+    builds.make("deb", env={**os.environ, "DEBFULLNAME": "Q&A/Builds", "DEBEMAIL": ""})
     version = pybpf("--version").stdout
     package = ROOT / f"build/dist/pybpf_{version.split()[1]}_{builds.HOST_ARCH}.deb"
+    maintainer = run("dpkg-deb", "--field", package, "Maintainer")
+    assert maintainer == "Q&A/Builds <nobody@pybpf.invalid>\n"
     assert run("lintian", "--allow-root", "--fail-on=error,warning", package) == ""
 
     run("tar", "-xf", cached("debian/bookworm", bootstrap) / "root.tar", "-C", tmp_path)
