@@ -13,7 +13,7 @@
 #include "latency/latency.h"
 #include "resolve/native_thread.h"
 #include "resolve/resolver.h"
-#include "sample/source.h"
+#include "sample/cpu.h"
 #include "tracker.h"
 #include "unwinder.h"
 
@@ -36,7 +36,7 @@ struct session {
 	struct resolver *resolver;
 	struct latency *latency;
 	struct unwinder *unwinder; /* once native frames have been asked for */
-	VEC(struct source *) sources;
+	struct cpu_source *cpu;	   /* while it samples, if it counts CPU time */
 	VEC(struct event *) watches;
 
 	uint64_t losses[LOSS_COUNT]; /* those that were found in user space */
@@ -150,9 +150,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	session_drain(session);
 	latency_tend(session->latency);
 	kernel_counters(session->kernel, &counters);
-	vec_for_each(&session->sources, source)
-		if ((*source)->ops->tend)
-			(*source)->ops->tend(*source, &counters);
+	cpu_source_tend(session->cpu, &counters);
 	if (counters.lost_exits != session->lost_exits)
 		tracker_sweep(session->tracker);
 	session->lost_exits = counters.lost_exits;
@@ -298,21 +296,18 @@ static int open_kernel(struct session *session, struct error *error)
 	return 0;
 }
 
-static int attach(struct session *session, const struct source_ops *ops, struct error *error)
+static int attach_cpu(struct session *session, struct error *error)
 {
 	bool by_thread = has_members(&session->options.targets) &&
 			 !latency_wants_cpu_clocks(&session->options);
-	struct source_target target = {
+	struct cpu_target target = {
 		.members = by_thread ? &session->members : NULL,
 		.cgroup_fd = session->cgroup_fd,
 		.rate = session->options.rate,
 	};
-	struct source *source = ops->attach(session->kernel, &target, error);
 
-	if (!source)
-		return -EINVAL;
-	vec_push(&session->sources, source);
-	return 0;
+	session->cpu = cpu_source_open(session->kernel, &target, error);
+	return session->cpu ? 0 : -EINVAL;
 }
 
 static int choose_frames(struct session *session, const struct native_options *options,
@@ -335,7 +330,7 @@ static int choose_frames(struct session *session, const struct native_options *o
 
 static int attach_all(struct session *session, struct error *error)
 {
-	int err = latency_wants_cpu(&session->options) ? attach(session, &source_cpu, error) : 0;
+	int err = latency_wants_cpu(&session->options) ? attach_cpu(session, error) : 0;
 
 	return err ?: latency_attach(session->latency, error);
 }
@@ -398,9 +393,8 @@ int session_resume(struct session *session, struct error *error)
 void session_stop(struct session *session)
 {
 	latency_detach(session->latency);
-	vec_for_each(&session->sources, source)
-		(*source)->ops->detach(*source);
-	vec_release(&session->sources);
+	cpu_source_close(session->cpu);
+	session->cpu = NULL;
 	if (session->tracker)
 		session_drain(session);
 }
@@ -414,9 +408,12 @@ int session_set_native(struct session *session, const struct native_options *opt
 
 	session_stop(session);
 	err = choose_frames(session, options, error) ?: attach_all(session, error);
-	if (!err)
+	if (!err) {
 		session->options.native = *options;
-	else if (!choose_frames(session, &session->options.native, &ignored))
+		return 0;
+	}
+	session_stop(session);
+	if (!choose_frames(session, &session->options.native, &ignored))
 		attach_all(session, &ignored);
 	return err;
 }
@@ -461,9 +458,7 @@ int session_close(struct session *session)
 	bool fruitless = session->refused && !session->usable;
 	int status;
 
-	vec_for_each(&session->sources, source)
-		(*source)->ops->detach(*source);
-	vec_release(&session->sources);
+	cpu_source_close(session->cpu);
 	unwatch_all(session);
 	tracker_free(session->tracker);
 	latency_free(session->latency);

@@ -3,22 +3,22 @@
 #include <unistd.h>
 
 #include "sample/census.h"
+#include "sample/cpu.h"
 #include "sample/features.h"
 #include "sample/gc.h"
 #include "sample/offcpu.h"
-#include "sample/source.h"
 
 #define RATE 19
 
 static int try_sampling(struct kernel *kernel, struct error *error)
 {
 	pid_list us = { &(int){ getpid() }, 1, 1 };
-	struct source_target target = { .members = &us, .cgroup_fd = -1, .rate = RATE };
-	struct source *source = source_cpu.attach(kernel, &target, error);
+	struct cpu_target target = { .members = &us, .cgroup_fd = -1, .rate = RATE };
+	struct cpu_source *source = cpu_source_open(kernel, &target, error);
 
 	if (!source)
 		return -EINVAL;
-	source->ops->detach(source);
+	cpu_source_close(source);
 	return 0;
 }
 

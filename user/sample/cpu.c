@@ -1,6 +1,4 @@
 /*
- * Samples on the CPU clock.
- *
  * A narrow target gets events on its own threads or cgroup, so that bystanders pay nothing. Those
  * have two faults, and when either would show, the events move to the CPUs for good:
  *
@@ -8,6 +6,8 @@
  *   sample, and one that lives for less than a period is never seen.
  * - Their timer is set and cancelled at each context switch, which costs as much as a sample.
  */
+#include "sample/cpu.h"
+
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -19,7 +19,6 @@
 #include "cpu.skel.h"
 #include "sample/hotplug.h"
 #include "sample/refusal.h"
-#include "sample/source.h"
 
 #define THREAD_EVENTS_MAX 256
 #define BIRTHS_FORGIVEN 8
@@ -28,7 +27,6 @@
 #define SLEEPS_FORGIVEN 50
 
 struct cpu_source {
-	struct source source;
 	struct kernel *kernel;
 	struct cpu_bpf *programs;
 	uint64_t period_ns;
@@ -167,12 +165,13 @@ static const char *reason_to_widen(struct cpu_source *cpu, const struct counters
 	return births_would_show(cpu, counters) ? "start many threads or processes" : NULL;
 }
 
-static void cpu_tend(struct source *source, const struct counters *counters)
+void cpu_source_tend(struct cpu_source *cpu, const struct counters *counters)
 {
-	struct cpu_source *cpu = (struct cpu_source *)source;
-	uint64_t now = clock_now();
-	const char *reason = reason_to_widen(cpu, counters, now);
+	const char *reason;
 
+	if (!cpu)
+		return;
+	reason = reason_to_widen(cpu, counters, clock_now());
 	if (reason) {
 		log_debug("the targets %s; sampling on every CPU", reason);
 		threads_detach(cpu);
@@ -186,10 +185,10 @@ static void cpu_tend(struct source *source, const struct counters *counters)
 	cpu->cpus_lack_events = cpus_attach(cpu);
 }
 
-static void cpu_detach(struct source *source)
+void cpu_source_close(struct cpu_source *cpu)
 {
-	struct cpu_source *cpu = (struct cpu_source *)source;
-
+	if (!cpu)
+		return;
 	threads_detach(cpu);
 	cpus_detach(cpu);
 	hotplug_close(cpu->hotplug);
@@ -198,13 +197,12 @@ static void cpu_detach(struct source *source)
 	free(cpu);
 }
 
-static struct source *cpu_attach(struct kernel *kernel, const struct source_target *target,
-				 struct error *error)
+struct cpu_source *cpu_source_open(struct kernel *kernel, const struct cpu_target *target,
+				   struct error *error)
 {
 	struct cpu_source *cpu = xcalloc(1, sizeof(*cpu));
 	int err;
 
-	cpu->source.ops = &source_cpu;
 	cpu->kernel = kernel;
 	cpu->period_ns = NS_PER_S / target->rate;
 	cpu->cgroup_fd = target->cgroup_fd;
@@ -221,13 +219,7 @@ static struct source *cpu_attach(struct kernel *kernel, const struct source_targ
 			refusal_explain(err, "open a perf event", error);
 	}
 	if (!err)
-		return &cpu->source;
-	cpu_detach(&cpu->source);
+		return cpu;
+	cpu_source_close(cpu);
 	return NULL;
 }
-
-const struct source_ops source_cpu = {
-	.attach = cpu_attach,
-	.tend = cpu_tend,
-	.detach = cpu_detach,
-};

@@ -15,8 +15,8 @@
 
 #include "base/log.h"
 #include "gc.skel.h"
-#include "sample/allowance.h"
 #include "sample/hotplug.h"
+#include "sample/percpu.h"
 #include "sample/stepping.h"
 #include "target/proc.h"
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "bpf/walk/state.h"
 #include "process.skel.h"
+#include "sample/percpu.h"
 #include "sample/refusal.h"
 #include "target/proc.h"
 
@@ -227,15 +228,7 @@ void kernel_drain(struct kernel *kernel)
 
 void kernel_counters(const struct kernel *kernel, struct counters *sum)
 {
-	const size_t fields = sizeof(*sum) / sizeof(__u64);
-	__u64 *each = xcalloc(kernel->cpu_count, sizeof(*sum)), *total = (__u64 *)sum;
-	uint32_t zero = 0;
-
-	memset(sum, 0, sizeof(*sum));
-	bpf_map_lookup_elem(MAP_FD(kernel, counters), &zero, each);
-	for (size_t at = 0; at < kernel->cpu_count * fields; at++)
-		total[at % fields] += each[at];
-	free(each);
+	percpu_sum(kernel->hooks->maps.counters, sum);
 }
 
 void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout)

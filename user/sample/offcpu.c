@@ -4,8 +4,8 @@
 
 #include "bpf/abi.h"
 #include "offcpu.skel.h"
-#include "sample/allowance.h"
 #include "sample/features.h"
+#include "sample/percpu.h"
 #include "sample/refusal.h"
 
 struct offcpu {

@@ -1,12 +1,12 @@
 #include "runtime/cpython/lines.h"
 
-struct cursor {
+struct decoder {
 	const uint8_t *at, *end;
 	uint32_t offset, line;
 };
 
 /* Up to 3.9: pairs of steps, in bytes and in lines, from one line's start to the next. */
-static void decode_lnotab(struct cursor *in, line_table *lines)
+static void decode_lnotab(struct decoder *in, line_table *lines)
 {
 	line_table_add(lines, 0, in->line);
 	for (; in->end - in->at >= 2; in->at += 2) {
@@ -17,7 +17,7 @@ static void decode_lnotab(struct cursor *in, line_table *lines)
 }
 
 /* 3.10: pairs of a length and a step in lines, where -128 is for instructions with no line. */
-static void decode_ranges(struct cursor *in, line_table *lines)
+static void decode_ranges(struct decoder *in, line_table *lines)
 {
 	for (; in->end - in->at >= 2; in->at += 2) {
 		bool has_line = (int8_t)in->at[1] != -128;
@@ -31,7 +31,7 @@ static void decode_ranges(struct cursor *in, line_table *lines)
 }
 
 /* Six bits to a byte, low ones first, with the sign in the lowest. */
-static uint32_t read_step(struct cursor *in)
+static uint32_t read_step(struct decoder *in)
 {
 	uint32_t value = 0;
 
@@ -51,7 +51,7 @@ enum location_form {
 };
 
 /* From 3.11: entries whose first byte, and no other, has its top bit set. */
-static void decode_locations(struct cursor *in, line_table *lines)
+static void decode_locations(struct decoder *in, line_table *lines)
 {
 	while (in->at < in->end) {
 		uint8_t head = *in->at++, form = head >> 3 & 0xf;
@@ -71,7 +71,7 @@ static void decode_locations(struct cursor *in, line_table *lines)
 void cpython_lines_decode(uint32_t minor, const uint8_t *table, size_t size, uint32_t first_line,
 			  line_table *lines)
 {
-	struct cursor in = { table, table + size, 0, first_line };
+	struct decoder in = { table, table + size, 0, first_line };
 
 	if (minor >= 11)
 		decode_locations(&in, lines);

@@ -1,4 +1,4 @@
-#include "sample/allowance.h"
+#include "sample/percpu.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,4 +1,4 @@
-/* Reads what bpf/pause.h counts. */
+/* Reads counts that are kept for each CPU. */
 #pragma once
 
 #include "base/util.h"
