@@ -224,10 +224,7 @@ WALK_ROUTINE(cpython_step)
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
 			 py->leaf != py->window + CHUNK_HEADER;
 
-	/* Brent's method: a cycle comes back to where the count of steps was a power of 2. */
-	if (!(py->steps & (py->steps + 1)))
-		py->cycle_mark = py->frame;
-	py->steps++;
+	walk_count_step(&py->steps, &py->cycle_mark, py->frame);
 	py->frame = frame_field(__u64, frame, layout->frame_previous);
 	if (cpython_may_run(walk, owner))
 		cpython_take_run(walk);

@@ -85,16 +85,11 @@ WALK_ROUTINE(cpython_search_step)
 
 WALK_LOOP(cpython_search, cpython_search_step, THREAD_SEARCH_MAX)
 
-/*
- * A thread that C code started may never run Python, and must not pay for the whole list at each
- * sample. New states are put at the head, so a short look will find one that it gets later.
- */
 WALK_INLINE bool cpython_search_threads(struct walk *walk)
 {
 	struct cpython_walk *py = &walk->cpython;
-	__u32 misses = walk->thread.misses++;
 
-	py->budget = misses < 4 || misses % 64 == 0 ? ~0U : THREAD_SEARCH_SHORT;
+	py->budget = walk_may_search_far(walk) ? ~0U : THREAD_SEARCH_SHORT;
 	py->candidate = 0;
 	if (!walk_read_word(walk, &py->next_interpreter,
 			    walk->anchor + walk->layout.cpython.runtime_interpreters))

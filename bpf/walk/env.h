@@ -73,6 +73,26 @@ WALK_INLINE int walk_truncate(struct walk *walk, enum loss loss)
 	return STEP_DONE;
 }
 
+/* Brent's method: a cycle comes back to the node of the last step that was a power of 2. */
+WALK_INLINE void walk_count_step(__u32 *steps, __u64 *mark, __u64 node)
+{
+	if (!(*steps & (*steps + 1)))
+		*mark = node;
+	++*steps;
+}
+
+/*
+ * Counts a search for the thread's state, and says whether it may go through the whole list. A
+ * thread that C code started may never run Python, and must not pay for that at each sample. New
+ * states are put at the head, so a short look will find one that it gets later.
+ */
+WALK_INLINE bool walk_may_search_far(struct walk *walk)
+{
+	__u32 misses = walk->thread.misses++;
+
+	return misses < 4 || misses % 64 == 0;
+}
+
 WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
 {
 	hash = (hash ^ value) * 0x9e3779b97f4a7c15;

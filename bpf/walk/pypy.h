@@ -205,13 +205,9 @@ WALK_INLINE int pypy_entry_step(struct walk *walk)
 		walk_push(walk, WORD_ENTRY, py->compiled_at);
 	if (!address)
 		return py->depth ? STEP_DONE : walk_fail(walk, LOSS_NO_FRAMES);
-
-	/* Brent's method: a cycle returns to the entry of the last step that was a power of 2. */
 	if (address == py->cycle_mark)
 		return walk_fail(walk, LOSS_FRAME_CYCLE);
-	if (!(py->entries & (py->entries + 1)))
-		py->cycle_mark = address;
-	py->entries++;
+	walk_count_step(&py->entries, &py->cycle_mark, address);
 
 	if (!walk_read(walk, &py->entry, sizeof(py->entry), address))
 		return py->depth ? walk_truncate(walk, LOSS_CUT_UNREADABLE)
@@ -299,10 +295,8 @@ WALK_ROUTINE(pypy_walk)
 {
 	const struct pypy_layout *layout = &walk->layout.pypy;
 	struct pypy_walk *py = &walk->pypy;
-	__u32 misses = walk->thread.misses++;
 
-	/* A thread of C code must not pay for the whole list each time. New ones come first. */
-	py->budget = misses < 4 || misses % 64 == 0 ? PYPY_THREADS_LONG : PYPY_THREADS_SHORT;
+	py->budget = walk_may_search_far(walk) ? PYPY_THREADS_LONG : PYPY_THREADS_SHORT;
 	py->phase = PHASE_THREAD;
 	py->thread_at = walk->thread.state ?: walk->anchor;
 	py->entries = py->depth = py->lookup.block.size = 0;
