@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/user.h"
 #include "cmd/options.h"
 #include "cmd/run.h"
 
@@ -201,13 +202,6 @@ static int open_outputs(struct pause_log *log, struct error *error)
 	return 0;
 }
 
-static bool takes_colour(FILE *out)
-{
-	const char *no_color = getenv("NO_COLOR");
-
-	return out && isatty(fileno(out)) && !(no_color && *no_color);
-}
-
 static void summarise(struct pause_log *log)
 {
 	const struct pause_log_settings *settings = log->settings;
@@ -222,7 +216,7 @@ static void summarise(struct pause_log *log)
 	};
 
 	session_pause_totals(log->run.session, &summary.totals);
-	style.colour = takes_colour(out);
+	style.colour = stream_takes_colour(out);
 	if (log->processes)
 		settings->summarise(out, &summary, &style);
 	else
@@ -289,7 +283,7 @@ int pause_log_run(struct pause_log_settings *settings)
 	if (open_outputs(&log, &error)) {
 		status = error_report(&error);
 	} else {
-		log.style.colour = takes_colour(log.out);
+		log.style.colour = stream_takes_colour(log.out);
 		status = observe(&log);
 	}
 	if (log.out && log.out != stdout)

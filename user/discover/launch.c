@@ -1,25 +1,22 @@
 #include "discover/launch.h"
 
 #include <grp.h>
-#include <limits.h>
 #include <pwd.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/user.h"
 
 /* Someone who types `sudo pybpf record -- python app.py` wants root for pybpf, not for the app. */
 static int become_invoker(void)
 {
-	const char *uid_text = getenv("SUDO_UID"), *gid_text = getenv("SUDO_GID");
 	const struct passwd *user;
-	uint64_t uid, gid;
+	uid_t uid;
+	gid_t gid;
 
-	if (geteuid() || !uid_text || !gid_text ||
-	    !text_to_number(uid_text, 1, UINT_MAX - 1, &uid) ||
-	    !text_to_number(gid_text, 0, UINT_MAX - 1, &gid))
+	if (!user_behind_sudo(&uid, &gid))
 		return 0;
 	user = getpwuid(uid);
 	if (user) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "resolve/filenames.h"
 
 /*
@@ -68,11 +69,6 @@ void codes_free(struct codes *codes)
 	free(codes);
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static size_t lines_size(const struct code *code)
 {
 	return code->lines.count * sizeof(*code->lines.items);
@@ -83,8 +79,8 @@ static bool function_matches(const void *item, const void *key)
 	const struct function *one = item, *other = key;
 	const struct code *a = one->code, *b = other->code;
 
-	return same_text(a->name, b->name) && same_text(a->short_name, b->short_name) &&
-	       same_text(a->path, b->path) && same_text(one->file, other->file) &&
+	return text_same(a->name, b->name) && text_same(a->short_name, b->short_name) &&
+	       text_same(a->path, b->path) && text_same(one->file, other->file) &&
 	       a->first_line == b->first_line && a->lines.count == b->lines.count &&
 	       (!a->lines.count || !memcmp(a->lines.items, b->lines.items, lines_size(a)));
 }
