@@ -374,7 +374,7 @@ def test_json(shop):
     assert process["cpu_percent"] == pytest.approx(sampled, abs=15)
     hot = report["functions"][0]
     assert (hot["name"], hot["qualname"], hot["kind"]) == ("hot", "hot", "python")
-    assert hot["filename"] == str(TARGETS / "top_shop.py")
+    assert hot["filename"] == "top_shop.py"
     assert hot["own_ns"] == pytest.approx(hot["own_percent"] * report["samples"] / 997e-7, rel=0.01)
 
 

@@ -28,7 +28,7 @@ static json_t *about_object(const struct profile *profile)
 			 info->period_ns ? mode_name(info->mode) : NULL, "unit",
 			 info->unit ? info->unit : "samples", "total",
 			 (json_int_t)profile_total(profile), "period_ns", known(info->period_ns),
-			 "time_ns", known(info->start_wall_ns), "duration_ns",
+			 "unix_time_ns", known(info->start_wall_ns), "duration_ns",
 			 known(info->duration_ns), "tally", info->tally);
 }
 

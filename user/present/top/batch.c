@@ -66,7 +66,7 @@ static json_t *function_json(const struct row *row)
 
 	return json_pack("{s:s, s:s*, s:s?, s:i, s:s}", "name", frame->short_name ?: frame->name,
 			 "qualname", frame->short_name ? frame->name : NULL, "filename",
-			 frame->path ?: frame->file, "line", row->line ?: frame->first_line, "kind",
+			 frame->file, "line", row->line ?: frame->first_line, "kind",
 			 frame_kind_name(frame->kind));
 }
 
@@ -90,7 +90,7 @@ void batch_write_json(const struct top *top, size_t rows, FILE *out)
 {
 	json_t *object = json_object();
 
-	json_object_set_new(object, "time_ns", json_integer(clock_wall()));
+	json_object_set_new(object, "unix_time_ns", json_integer(clock_wall()));
 	json_object_set_new(object, "duration_ns",
 			    json_integer(profile_about(top->recent)->duration_ns));
 	json_object_set_new(object, "mode", json_string(mode_name(top->options.mode)));
