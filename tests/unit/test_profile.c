@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "present/format.h"
+#include "present/pprof.h"
 #include "present/read.h"
 
 #include <cmocka.h>
@@ -204,6 +205,27 @@ static void damage(const char *bytes, size_t size)
 	fclose(sink);
 }
 
+/* Taken for ordinary labels, they would be written back as the timeline of other samples. */
+static void test_our_labels_are_known_without_our_comment(void **state)
+{
+	struct input input = { .name = "example" };
+	char *bytes = example_pprof(&input.size);
+	struct profile *with, *without;
+	struct error error;
+
+	input.bytes = bytes;
+	with = profile_parse(&input, &error);
+	*(char *)memmem(bytes, input.size, PPROF_SIGNATURE, strlen(PPROF_SIGNATURE)) = '#';
+	without = profile_parse(&input, &error);
+	assert_int_equal(profile_total(without), profile_total(with));
+	assert_int_equal(profile_tick_count(without), profile_tick_count(with));
+	assert_int_equal(profile_event_count(without), profile_event_count(with));
+	assert_int_equal(profile_labels_count(without), profile_labels_count(with));
+	profile_free(with);
+	profile_free(without);
+	free(bytes);
+}
+
 static void test_damaged_pprof(void **state)
 {
 	size_t size;
@@ -252,6 +274,7 @@ int main(void)
 		cmocka_unit_test(test_a_full_profile_keeps_its_total),
 		cmocka_unit_test(test_a_full_timeline_keeps_counting),
 		cmocka_unit_test(test_pprof_keeps_everything),
+		cmocka_unit_test(test_our_labels_are_known_without_our_comment),
 		cmocka_unit_test(test_damaged_pprof),
 		cmocka_unit_test(test_damaged_folded),
 		cmocka_unit_test(test_times_of_day),

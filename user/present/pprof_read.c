@@ -188,7 +188,7 @@ static void read_label(struct reader *reader, struct protobuf_reader bytes)
 	pprof_numbers(index, bytes, numbers, ARRAY_SIZE(numbers));
 	label = (struct raw_label){ numbers[PPROF_LABEL_KEY], numbers[PPROF_LABEL_TEXT],
 				    numbers[PPROF_LABEL_NUMBER] };
-	key = index->ours ? pprof_string(index, label.key) : "";
+	key = pprof_string(index, label.key);
 	if (!strcmp(key, PPROF_KEY_TIME)) {
 		if (reader->times.count < PROFILE_TICKS_MAX)
 			vec_push(&reader->times, MIN(label.number, MERGE_TOTAL_MAX));
@@ -300,7 +300,7 @@ static void read_sample(struct reader *reader, struct protobuf_reader in)
 		return;
 	if (reader->event && reader->times.count)
 		add_event(reader);
-	else if (value)
+	if (value)
 		add_sample(reader, value);
 }
 
