@@ -9,6 +9,7 @@
 #pragma once
 
 #include "bpf/walk/pypy_call.h"
+#include "bpf/walk/pypy_codemap.h"
 #include "bpf/walk/pypy_frame.h"
 
 #define ENTRY_INTERPRETED 1

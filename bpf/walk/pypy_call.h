@@ -4,32 +4,15 @@
  * The JIT calls a Python function that it has not inlined by that function's own machine code, and
  * in the same way it goes on with an inlined one that has come to a loop. The shadow stack does not
  * tell the two apart, and has nothing on the callee while that runs in the interpreter after all.
- * But the instructions are always these (see call_assembler in jit/backend/llsupport/assembler.py):
- *
- *            call CALLEE               its machine code, or a stub that calls the interpreter
- *            ...                       to `done` if that ran to its end
- *            mov  %rax, %rdi           LOAD_FRAME
- *            mov  SLOT(%rbp), %rsi     the callee's frame
- *            call HELPER               finishes the call in the interpreter
- *            ...
- *            jmp  .+4                  JOIN
- *      done: mov  N(%rax), %rax
- *            ...                       two guards, after which a function with a loop is left
+ * The calling instructions, which pypy_text.h shows, say more.
  */
 #pragma once
 
-#include "bpf/walk/pypy_codemap.h"
-
-#define JOIN 0x834800408b4804ebULL
-#define JOIN_MASK 0xffff00ffffffffffULL
-#define LOAD_FRAME 0xb58b48c78948ULL
-#define LOAD_FRAME_SIZE 6
-#define NO_EXCEPTION 0x003b8349 /* cmpq $0, (%r11) */
+#include "bpf/walk/pypy_text.h"
 
 /* Distances from the JOIN. They vary by a few bytes with the sizes of addresses. */
 #define HELPER_WITHIN 64
 #define LOAD_FRAME_WITHIN 80
-#define SECOND_GUARD_AT 27
 #define LEAVING_WITHIN 48
 
 /* Looks at the call that returns to just after the lookup's address. */
@@ -56,9 +39,7 @@ WALK_ROUTINE(pypy_read_call)
 	call->slot = pypy_text(lookup, __u32, at + LOAD_FRAME_SIZE);
 	if (lookup->first_stop - join <= LEAVING_WITHIN)
 		call->kind = CALL_CONTINUED;
-	else if (pypy_text(lookup, __u32, LOAD_FRAME_WITHIN + SECOND_GUARD_AT) == NO_EXCEPTION)
-		call->kind = CALL_NEW;
 	else
-		call->kind = CALL_EITHER;
+		call->kind = pypy_call_raised(walk, join) ? CALL_EITHER : CALL_NEW;
 	return 0;
 }

@@ -11,28 +11,26 @@
  * So the number of those that it leaves tells how many there are.
  *
  * Nor is a function ever left whose loop raised while it was traced. Each later leaving then ends
- * the wrong span, which shows in an inlined function that lasts as long as the block.
+ * the wrong span, which shows in an inlined function that lasts as long as the block, or in a
+ * bridge that leaves too few.
  */
 #pragma once
 
-#include "bpf/walk/env.h"
+#include "bpf/walk/pypy_text.h"
 
 #define SPAN_WORDS (sizeof(struct pypy_span) / 8)
 
-/* add $184, %rsp; ret: how a block ends that returns. It comes soon after the last leaving. */
-#define EPILOGUE 0xc3000000b8c48148ULL
-#define EPILOGUE_WITHIN 1024
-
-#define pypy_text(lookup, type, offset) walk_field(type, (lookup)->text, offset, PYPY_TEXT_AT_ONCE)
-
-/* Calling a loop takes more bytes of machine code than this. */
+/* In bytes of machine code. */
+#define EPILOGUE_WITHIN 1024 /* of the last leaving */
 #define LOOP_CALL_MIN 300
+#define RAISE_SEARCH_MAX 16384
 
 /* Each step returns the next. */
 enum lookup_step {
 	LOOKUP_BLOCK,
 	LOOKUP_INHERITED,
 	LOOKUP_EPILOGUE,
+	LOOKUP_RAISE,
 	LOOKUP_REPLAY,
 	LOOKUP_ENTERED,
 	LOOKUP_LAST_LEAVING,
@@ -43,40 +41,6 @@ enum lookup_step {
 WALK_INLINE bool pypy_block_covers(const struct pypy_lookup *lookup, __u64 address)
 {
 	return address - lookup->node.key < lookup->block.size;
-}
-
-/* Copies a piece of the block's machine code to `text`. Zeroes follow its end. */
-WALK_INLINE bool pypy_read_text(struct walk *walk, __u64 offset)
-{
-	struct pypy_lookup *lookup = &walk->pypy.lookup;
-	__u64 size = lookup->block.size - offset;
-
-	if (size < sizeof(lookup->text))
-		__builtin_memset(lookup->text, 0, sizeof(lookup->text));
-	else
-		size = sizeof(lookup->text);
-	return offset < lookup->block.size &&
-	       walk_read_span(walk, lookup->text, size, sizeof(lookup->text),
-			      lookup->node.key + offset);
-}
-
-WALK_ROUTINE(pypy_search_text)
-{
-	const struct pypy_lookup *lookup = &walk->pypy.lookup;
-	__u64 sought = lookup->sought, mask = lookup->sought_mask, at;
-
-	for (at = 0; at < PYPY_TEXT_AT_ONCE; at++)
-		if ((pypy_text(lookup, __u64, at) & mask) == sought)
-			break;
-	return at;
-}
-
-/* Where `text` first has these bytes, or PYPY_TEXT_AT_ONCE. */
-WALK_INLINE __u32 pypy_find_text(struct walk *walk, __u64 bytes, __u64 mask)
-{
-	walk->pypy.lookup.sought = bytes;
-	walk->pypy.lookup.sought_mask = mask;
-	return pypy_search_text(walk);
 }
 
 /* The span at hand takes in the address. */
@@ -187,6 +151,37 @@ WALK_ROUTINE(pypy_settle)
 	return LOOKUP_REPLAY;
 }
 
+/* Only a bridge that leaves too few, and enters others, can hide a raise among them. */
+WALK_INLINE int pypy_count_leavings(struct walk *walk)
+{
+	struct pypy_lookup *lookup = &walk->pypy.lookup;
+
+	if (lookup->left + !lookup->returns >= lookup->count ||
+	    lookup->count == lookup->block.words / SPAN_WORDS)
+		return pypy_settle(walk);
+	lookup->scan = 0;
+	return LOOKUP_RAISE;
+}
+
+/* Searches a little more of the machine code for a call that raised. */
+WALK_ROUTINE(pypy_raise_step)
+{
+	struct pypy_lookup *lookup = &walk->pypy.lookup;
+	__u32 at;
+
+	if (lookup->scan >= lookup->block.size || lookup->scan >= RAISE_SEARCH_MAX)
+		return pypy_settle(walk);
+	if (!pypy_read_text(walk, lookup->scan))
+		return LOOKUP_FAILED;
+	at = pypy_find_text(walk, JOIN, JOIN_MASK);
+	if (at < PYPY_TEXT_AT_ONCE && pypy_call_raised(walk, lookup->scan + at)) {
+		pypy_doubt(lookup);
+		return LOOKUP_DONE;
+	}
+	lookup->scan += PYPY_TEXT_AT_ONCE; /* a call is longer than that */
+	return LOOKUP_RAISE;
+}
+
 WALK_ROUTINE(pypy_note_distinct)
 {
 	struct pypy_lookup *lookup = &walk->pypy.lookup;
@@ -232,7 +227,7 @@ WALK_ROUTINE(pypy_inherited_step)
 		lookup->ids[lookup->count++ % PYPY_INLINE_MAX] = PYPY_ID_UNKNOWN;
 	if (lookup->count == 1)
 		return pypy_go_on(lookup);
-	return lookup->left ? LOOKUP_EPILOGUE : pypy_settle(walk);
+	return lookup->left ? LOOKUP_EPILOGUE : pypy_count_leavings(walk);
 }
 
 WALK_INLINE bool pypy_epilogue_is_settled(const struct pypy_lookup *lookup)
@@ -322,8 +317,10 @@ WALK_INLINE enum lookup_step pypy_lookup_step(struct walk *walk)
 	case LOOKUP_INHERITED:
 		return pypy_inherited_step(walk);
 	case LOOKUP_EPILOGUE:
-		return pypy_epilogue_is_settled(lookup) ? pypy_settle(walk)
+		return pypy_epilogue_is_settled(lookup) ? pypy_count_leavings(walk)
 							: pypy_epilogue_step(walk);
+	case LOOKUP_RAISE:
+		return pypy_raise_step(walk);
 	case LOOKUP_REPLAY:
 		return pypy_replay_step(walk);
 	case LOOKUP_ENTERED:

@@ -124,7 +124,7 @@ def test_a_recursive_function_with_a_loop_has_every_level(python, flags):
 
 
 @on_each
-@pytest.mark.parametrize("into", ["loop", "function"])
+@pytest.mark.parametrize("into", ["loop", "function", "bridge"])
 def test_a_function_that_has_raised_out_of_its_loop_is_no_caller(python, into):
     stacks = run(python, "pypy_raising.py", 0.5, into).stacks.under("drive").functions()
     assert stacks.share(lambda stack: "node_ab" in stack) > 0.3

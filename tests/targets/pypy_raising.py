@@ -1,6 +1,6 @@
 """An inlined function that raises out of its loop. They are named as in pypy_tree.py.
 
-Arguments: seconds of CPU time, and `loop` or `function`: what the JIT inlines it into.
+Arguments: seconds of CPU time, and `loop`, `function` or `bridge`: what the JIT inlines it into.
 """
 
 import sys
@@ -29,17 +29,18 @@ def node_a(x):
 
 
 def node_(x):
-    return node_a(x) + 1
+    return node_a(x) + 1 if x >= 0 else 0
 
 
-def drive(seconds):
+def drive(seconds, first):
     end = time.process_time() + seconds
     while time.process_time() < end:
-        for x in range(1000):
+        for x in range(first, 1000):
             node_(x)
+        first = 0
 
 
 if __name__ == "__main__":
     if sys.argv[2] == "function":
         pypyjit.dont_trace_here(0, False, node_.__code__)
-    drive(float(sys.argv[1]))
+    drive(float(sys.argv[1]), -10000 if sys.argv[2] == "bridge" else 0)

@@ -198,6 +198,21 @@ TEST(a_function_that_is_never_left_puts_its_block_in_doubt)
 	assert_string_equal(stack_at(fake, function + 500), "a/j [unknown]");
 }
 
+TEST(a_bridge_that_leaves_too_few_is_searched_for_a_raise)
+{
+	uint64_t bridge = fake_pypy_block(
+		fake, 900, 1,
+		fake_spans({ 'a', 0, 0, 900 }, { 'b', 1, 0, 900 }, { 'c', 2, 20, 700 }));
+
+	for (uint64_t call = bridge + 200; call < bridge + 200 + PYPY_TEXT_AT_ONCE; call++) {
+		memset(fake->bytes + (bridge - FAKE_PYPY_BASE), 0, 900);
+		fake_pypy_write_call(fake, call, false);
+		assert_string_equal(stack_at(fake, bridge + 100), "a/j c/i");
+		fake_pypy_write_call(fake, call, true);
+		assert_string_equal(stack_at(fake, bridge + 100), "a/j [unknown]");
+	}
+}
+
 /* The machine code of "a", with "b" inlined, which calls machine code and ends `rest` bytes on. */
 static void call_from_b(struct fake_pypy *fake, uint32_t rest, bool raised, uint32_t returns_to)
 {
@@ -361,6 +376,7 @@ int main(void)
 		cmocka_unit_test(the_skip_list_is_skipped_through),
 		cmocka_unit_test(a_bridge_is_in_as_many_functions_as_it_leaves),
 		cmocka_unit_test(a_function_that_is_never_left_puts_its_block_in_doubt),
+		cmocka_unit_test(a_bridge_that_leaves_too_few_is_searched_for_a_raise),
 		cmocka_unit_test(going_on_in_a_loop_is_told_from_recursion),
 		cmocka_unit_test(a_callee_that_is_interpreted_is_found_by_its_frame),
 		cmocka_unit_test(a_callee_whose_frame_is_not_sure_is_a_gap),
