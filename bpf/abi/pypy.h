@@ -39,8 +39,7 @@ struct pypy_layout {
 	__u32 thread_span, thread_id, thread_context, thread_stack;
 	__u32 context_frame;
 	__u32 frame_type, frame_span, frame_token, frame_back, frame_instruction, frame_code;
-	__u32 reference_type, reference_token, reference_forced; /* stands in for a frame */
-	__u32 jit_outcome; /* in a frame of machine code: how that was left, or 0 */
+	__u32 reference_type, reference_forced; /* stands in for a frame that the JIT left out */
 	__u32 code_type, code_span, code_id, code_first_line;
 	__u32 code_parts[4]; /* by enum code_part; 0 where there is none */
 	__u32 string_type;

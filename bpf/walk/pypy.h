@@ -26,6 +26,7 @@ enum pypy_phase {
 	PHASE_ENTRY,
 	PHASE_LOOKUP,
 	PHASE_CALLEE,
+	PHASE_TARGET,
 	PHASE_COMPILED,
 };
 
@@ -72,8 +73,6 @@ WALK_ROUTINE(pypy_add_function)
 	py->depth++;
 	if (has_frame)
 		pypy_next_frame(walk);
-	else
-		py->frame.jit_frame = 0;
 	return STEP_AGAIN;
 }
 
@@ -104,39 +103,9 @@ WALK_INLINE int pypy_compiled_step(struct walk *walk)
 /* A call may be missing here. */
 WALK_INLINE int pypy_mark_gap(struct walk *walk)
 {
-	walk->pypy.frame.id = walk->pypy.frame.jit_frame = 0;
+	walk->pypy.frame.id = 0;
 	walk_push(walk, WORD_TRUNCATED, LOSS_UNNAMED);
 	return STEP_AGAIN;
-}
-
-/* Sees to it that the function which machine code has called is shown, and only once. */
-WALK_INLINE int pypy_callee_step(struct walk *walk)
-{
-	struct pypy_walk *py = &walk->pypy;
-	const struct pypy_call *call = &py->call;
-	__u64 innermost = py->pending > 1 ? py->lookup.ids[(py->pending - 1) % PYPY_INLINE_MAX] : 0;
-	__u64 compiled = py->called, callee = compiled;
-
-	py->phase = PHASE_COMPILED;
-	if (call->kind == CALL_UNREAD)
-		pypy_read_call(walk);
-
-	/* Machine code has no entry at its very start and end, where it counts as its caller's. */
-	if (call->kind == CALL_OTHER || (py->entries == 1 && !call->in_helper))
-		return STEP_AGAIN;
-	py->called = 0;
-
-	/* Native frames are paired with interpreted ones by count, and this one has none. */
-	if (!compiled && !walk_option(walk, WALK_ENTRIES) && pypy_regain_frames(walk, call->slot))
-		callee = py->frame.id;
-	if (!callee)
-		return call->kind == CALL_CONTINUED && innermost ? STEP_AGAIN : pypy_mark_gap(walk);
-	if (!compiled && pypy_add(walk, callee, HOW_INTERPRETED))
-		return STEP_DONE;
-	if (callee != innermost || call->kind == CALL_NEW)
-		return STEP_AGAIN;
-	py->pending--;
-	return call->kind == CALL_EITHER ? pypy_mark_gap(walk) : STEP_AGAIN;
 }
 
 /* A bridge may have lost track of its outermost function, which the interpreter's entry knows. */
@@ -147,7 +116,7 @@ WALK_INLINE void pypy_name_outermost(struct walk *walk)
 
 	if (walk_read(walk, &next, sizeof(next), py->entry.next) && next.kind == ENTRY_INTERPRETED)
 		py->lookup.ids[0] = next.value;
-	py->lookup.address = 0;
+	py->lookup.step = LOOKUP_FAILED; /* so that no other entry shares the result */
 }
 
 /* Goes on as the lookup's last step says. */
@@ -160,6 +129,10 @@ WALK_INLINE int pypy_follow_lookup(struct walk *walk, enum lookup_step step)
 	py->phase = PHASE_LOOKUP;
 	if (step < LOOKUP_DONE)
 		return STEP_AGAIN;
+	if (py->call.from) {
+		py->phase = PHASE_TARGET;
+		return STEP_AGAIN;
+	}
 	if (step == LOOKUP_DONE) {
 		py->phase = PHASE_CALLEE;
 		if (py->lookup.ids[0] == PYPY_ID_UNKNOWN)
@@ -172,6 +145,52 @@ WALK_INLINE int pypy_follow_lookup(struct walk *walk, enum lookup_step step)
 	py->pending = 1;
 	py->phase = PHASE_COMPILED;
 	return STEP_AGAIN;
+}
+
+/* Sees to it that the function which machine code has called is shown, and only once. */
+WALK_INLINE int pypy_callee_step(struct walk *walk)
+{
+	struct pypy_walk *py = &walk->pypy;
+	struct pypy_call *call = &py->call;
+	__u64 innermost = py->pending > 1 ? py->lookup.ids[(py->pending - 1) % PYPY_INLINE_MAX] : 0;
+	__u64 callee = py->called;
+
+	py->phase = PHASE_COMPILED;
+	if (call->kind == CALL_UNREAD)
+		pypy_read_call(walk);
+
+	/* Machine code has no entry at its very start and end, where it counts as its caller's. */
+	if (call->kind == CALL_OTHER || (py->entries == 1 && !call->in_helper))
+		return STEP_AGAIN;
+	py->called = 0;
+	if (callee) {
+		if (callee != innermost || call->kind == CALL_NEW)
+			return STEP_AGAIN;
+		py->pending--;
+		return call->kind == CALL_EITHER ? pypy_mark_gap(walk) : STEP_AGAIN;
+	}
+
+	/* Native frames are paired with interpreted ones by count, and this callee has none. */
+	if (walk_option(walk, WALK_ENTRIES))
+		return call->kind == CALL_CONTINUED && innermost ? STEP_AGAIN : pypy_mark_gap(walk);
+	call->from = py->lookup.address;
+	return pypy_follow_lookup(walk, pypy_lookup_begin(walk, call->target));
+}
+
+/* Adds the callee that is being interpreted, by the code that was called. Then goes back. */
+WALK_INLINE int pypy_target_step(struct walk *walk)
+{
+	struct pypy_walk *py = &walk->pypy;
+	__u64 from = py->call.from;
+	bool found = py->lookup.step == LOOKUP_DONE && (py->lookup.ids[0] || pypy_name_stub(walk));
+
+	py->called = found && py->lookup.ids[0] ? py->lookup.ids[0] : PYPY_ID_UNKNOWN;
+	py->call.from = 0;
+	if (py->called == PYPY_ID_UNKNOWN)
+		pypy_mark_gap(walk);
+	else if (pypy_add(walk, py->called, HOW_INTERPRETED))
+		return STEP_DONE;
+	return pypy_follow_lookup(walk, pypy_lookup_begin(walk, from));
 }
 
 /*
@@ -281,6 +300,8 @@ WALK_ROUTINE(pypy_step)
 		return pypy_follow_lookup(walk, pypy_lookup_step(walk));
 	case PHASE_CALLEE:
 		return pypy_callee_step(walk);
+	case PHASE_TARGET:
+		return pypy_target_step(walk);
 	}
 	return pypy_compiled_step(walk);
 }
@@ -303,7 +324,7 @@ WALK_ROUTINE(pypy_walk)
 	py->entries = py->depth = py->lookup.block.size = 0;
 	py->lookup.step = LOOKUP_FAILED;
 	py->cycle_mark = py->entered = py->called = py->compiled_at = 0;
-	py->frame.id = py->frame.jit_frame = 0;
+	py->frame.id = py->call.from = 0;
 	walk->sample.flags |= SAMPLE_JIT_ENTRIES;
 	if (pypy_runs_in(walk, &layout->collector))
 		walk_push(walk, WORD_COLLECTOR, 0);

@@ -1,6 +1,6 @@
 /*
  * Follows the frames of PyPy's interpreter, for their lines and their code objects, as far as they
- * go: in place of a frame that the JIT made there is a reference that leads only to the JIT's own.
+ * go: in place of a frame that the JIT made there is a reference that leads nowhere.
  */
 #pragma once
 
@@ -16,13 +16,11 @@ WALK_ROUTINE(pypy_next_frame)
 	__u64 id = frame->id, code;
 	__s64 offset;
 
-	frame->id = frame->jit_frame = 0;
+	frame->id = 0;
 	if (!frame->back || !pypy_read_object(walk, frame->back, layout->frame_span))
 		return false;
 	if (pypy_field(walk, __u32, 0) == layout->reference_type) {
 		frame->back = pypy_field(walk, __u64, layout->reference_forced);
-		if (!frame->back)
-			frame->jit_frame = pypy_field(walk, __u64, layout->reference_token);
 		if (!frame->back || !pypy_read_object(walk, frame->back, layout->frame_span))
 			return false;
 	}
@@ -43,21 +41,6 @@ WALK_ROUTINE(pypy_next_frame)
 	    (layout->frame_token && pypy_field(walk, __u64, layout->frame_token)))
 		frame->offset = OFFSET_UNKNOWN;
 	return true;
-}
-
-/*
- * Moves on to the frame that machine code keeps in a slot of its own, if the frames were lost just
- * there. The JIT's frame has an outcome once its code has been left, and is then some callee's.
- */
-WALK_INLINE bool pypy_regain_frames(struct walk *walk, __u32 slot)
-{
-	struct pypy_frame *frame = &walk->pypy.frame;
-	__u64 outcome;
-
-	return frame->jit_frame &&
-	       walk_read_word(walk, &outcome, frame->jit_frame + walk->layout.pypy.jit_outcome) &&
-	       !outcome && walk_read_word(walk, &frame->back, frame->jit_frame + slot) &&
-	       pypy_next_frame(walk);
 }
 
 /*

@@ -79,7 +79,9 @@ enum pypy_call_kind {
 
 /* See pypy_call.h. */
 struct pypy_call {
-	__u32 kind, in_helper, slot;
+	__u32 kind, in_helper;
+	__u64 target;
+	__u64 from; /* its own address while the target is being looked up, and else 0 */
 };
 
 enum pypy_how {
@@ -92,7 +94,6 @@ enum pypy_how {
 struct pypy_frame {
 	__u64 id; /* of its code, or 0 once the frames are lost from sight */
 	__u64 code, back;
-	__u64 jit_frame; /* of the machine code that made it, if that is how they were just lost */
 	__u32 offset;
 };
 

@@ -3,7 +3,10 @@
  * not. A call of a Python function's machine code, or of an inlined function's loop, is always this
  * (see call_assembler in jit/backend/llsupport/assembler.py):
  *
- *            call CALLEE               its machine code, or a stub that calls the interpreter
+ *            mov  $MAP, %r11
+ *            mov  %r11, 32(%rbp)       STORE_MAP
+ *            lea  N(%r11), %r11        ADD_TO_R11, or else SET_R11
+ *            call *%r11                the callee's code, or a stub that calls the interpreter
  *            ...                       to `done` if that ran to its end
  *            mov  %rax, %rdi           LOAD_FRAME
  *            mov  SLOT(%rbp), %rsi     the callee's frame
@@ -17,8 +20,11 @@
 
 #include "bpf/walk/env.h"
 
+#define STORE_MAP 0x205d894c
+#define SET_R11 0xbb49
+#define ADD_TO_R11 0x9b8d4d
 #define LOAD_FRAME 0xb58b48c78948ULL
-#define LOAD_FRAME_SIZE 6
+#define LOAD_FRAME_MASK 0xffffffffffffULL
 #define JOIN 0x834800408b4804ebULL
 #define JOIN_MASK 0xffff00ffffffffffULL
 

@@ -166,13 +166,13 @@ static void walk_block(struct cursor input)
 	}
 	block = fake_pypy_block(fake, size, 1, spans);
 	if (call + FAKE_CALL_END < size)
-		fake_pypy_write_call(fake, block + call, options & 1);
+		fake_pypy_write_call(fake, block + call,
+				     options & 2 ? fake_pypy_stub(fake, 'b') : block + end,
+				     options & 1);
 	if (end < size)
 		fake_pypy_write_return(fake, block + end);
 	fake_pypy_interpret(fake, 'a', 1);
 	fake_pypy_call_from(fake, block + offset);
-	if (options & 2)
-		fake_pypy_hide_frame(fake, 'b', 2);
 	if (options & 4)
 		fake_pypy_run(fake, block + offset / 2);
 	expect(!strchr(fake_pypy_walk(fake), '[') == !fake->loss);

@@ -36,7 +36,7 @@ member6 GcStruct pypy.interpreter.pyframe.PyFrame { super, vable_token, inst_f_b
 inst_last_instr, inst_pycode }
 member7 GcStruct pypy.objspace.std.frame.StdObjSpaceFrame { super }
 member8 GcStruct JitVirtualRef { super, virtual_token, forced }
-member9 GcStruct JITFRAME { jf_frame_info, jf_descr }
+member9 GcStruct JITFRAME { jf_frame_info }
 """
 
 # The type on line N has the id 8 * N.

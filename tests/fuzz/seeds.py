@@ -127,7 +127,7 @@ def stacks(build):
         "010000ff 020100ff 03020040 03030020 04041018",  # a bridge that repeats a call
         "010000ff 020100ff 030200ff 02030040 03040020",  # one that branches off such a bridge
     ):
-        yield from (b"y" + bytes.fromhex(f"14f01e07 {options:02x}" + spans) for options in (2, 5))
+        yield from (b"y" + bytes.fromhex(f"10f01e07 {options:02x}" + spans) for options in (2, 5))
     for count in (4, 70):
         ring = b"".join(bytes([task, task + 1]) for task in range(count))
         yield b"t" + bytes([count - 1, *range(count)]) + ring + b"\2\0"

@@ -107,10 +107,7 @@ def test_a_call_that_falls_back_into_the_interpreter_is_not_left_out(python):
     """Short traces keep the JIT from inlining, so machine code calls what it has not compiled."""
     stacks = run(python, "pypy_tree.py", 1, 4, jit="trace_limit=400").stacks.under("drive")
     assert stacks.functions().share(is_path_in_tree) > 0.997
-    assert stacks.share(lambda stack: "[truncated]" in stack) < 0.02
-    assert stacks.where(
-        lambda stack: re.search(r"node_\w+ \(tree.py\)_\[j\];node_\w+ \(tree.py:", ";".join(stack))
-    )
+    assert stacks.share(lambda stack: "[truncated]" in stack) < 0.005
 
 
 @on_each

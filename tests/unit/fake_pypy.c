@@ -9,7 +9,7 @@
 #define THREAD_ID 0x7f0000001000
 #define CODE_HANDLES 256 /* from the anchor */
 #define CODE_LINES_COUNT 16
-#define FRAME_SLOT 0x148
+#define STUB_SIZE 200
 
 static const struct pypy_layout fake_layout = {
 	.codemap = 128,
@@ -28,9 +28,7 @@ static const struct pypy_layout fake_layout = {
 	.frame_instruction = 24,
 	.frame_code = 32,
 	.reference_type = 16,
-	.reference_token = 8,
 	.reference_forced = 16,
-	.jit_outcome = 16,
 	.code_type = 24,
 	.code_span = 48,
 	.code_id = 8,
@@ -198,17 +196,30 @@ uint64_t fake_pypy_block(struct fake_pypy *fake, uint32_t size, int levels,
 	return start;
 }
 
+uint64_t fake_pypy_stub(struct fake_pypy *fake, char name)
+{
+	uint64_t stub = fake_pypy_block(fake, STUB_SIZE, 1, fake_spans({ '-', 0, 0, STUB_SIZE }));
+
+	fake_pypy_put(fake, stub, fake->context);
+	fake_pypy_put(fake, stub + 8, fake->codes[name - 'a']);
+	return stub;
+}
+
 void fake_pypy_write_return(struct fake_pypy *fake, uint64_t address)
 {
 	put_bytes(fake, address, "\x48\x81\xc4\xb8\0\0\0\xc3", 8);
 }
 
 /* The distances are those in the code of PyPy 7.3.11 and 7.3.15. */
-void fake_pypy_write_call(struct fake_pypy *fake, uint64_t address, bool raised)
+void fake_pypy_write_call(struct fake_pypy *fake, uint64_t address, uint64_t target, bool raised)
 {
-	put_bytes(fake, address + 56, "\x48\x89\xc7\x48\x8b\xb5\x48\x01\0\0", 10);
-	put_bytes(fake, address + 122, "\xeb\x04\x48\x8b\x40\x48\x48\x83\x7d\x10\0", 11);
-	put_bytes(fake, address + 149, raised ? "\x49\x8b\x13\x49" : "\x49\x83\x3b\0", 4);
+	put_bytes(fake, address + 16, "\x49\xbb", 2);
+	fake_pypy_put(fake, address + 18, target + 0x2140);
+	put_bytes(fake, address + 26, "\x4c\x89\x5d\x20\x4d\x8d\x9b\xc0\xde\xff\xff\x41\xff\xd3",
+		  14);
+	put_bytes(fake, address + 88, "\x48\x89\xc7\x48\x8b\xb5\x48\x01\0\0", 10);
+	put_bytes(fake, address + 154, "\xeb\x04\x48\x8b\x40\x48\x48\x83\x7d\x10\0", 11);
+	put_bytes(fake, address + 181, raised ? "\x49\x8b\x13\x49" : "\x49\x83\x3b\0", 4);
 }
 
 static uint64_t push_entry(struct fake_pypy *fake, uint64_t kind, uint64_t value)
@@ -220,14 +231,13 @@ static uint64_t push_entry(struct fake_pypy *fake, uint64_t kind, uint64_t value
 	return entry;
 }
 
-static uint64_t push_frame(struct fake_pypy *fake, char name, uint32_t line)
+static void push_frame(struct fake_pypy *fake, char name, uint32_t line)
 {
 	uint64_t top = fake->context + fake_layout.context_frame, back = fake_pypy_get(fake, top);
 	uint64_t frame = make_words(fake, fake_layout.frame_type, 0, back, 2UL * (line - 1),
 				    fake->codes[name - 'a']);
 
 	fake_pypy_put(fake, top, frame);
-	return frame;
 }
 
 uint64_t fake_pypy_interpret(struct fake_pypy *fake, char name, uint32_t line)
@@ -248,14 +258,10 @@ void fake_pypy_call_from(struct fake_pypy *fake, uint64_t address)
 	push_entry(fake, ENTRY_COMPILED, make_words(fake, address) + 8);
 }
 
-uint64_t fake_pypy_hide_frame(struct fake_pypy *fake, char name, uint32_t line)
+void fake_pypy_hide_frame(struct fake_pypy *fake)
 {
-	uint64_t jit_frame = fake_pypy_allocate(fake, FRAME_SLOT + 8);
-
-	fake_pypy_put(fake, jit_frame + FRAME_SLOT, push_frame(fake, name, line));
 	fake_pypy_put(fake, fake->context + fake_layout.context_frame,
-		      make_words(fake, fake_layout.reference_type, jit_frame, 0));
-	return jit_frame;
+		      make_words(fake, fake_layout.reference_type, 0, 0));
 }
 
 void fake_pypy_unwind(struct fake_pypy *fake)

@@ -10,9 +10,9 @@
 #define FAKE_PYPY_FUNCTIONS 26
 
 /* Where a call of machine code returns to, and where its guards end, from its start. */
-#define FAKE_CALL_RETURN 8
-#define FAKE_HELPER_RETURN 87
-#define FAKE_CALL_END 159
+#define FAKE_CALL_RETURN 40
+#define FAKE_HELPER_RETURN 119
+#define FAKE_CALL_END 191
 
 /* It has one thread, and the functions "a" to "z". */
 struct fake_pypy {
@@ -57,9 +57,12 @@ uint64_t fake_pypy_code(struct fake_pypy *fake, const char *name, uint64_t id, s
 uint64_t fake_pypy_block(struct fake_pypy *fake, uint32_t size, int levels,
 			 const struct fake_span *spans);
 
+/* The machine code that calls the interpreter for a function that has none. */
+uint64_t fake_pypy_stub(struct fake_pypy *fake, char name);
+
 /* These write instructions: those that end a block which returns, and a call of machine code. */
 void fake_pypy_write_return(struct fake_pypy *fake, uint64_t address);
-void fake_pypy_write_call(struct fake_pypy *fake, uint64_t address, bool raised);
+void fake_pypy_write_call(struct fake_pypy *fake, uint64_t address, uint64_t target, bool raised);
 
 /* Pushes an entry and a frame that is on `line`. Returns the entry. */
 uint64_t fake_pypy_interpret(struct fake_pypy *fake, char name, uint32_t line);
@@ -68,8 +71,8 @@ uint64_t fake_pypy_interpret(struct fake_pypy *fake, char name, uint32_t line);
 void fake_pypy_run(struct fake_pypy *fake, uint64_t address);
 void fake_pypy_call_from(struct fake_pypy *fake, uint64_t address);
 
-/* Pushes the frame that machine code makes for a callee. Returns the JIT's own, which holds it. */
-uint64_t fake_pypy_hide_frame(struct fake_pypy *fake, char name, uint32_t line);
+/* Pushes what stands in for a frame that machine code has made. */
+void fake_pypy_hide_frame(struct fake_pypy *fake);
 
 /* Empties the thread's stack. */
 void fake_pypy_unwind(struct fake_pypy *fake);

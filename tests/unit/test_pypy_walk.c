@@ -206,79 +206,77 @@ TEST(a_bridge_that_leaves_too_few_is_searched_for_a_raise)
 
 	for (uint64_t call = bridge + 200; call < bridge + 200 + PYPY_TEXT_AT_ONCE; call++) {
 		memset(fake->bytes + (bridge - FAKE_PYPY_BASE), 0, 900);
-		fake_pypy_write_call(fake, call, false);
+		fake_pypy_write_call(fake, call, 0, false);
 		assert_string_equal(stack_at(fake, bridge + 100), "a/j c/i");
-		fake_pypy_write_call(fake, call, true);
+		fake_pypy_write_call(fake, call, 0, true);
 		assert_string_equal(stack_at(fake, bridge + 100), "a/j [unknown]");
 	}
 }
 
 /* The machine code of "a", with "b" inlined, which calls machine code and ends `rest` bytes on. */
-static void call_from_b(struct fake_pypy *fake, uint32_t rest, bool raised, uint32_t returns_to)
+static void call_from_b(struct fake_pypy *fake, uint64_t target, uint32_t rest, bool raised,
+			uint32_t returns_to)
 {
 	uint64_t block = fake_pypy_block(
 		fake, 900, 1,
 		fake_spans({ 'a', 0, 0, 900 }, { 'b', 1, 100, 200 + FAKE_CALL_END + rest }));
 
-	fake_pypy_write_call(fake, block + 200, raised);
+	fake_pypy_write_call(fake, block + 200, target, raised);
 	fake_pypy_unwind(fake);
 	fake_pypy_interpret(fake, 'a', 1);
 	fake_pypy_call_from(fake, block + 200 + returns_to);
+	fake_pypy_hide_frame(fake);
 }
 
 TEST(going_on_in_a_loop_is_told_from_recursion)
 {
 	uint64_t callee = plain_block(fake, 'b');
 
-	call_from_b(fake, 0, false, FAKE_CALL_RETURN);
-	fake_pypy_hide_frame(fake, 'b', 1);
+	call_from_b(fake, callee, 0, false, FAKE_CALL_RETURN);
 	assert_stack("a/j b/i", LOSS_NONE);
 	fake_pypy_run(fake, callee);
 	assert_stack("a/j b/j", LOSS_NONE);
 
-	call_from_b(fake, 70, false, FAKE_CALL_RETURN);
+	call_from_b(fake, callee, 70, false, FAKE_CALL_RETURN);
 	fake_pypy_run(fake, callee);
 	assert_stack("a/j b/i b/j", LOSS_NONE);
 
-	call_from_b(fake, 70, true, FAKE_CALL_RETURN);
+	call_from_b(fake, callee, 70, true, FAKE_CALL_RETURN);
 	fake_pypy_run(fake, callee);
 	assert_stack("a/j [truncated] b/j", LOSS_UNNAMED);
 }
 
-TEST(a_callee_that_is_interpreted_is_found_by_its_frame)
+TEST(a_callee_that_is_interpreted_is_known_by_the_code_that_was_called)
 {
-	call_from_b(fake, 70, false, FAKE_HELPER_RETURN);
-	fake_pypy_hide_frame(fake, 'c', 4);
-	assert_stack("a/j b/i c:4", LOSS_NONE);
-	fake_pypy_interpret(fake, 'd', 5);
-	assert_stack("a/j b/i c:4 d:5", LOSS_NONE);
+	uint64_t stub = fake_pypy_stub(fake, 'c');
 
-	call_from_b(fake, 70, false, FAKE_CALL_RETURN);
-	fake_pypy_hide_frame(fake, 'c', 4);
-	fake_pypy_call_from(fake, plain_block(fake, '-') + 50);
-	assert_stack("a/j b/i c:4", LOSS_NONE);
+	call_from_b(fake, plain_block(fake, 'c'), 70, false, FAKE_HELPER_RETURN);
+	assert_stack("a/j b/i c", LOSS_NONE);
+	fake_pypy_interpret(fake, 'd', 5);
+	assert_stack("a/j b/i c d:5", LOSS_NONE);
+
+	call_from_b(fake, stub + 32, 70, false, FAKE_CALL_RETURN);
+	fake_pypy_call_from(fake, stub + 50);
+	assert_stack("a/j b/i c", LOSS_NONE);
 	fake_pypy_run(fake, plain_block(fake, 'c'));
 	assert_stack("a/j b/i c/j", LOSS_NONE);
 
-	call_from_b(fake, 0, false, FAKE_HELPER_RETURN);
-	fake_pypy_hide_frame(fake, 'b', 4);
-	assert_stack("a/j b:4", LOSS_NONE);
+	call_from_b(fake, plain_block(fake, 'b'), 0, false, FAKE_HELPER_RETURN);
+	assert_stack("a/j b", LOSS_NONE);
 }
 
-TEST(a_callee_whose_frame_is_not_sure_is_a_gap)
+TEST(a_callee_that_cannot_be_shown_is_a_gap)
 {
-	uint64_t jit_frame;
-
-	call_from_b(fake, 70, false, FAKE_HELPER_RETURN);
-	jit_frame = fake_pypy_hide_frame(fake, 'c', 4);
+	call_from_b(fake, UNMAPPED, 70, false, FAKE_HELPER_RETURN);
 	fake_pypy_interpret(fake, 'd', 5);
-	fake_pypy_put(fake, jit_frame + fake->layout->jit_outcome, 1);
 	assert_stack("a/j b/i [truncated] d:5", LOSS_UNNAMED);
 
-	/* The reference that ends the frames is now that of a deeper call. */
-	fake_pypy_call_from(fake, plain_block(fake, 'd') + 50);
-	fake_pypy_hide_frame(fake, 'e', 6);
-	assert_stack("a/j b/i [truncated] d/j", LOSS_UNNAMED);
+	call_from_b(fake, plain_block(fake, '-'), 70, false, FAKE_HELPER_RETURN);
+	assert_stack("a/j b/i [truncated]", LOSS_UNNAMED);
+
+	call_from_b(fake, plain_block(fake, 'c'), 70, false, FAKE_HELPER_RETURN);
+	fake->host.options = WALK_ENTRIES;
+	assert_stack("a/j b/i [truncated]", LOSS_UNNAMED);
 }
 
 TEST(a_cycle_of_any_length_is_named)
@@ -339,11 +337,10 @@ TEST(the_cap_keeps_the_leaf_end)
 
 TEST(damage_gives_a_stack_or_a_reason_and_leaves_no_trace)
 {
-	const char *whole = "a/j b/i c:4 d/j e/i";
+	const char *whole = "a/j b/i c d/j e/i";
 	unsigned int seed = 1, changed = 0;
 
-	call_from_b(fake, 70, false, FAKE_HELPER_RETURN);
-	fake_pypy_hide_frame(fake, 'c', 4);
+	call_from_b(fake, fake_pypy_stub(fake, 'c'), 70, false, FAKE_HELPER_RETURN);
 	fake_pypy_interpret(fake, 'd', 5);
 	fake_pypy_run(fake, fake_pypy_block(fake, 90, 3,
 					    fake_spans({ 'd', 0, 0, 90 }, { 'e', 1, 0, 60 })));
@@ -378,8 +375,8 @@ int main(void)
 		cmocka_unit_test(a_function_that_is_never_left_puts_its_block_in_doubt),
 		cmocka_unit_test(a_bridge_that_leaves_too_few_is_searched_for_a_raise),
 		cmocka_unit_test(going_on_in_a_loop_is_told_from_recursion),
-		cmocka_unit_test(a_callee_that_is_interpreted_is_found_by_its_frame),
-		cmocka_unit_test(a_callee_whose_frame_is_not_sure_is_a_gap),
+		cmocka_unit_test(a_callee_that_is_interpreted_is_known_by_the_code_that_was_called),
+		cmocka_unit_test(a_callee_that_cannot_be_shown_is_a_gap),
 		cmocka_unit_test(a_cycle_of_any_length_is_named),
 		cmocka_unit_test(cyclic_blocks_and_threads_end_the_search),
 		cmocka_unit_test(what_cannot_be_read_is_marked_or_dropped),

@@ -168,14 +168,11 @@ static bool derive_frame(const struct pypy_types *types, struct pypy_layout *lay
 #undef FIELD
 	layout->context_frame = pypy_type_offset(types, TYPE_CONTEXT, HEADER, "inst_topframeref");
 	layout->reference_type = pypy_type_id(types, TYPE_REFERENCE);
-	layout->reference_token = pypy_type_offset(types, TYPE_REFERENCE, HEADER, "virtual_token");
-	layout->jit_outcome = pypy_type_offset(types, TYPE_JIT_FRAME, HEADER, "jf_descr");
 	layout->reference_forced = pypy_type_offset(types, TYPE_REFERENCE, HEADER, "forced");
 	layout->frame_span =
 		span_of((uint32_t[]){ layout->frame_token, layout->frame_back, layout->frame_code,
-				      layout->frame_instruction, layout->reference_token,
-				      layout->reference_forced },
-			6);
+				      layout->frame_instruction, layout->reference_forced },
+			5);
 	return layout->frame_back && layout->frame_instruction && layout->frame_code &&
 	       layout->context_frame && layout->frame_span <= PYPY_FRAME_MAX;
 }
