@@ -181,8 +181,7 @@ WALK_INLINE bool asyncio_open_waiter(struct walk *walk)
 	if (async->task)
 		return true;
 
-	/* Its waiters are of a sort that only the set tells of: as_completed, or a library's own.
-	 */
+	/* Only the set tells of its waiters: those of as_completed, or a library's own. */
 	if (!set || !walk_read(walk, head, sizeof(head), set + walk->layout.asyncio.set_mask))
 		return false;
 	asyncio_read_members(walk, head[1], 2 * (head[0] + 1));

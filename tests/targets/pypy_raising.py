@@ -8,8 +8,6 @@ import time
 
 import pypyjit
 
-last = [0]
-
 
 def node_aa(x):
     for i in range(5):
@@ -31,7 +29,6 @@ def node_a(x):
 
 
 def node_(x):
-    last[0] = x  # so that the guard below cannot go back to before this call
     return node_a(x) + 1 if x >= 0 else 0
 
 

@@ -18,6 +18,7 @@
 
 /* In reads. A list that is huge and keeps changing must not hold up other processes' samples. */
 static const struct budget_terms search_terms = { .at_once = 1 << 20, .per_second = 1 << 16 };
+
 #define READS_PER_HANDLE 2
 #define READS_PER_FUNCTION 64
 #define HANDLES_PER_READ 256
