@@ -1,8 +1,8 @@
 """What timing waits costs: throughput with pybpf attached, against the same just before and after.
 
 The workload has a CPU to itself. pybpf and the web application's client run on the others. A
-machine's speed drifts within seconds, so there are many short rounds, and each share comes with
-its standard error.
+virtual machine's neighbours slow it by a third for seconds on end, but never speed it up. So
+observed and unobserved rounds take turns, and the fastest slices of each are compared.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import itertools
 import math
 import mmap
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,10 @@ from pathlib import Path
 import measure
 from measure import PYBPF, ROOT, Command, Failure, cell
 
+Rounds = list[list[float]]
+
 SLICE_S = 0.02
+SETTLE_S = 0.3  # some hooks are set only once a target has shown a need for them
 TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
     "record --mode wall": ["record", "--mode", "wall", "-f", "folded", "-o", "/dev/null"],
@@ -38,14 +42,13 @@ class Workload:
     pid: int  # to observe
     count: Callable[[], int]
 
-    def rate(self, seconds: float) -> float:
-        """Rounds a second in the median slice, which leaves out the application's own pauses."""
+    def rates(self, seconds: float) -> list[float]:
+        """Rounds a second, in each slice of this time."""
         marks = [(self.count(), time.perf_counter())]
         for _ in range(math.ceil(seconds / SLICE_S)):
             time.sleep(SLICE_S)
             marks.append((self.count(), time.perf_counter()))
-        rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
-        return statistics.median([rate for rate in rates if rate] or [math.nan])
+        return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
 
 
 def pin(pid: int) -> None:
@@ -105,34 +108,45 @@ def is_running(pid: int) -> bool:
     return False
 
 
-def observed_rates(tool: Command, workload: Workload, seconds: float) -> tuple[float, float]:
-    """Soon after it has started, and just before it ends."""
+def observed_rates(tool: Command, workload: Workload, seconds: float) -> list[float]:
     with measure.running([PYBPF, *tool, "-p", workload.pid], subprocess.DEVNULL) as process:
         while process.poll() is None and not is_running(process.pid):
             time.sleep(0.01)
-        rates = workload.rate(seconds), workload.rate(seconds)
+        time.sleep(SETTLE_S)
+        rates = workload.rates(seconds)
         if process.poll() is not None:
             raise Failure(f"pybpf {tool[0]} failed")
     return rates
 
 
-def summary(shares: list[float]) -> str:
-    """The median, and its standard error as the quartiles give it."""
-    low, median, high = statistics.quantiles(shares, n=4)
-    return f"{median:.1%} ± {100 * 0.93 * (high - low) / math.sqrt(len(shares)):.1f}"
+def undisturbed(rounds: Rounds) -> float:
+    """The mean of the slices from the 80th to the 95th percentile."""
+    rates = sorted(itertools.chain(*rounds))
+    return statistics.fmean(rates[len(rates) * 80 // 100 : len(rates) * 95 // 100 + 1])
+
+
+def share_taken(alone: Rounds, observed: Rounds) -> str:
+    """With its standard error, from drawing the rounds anew."""
+    draws = [
+        undisturbed(random.choices(observed, k=len(observed)))
+        / undisturbed(random.choices(alone, k=len(alone)))
+        for _ in range(200)
+    ]
+    share = 1 - undisturbed(observed) / undisturbed(alone)
+    return f"{share:.1%} ± {100 * statistics.stdev(draws):.1f}"
 
 
 def losses(workload: Workload, tools: list[str], rounds: int, seconds: float) -> list[str]:
     """The unobserved rate, and the share of it that each tool takes."""
-    alone = [workload.rate(seconds)]
-    taken: dict[str, list[float]] = {tool: [] for tool in tools}
+    alone: Rounds = []
+    observed: dict[str, Rounds] = {tool: [] for tool in tools}
     for number, tool in itertools.product(range(rounds), tools):
         measure.progress(f"round {number + 1}: {tool}")
-        first, last = observed_rates(TOOLS[tool], workload, seconds)
-        alone.append(workload.rate(seconds))
-        taken[tool] += [1 - first / alone[-2], 1 - last / alone[-1]]
+        alone.append(workload.rates(seconds / 2))
+        observed[tool].append(observed_rates(TOOLS[tool], workload, seconds))
     measure.progress("")
-    return [cell(statistics.median(alone), ",.0f"), *(summary(taken[tool]) for tool in tools)]
+    shares = [share_taken(alone, observed[tool]) for tool in tools]
+    return [cell(undisturbed(alone), ",.0f"), *shares]
 
 
 def main() -> int:
@@ -142,7 +156,7 @@ def main() -> int:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--rounds", type=int, default=12)
-    parser.add_argument("--seconds", type=float, default=0.25, help="of each measurement")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each measurement")
     arguments = parser.parse_args()
     rounds, seconds = 2 if arguments.quick else arguments.rounds, arguments.seconds
     measure.claim_machine()
