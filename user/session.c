@@ -148,8 +148,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	struct counters counters;
 
 	session_drain(session);
-	latency_tend(session->latency);
 	kernel_counters(session->kernel, &counters);
+	latency_tend(session->latency, &counters);
 	cpu_source_tend(session->cpu, &counters);
 	if (counters.lost_exits != session->lost_exits)
 		tracker_sweep(session->tracker);

@@ -25,8 +25,10 @@ WALK_INLINE __u64 cpython_collecting_frame(struct walk *walk)
 
 	if (!layout->gc_collecting ||
 	    !walk_read(walk, &collecting, sizeof(collecting), collector + layout->gc_collecting) ||
-	    collecting != 1)
+	    collecting != 1) {
+		walk->thread.collecting_frame = 0; /* its watchpoint may have gone meanwhile */
 		return 0;
+	}
 	if (layout->gc_frame)
 		return walk_read_word(walk, &frame, collector + layout->gc_frame) ? frame : 0;
 	if (walk->thread.collecting_frame)

@@ -67,14 +67,26 @@ def test_more_processes_than_a_cpu_has_watchpoints(processes, tmp_path):
         assert_reported(watcher.pauses(), each)
 
 
-def test_a_bystander_with_the_same_address_is_not_reported_or_slowed(processes, tmp_path):
-    """Debian's python3 is not position-independent."""
+def test_no_watchpoint_is_set_while_another_process_runs(processes, tmp_path):
+    target, *others = (processes.target(Python("debian"), "collector.py", 1000) for _ in "abc")
+    free = do(others[0], "take_all_watchpoints")
+    others[0].communicate()
+    Watcher(processes, tmp_path, "gc", "-p", target.pid)
+    assert do(others[1], "take_all_watchpoints") == free > do(target, "take_all_watchpoints")
+
+
+def test_a_target_that_switches_often_is_watched_on_the_cpus(processes, tmp_path):
+    """Until a bystander writes there: Debian's python3 is not position-independent."""
     target, bystander = (processes.target(Python("debian"), "collector.py", LARGE) for _ in "ab")
     watcher = Watcher(processes, tmp_path, "gc", "--verbose", "-p", target.pid)
+    do(target, "chatter")
+    assert any("on every CPU" in line for line in watcher.process.stderr)
+    measured = do(target, "full")
     do(bystander, "storm")
     do(bystander, "full")
-    measured = do(target, "full")
-    assert "watching threads instead" in watcher.stop()
+    assert any("watching threads instead" in line for line in watcher.process.stderr)
+    measured += do(target, "full")
+    watcher.stop()
     assert {pause["pid"] for pause in watcher.pauses()} == {target.pid}
     for each in measured:
         assert_reported(watcher.pauses(), each)

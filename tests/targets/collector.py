@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -135,6 +136,21 @@ def take_all_watchpoints():
         if libc.syscall(call, bytes(attributes), 0, -1, -1, 0) < 0:
             return taken
         taken += 1
+
+
+def chatter():
+    """Two threads on one CPU wake each other for a while."""
+    there, back, cpus = queue.SimpleQueue(), queue.SimpleQueue(), os.sched_getaffinity(0)
+
+    def relay(source, sink):
+        for _ in range(60_000):
+            sink.put(source.get())
+
+    there.put(None)
+    os.sched_setaffinity(0, {min(cpus)})
+    for thread in [in_thread(relay, there, back), in_thread(relay, back, there)]:
+        thread.join()
+    os.sched_setaffinity(0, cpus)
 
 
 def nap():

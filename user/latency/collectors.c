@@ -6,14 +6,18 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sample/gc.h"
-#include "target/proc.h"
 
 /* A process that has just started has no interpreter yet, and will collect soon after. */
 #define START_POLL_NS NS_PER_MS
 #define START_PATIENCE_NS NS_PER_S
 
-/* A watchpoint slows each collection, so a few guesses are put up with. */
+/* A watchpoint slows its process, so one that only serves to place [gc] comes late and goes again.
+ */
 #define GUESSES_FORGIVEN 4
+#define LEASE_NS (30 * NS_PER_S)
+
+/* Targets that block more often than this lose over 2% to watchpoints on their threads. */
+#define SLEEP_INTERVAL_NS (100 * NS_PER_US)
 
 /* A thread that seems to collect for less than this before another does has only had its turn. */
 #define GIL_TURN_NS (15 * NS_PER_MS)
@@ -30,11 +34,12 @@ struct watched {
 	VEC(struct watch) watches;
 	uint64_t added_ns, armed_ns, guessed_ns;
 	unsigned int guesses;
-	uint32_t guessed_tid; /* in the collection that is going on */
-	bool wanted;
-	bool doubted; /* the GIL has changed hands in a collection, so its holder need not be the
-			 one */
-	bool exact;   /* no collection from before the watchpoints is still going on */
+	uint32_t guessed_tid;	  /* in the collection that is going on */
+	uint64_t wanted_until_ns; /* 0 while it is not */
+
+	/* The GIL has changed hands in a collection, so its holder need not be the collector. */
+	bool doubted;
+	bool exact; /* no collection from before the watchpoints is still going on */
 };
 
 struct collectors {
@@ -43,6 +48,7 @@ struct collectors {
 	struct gc_source *source; /* without a threshold, loaded only when it is needed */
 	struct table processes;
 	struct event *timer;
+	uint64_t sleeps, paced_ns; /* the counter, and when it was that */
 	bool broken, warned;
 };
 
@@ -66,13 +72,17 @@ struct collectors *collectors_new(struct kernel *kernel, struct event_base *loop
 	return collectors;
 }
 
-static void watched_free(void *item)
+static void watched_reset(struct watched *watched)
 {
-	struct watched *watched = item;
-
 	vec_for_each(&watched->watches, watch)
 		watchpoint_clear(watch->watchpoint);
 	vec_release(&watched->watches);
+	*watched = (struct watched){ .instance = watched->instance };
+}
+
+static void watched_free(void *watched)
+{
+	watched_reset(watched);
 	free(watched);
 }
 
@@ -186,9 +196,9 @@ void collectors_add(struct collectors *collectors, const struct instance *instan
 	watched = xcalloc(1, sizeof(*watched));
 	watched->instance = instance;
 	watched->added_ns = clock_now();
-	watched->wanted = collectors->threshold_ns;
+	watched->wanted_until_ns = collectors->threshold_ns ? UINT64_MAX : 0;
 	table_insert(&collectors->processes, hash_number(process->pid), watched);
-	if (watched->wanted)
+	if (watched->wanted_until_ns)
 		watched_refresh(collectors, watched);
 }
 
@@ -202,29 +212,40 @@ void collectors_remove(struct collectors *collectors, const struct instance *ins
 	watched_free(watched);
 }
 
-/* A guess is right where there is one thread and a GIL. */
+/* Without a GIL there is nothing to guess by. */
 static bool needs_watching(const struct watched *watched)
 {
-	const struct process *process = &watched->instance->process;
-	struct proc_stat stat;
-
-	return watched->guesses > GUESSES_FORGIVEN &&
-	       (process->traits & TRAIT_FREE_THREADED ||
-		(!proc_stat_read(process->pid, &stat) && stat.threads > 1));
+	return watched->doubted || (watched->guesses > GUESSES_FORGIVEN &&
+				    watched->instance->process.traits & TRAIT_FREE_THREADED);
 }
 
 void collectors_tend(struct collectors *collectors)
 {
+	uint64_t now = clock_now();
 	struct watched *watched;
 
 	if (collectors->source)
 		gc_source_tend(collectors->source);
 	table_for_each(&collectors->processes, watched) {
-		watched->wanted = watched->wanted || needs_watching(watched);
+		if (!watched->wanted_until_ns && needs_watching(watched))
+			watched->wanted_until_ns = now + LEASE_NS;
 		watched->guesses = 0;
-		if (watched->wanted)
+		if (now < watched->wanted_until_ns)
 			watched_refresh(collectors, watched);
+		else if (watched->wanted_until_ns)
+			watched_reset(watched);
 	}
+}
+
+void collectors_pace(struct collectors *collectors, uint64_t sleeps)
+{
+	uint64_t now = clock_now(), allowed = (now - collectors->paced_ns) / SLEEP_INTERVAL_NS;
+
+	if (collectors->threshold_ns && collectors->source && collectors->sleeps &&
+	    sleeps - collectors->sleeps > allowed * MAX(collectors->processes.count, 1))
+		gc_source_widen(collectors->source);
+	collectors->sleeps = sleeps;
+	collectors->paced_ns = now;
 }
 
 bool collectors_vouch(struct collectors *collectors, const struct instance *instance,
@@ -238,7 +259,7 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 	watched->guesses += guessed;
 	if (guessed && watched->guessed_tid != raw->tid) {
 		if (watched->guessed_tid && raw->time_ns - watched->guessed_ns < GIL_TURN_NS)
-			watched->doubted = watched->wanted = true;
+			watched->doubted = true;
 		watched->guessed_ns = raw->time_ns;
 	}
 	if (guessed || raw->flags & SAMPLE_HOLDS_GIL)

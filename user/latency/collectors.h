@@ -27,3 +27,6 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 /* Adds to both. `refused` is for those that were left out of a storm. */
 void collectors_totals(const struct collectors *collectors, struct collection_totals *totals,
 		       uint64_t *refused);
+
+/* Tells how often the targets have blocked in all, which decides where watchpoints cost least. */
+void collectors_pace(struct collectors *collectors, uint64_t sleeps);

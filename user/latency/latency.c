@@ -248,14 +248,16 @@ uint64_t latency_horizon(const struct latency *latency, int pid)
 	return MAX(latency->attached_ns, arrival ? *arrival : 0);
 }
 
-void latency_tend(struct latency *latency)
+void latency_tend(struct latency *latency, const struct counters *counters)
 {
 	thread_wait_list threads = { 0 };
 	uint64_t now = clock_now();
 
 	search_for_loops(latency);
-	if (latency->collectors)
+	if (latency->collectors) {
+		collectors_pace(latency->collectors, counters->sleeps);
 		collectors_tend(latency->collectors);
+	}
 	if (!latency->offcpu || !latency->pauses || !pauses_have_open_gil(latency->pauses))
 		return;
 	offcpu_threads(latency->offcpu, &threads);

@@ -32,7 +32,7 @@ void latency_take(struct latency *latency, const struct instance *instance,
 		  const struct raw_sample *raw, const struct sample *sample);
 
 /* Call it a few times a second, after draining. */
-void latency_tend(struct latency *latency);
+void latency_tend(struct latency *latency, const struct counters *counters);
 
 /* Hands over the time so far of the threads that are blocked. */
 void latency_settle(struct latency *latency);

@@ -1,8 +1,10 @@
 /*
- * A watchpoint on a thread is loaded and unloaded at each of its switches, which in a virtual
- * machine takes a microsecond. One on every CPU costs nothing until it is hit, and serves all the
- * workers of a forking server. So the first addresses are watched that way, for as long as no
- * other process turns out to write there too.
+ * While a watchpoint is set, a CPU may copy memory several times more slowly: AMD's give up their
+ * fast string instructions. So it goes on the target's threads, and nobody else pays.
+ *
+ * There it is loaded and unloaded at each switch, which in a virtual machine takes microseconds.
+ * For targets that switch so often that this would show, the first addresses are watched on every
+ * CPU instead, for as long as no other process turns out to write there too.
  */
 #include "sample/gc.h"
 
@@ -38,7 +40,7 @@ struct gc_source {
 	struct gc_bpf *programs;
 	int cpu_count;
 	struct wide wide[WIDE_MAX];
-	bool wide_is_over;
+	bool wide_is_wanted, wide_is_over;
 	uint64_t strays;
 	struct hotplug *hotplug;
 	VEC(struct watchpoint *) watchpoints;
@@ -134,7 +136,8 @@ static struct wide *wide_join(struct gc_source *source, uint64_t flag)
 	for (struct wide *wide = source->wide; wide < source->wide + WIDE_MAX; wide++)
 		if (wide->users ? wide->flag == flag : !chosen)
 			chosen = wide;
-	if (source->wide_is_over || !chosen || !(chosen->users || wide_open(source, chosen, flag)))
+	if (!source->wide_is_wanted || source->wide_is_over || !chosen ||
+	    !(chosen->users || wide_open(source, chosen, flag)))
 		return NULL;
 	chosen->users++;
 	return chosen;
@@ -168,7 +171,6 @@ struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, s
 	source->cpu_count = kernel_cpu_count(kernel);
 	/* There, one that spans a CPU could hang a stranger that uses the same address. */
 	source->wide_is_over = WATCHPOINTS_TRAP_EARLY;
-	source->hotplug = source->wide_is_over ? NULL : hotplug_watch();
 	source->programs = gc_bpf__open_opts(btf_open_options());
 	if (source->programs)
 		source->programs->rodata->threshold_ns = threshold_ns;
@@ -218,27 +220,30 @@ static int threads_cover(struct watchpoint *watchpoint)
 	return err;
 }
 
-static bool wides_reopen(struct gc_source *source)
+void gc_source_widen(struct gc_source *source)
 {
-	bool whole = true;
-
-	for (struct wide *wide = source->wide; wide < source->wide + WIDE_MAX; wide++) {
-		events_close(&wide->events);
-		whole &= !wide->users || wide_open(source, wide, wide->flag);
+	if (source->wide_is_wanted || source->wide_is_over)
+		return;
+	log_debug("the targets switch very often; watching collectors on every CPU");
+	source->wide_is_wanted = true;
+	source->hotplug = hotplug_watch();
+	vec_for_each(&source->watchpoints, each) {
+		(*each)->wide = wide_join(source, (*each)->key.flag);
+		if ((*each)->wide)
+			events_close(&(*each)->events);
 	}
-	return whole;
 }
 
 void gc_source_tend(struct gc_source *source)
 {
-	bool lost = hotplug_happened(source->hotplug) && !wides_reopen(source);
 	uint64_t strays = source->programs->bss->strays - source->strays;
+	bool lost = hotplug_happened(source->hotplug);
 
 	source->strays += strays;
-	if (!lost && (strays <= STRAYS_FORGIVEN || source->wide_is_over))
+	if (!source->wide_is_wanted || source->wide_is_over || (!lost && strays <= STRAYS_FORGIVEN))
 		return;
 	log_debug("%s; watching threads instead",
-		  lost ? "a CPU has no watchpoint free"
+		  lost ? "a CPU has gone or come"
 		       : "another process writes where a collector is watched");
 	source->wide_is_over = true;
 	vec_for_each(&source->watchpoints, each) {

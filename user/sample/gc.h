@@ -18,3 +18,6 @@ void gc_source_tend(struct gc_source *source);
 /* Watches a flag on each thread that the process has or will have. NULL, with errno, on failure. */
 struct watchpoint *watchpoint_set(struct gc_source *source, int pid, uint64_t flag);
 void watchpoint_clear(struct watchpoint *watchpoint);
+
+/* Moves watchpoints from the threads to the CPUs, as far as there is room. */
+void gc_source_widen(struct gc_source *source);
