@@ -1,18 +1,14 @@
-"""What timing waits costs: throughput with pybpf attached, against the same just before and after.
+"""What timing waits costs: throughput with pybpf attached, against the same without, in turns.
 
-The workload has a CPU to itself. pybpf and the web application's client run on the others. A
-virtual machine's neighbours slow it by a third for seconds on end, but never speed it up. So
-observed and unobserved rounds take turns, and the fastest slices of each are compared.
+The workload has a CPU to itself. pybpf and the web application's client run on the others. The
+application's own pauses, in which it serves nothing, are left out.
 """
 
 import argparse
 import contextlib
 import itertools
-import math
 import mmap
 import os
-import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,10 +19,8 @@ from pathlib import Path
 
 import measure
 from measure import PYBPF, ROOT, Command, Failure, cell
+from throughput import Round, share_lost, standard_error, take_round, typical
 
-Rounds = list[list[float]]
-
-SLICE_S = 0.02
 SETTLE_S = 0.3  # some hooks are set only once a target has shown a need for them
 TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
@@ -41,14 +35,6 @@ TOOLS: dict[str, Command] = {
 class Workload:
     pid: int  # to observe
     count: Callable[[], int]
-
-    def rates(self, seconds: float) -> list[float]:
-        """Rounds a second, in each slice of this time."""
-        marks = [(self.count(), time.perf_counter())]
-        for _ in range(math.ceil(seconds / SLICE_S)):
-            time.sleep(SLICE_S)
-            marks.append((self.count(), time.perf_counter()))
-        return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
 
 
 def pin(pid: int) -> None:
@@ -108,45 +94,31 @@ def is_running(pid: int) -> bool:
     return False
 
 
-def observed_rates(tool: Command, workload: Workload, seconds: float) -> list[float]:
+def observed_round(tool: Command, workload: Workload, seconds: float) -> Round:
     with measure.running([PYBPF, *tool, "-p", workload.pid], subprocess.DEVNULL) as process:
         while process.poll() is None and not is_running(process.pid):
             time.sleep(0.01)
         time.sleep(SETTLE_S)
-        rates = workload.rates(seconds)
+        slices = take_round(workload.count, seconds)
         if process.poll() is not None:
             raise Failure(f"pybpf {tool[0]} failed")
-    return rates
-
-
-def undisturbed(rounds: Rounds) -> float:
-    """The mean of the slices from the 80th to the 95th percentile."""
-    rates = sorted(itertools.chain(*rounds))
-    return statistics.fmean(rates[len(rates) * 80 // 100 : len(rates) * 95 // 100 + 1])
-
-
-def share_taken(alone: Rounds, observed: Rounds) -> str:
-    """With its standard error, from drawing the rounds anew."""
-    draws = [
-        undisturbed(random.choices(observed, k=len(observed)))
-        / undisturbed(random.choices(alone, k=len(alone)))
-        for _ in range(200)
-    ]
-    share = 1 - undisturbed(observed) / undisturbed(alone)
-    return f"{share:.1%} ± {100 * statistics.stdev(draws):.1f}"
+    return slices
 
 
 def losses(workload: Workload, tools: list[str], rounds: int, seconds: float) -> list[str]:
-    """The unobserved rate, and the share of it that each tool takes."""
-    alone: Rounds = []
-    observed: dict[str, Rounds] = {tool: [] for tool in tools}
+    """The unobserved rate, and the share of it that each tool takes, with its standard error."""
+    alone: list[Round] = []
+    observed: dict[str, list[Round]] = {tool: [] for tool in tools}
     for number, tool in itertools.product(range(rounds), tools):
         measure.progress(f"round {number + 1}: {tool}")
-        alone.append(workload.rates(seconds / 2))
-        observed[tool].append(observed_rates(TOOLS[tool], workload, seconds))
+        alone.append(take_round(workload.count, seconds / 2))
+        observed[tool].append(observed_round(TOOLS[tool], workload, seconds))
     measure.progress("")
-    shares = [share_taken(alone, observed[tool]) for tool in tools]
-    return [cell(undisturbed(alone), ",.0f"), *shares]
+    shares = [
+        f"{share_lost(alone, each):.1%} ± {100 * standard_error(alone, each):.1f}"
+        for each in observed.values()
+    ]
+    return [cell(typical([rate for _, rate in itertools.chain(*alone)]), ",.0f"), *shares]
 
 
 def main() -> int:

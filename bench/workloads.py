@@ -4,6 +4,7 @@ Usage: workloads.py NAME BOARD [PORT]. The count is kept in the first 8 bytes of
 """
 
 import collections
+import contextlib
 import mmap
 import os
 import queue
@@ -11,7 +12,7 @@ import socket
 import sys
 import threading
 
-CONNECTIONS = 8
+CONNECTIONS = 32
 
 
 def ping_pong(board: memoryview) -> None:
@@ -35,6 +36,13 @@ def system_calls(board: memoryview) -> None:
         board[0] += 100
 
 
+def receive(connection: socket.socket) -> bytes:
+    """It spins, since waking it would be much of the server's work, and of no steady price."""
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            return connection.recv(1 << 16, socket.MSG_DONTWAIT)
+
+
 def browse(board: memoryview) -> None:
     """Keeps several requests under way, so that the server is never short of work."""
     waiting: collections.deque[socket.socket] = collections.deque()
@@ -44,7 +52,7 @@ def browse(board: memoryview) -> None:
             waiting[-1].connect(("127.0.0.1", int(sys.argv[3])))
             waiting[-1].sendall(b"GET / HTTP/1.0\r\n\r\n")
         with waiting.popleft() as connection:
-            while connection.recv(1 << 16):
+            while receive(connection):
                 pass
         board[0] += 1
 
