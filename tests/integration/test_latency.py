@@ -130,12 +130,13 @@ def get(port):
         assert connection.makefile("rb").read().startswith(b"HTTP/1.0 200")
 
 
+@pytest.mark.parametrize("flags", [[], ["--no-gc"]])
 @pytest.mark.pythons("debian", "3.13", "3.15")
-def test_three_planted_faults_top_the_ranking(processes, tmp_path, python):
+def test_three_planted_faults_top_the_ranking(processes, tmp_path, python, flags):
     server = processes.start(python, TARGETS / "faulty_service.py")
     port = int(server.stdout.readline())
     hurry(server.pid)
-    watcher = Watcher(processes, tmp_path, "latency", "-p", server.pid)
+    watcher = Watcher(processes, tmp_path, "latency", *flags, "-p", server.pid)
     for _ in range(2700):
         get(port)
     wait_until(lambda: get(port) or len(watcher.pauses("gil")) >= 2, "the thread to hog the GIL")
@@ -148,6 +149,7 @@ def test_three_planted_faults_top_the_ranking(processes, tmp_path, python):
     }
     assert "expire_sessions (faulty_service.py:" in summary
     assert summary.count("#\n") >= 3
+    assert bool(watcher.pauses("gc")) != bool(flags)
 
 
 @pytest.mark.parametrize(

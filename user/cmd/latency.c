@@ -6,6 +6,8 @@
 
 #define DEFAULT_THRESHOLD_NS (20 * NS_PER_MS)
 
+#define OPTION_NO_GC 0x2000
+
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct pause_log_settings *settings = state->input;
@@ -17,6 +19,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'i':
 		settings->session.idle_pauses = true;
 		return 0;
+	case OPTION_NO_GC:
+		settings->session.pause_kinds &= ~(1 << EVENT_GC);
+		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
 }
@@ -25,6 +30,8 @@ static const struct argp argp = {
 	.options =
 		(const struct argp_option[]){
 			{ "idle", 'i', .doc = "Also report threads that had nothing to do" },
+			{ "no-gc", OPTION_NO_GC,
+			  .doc = "Do not time collections, which costs most on AMD CPUs" },
 			{ 0 },
 		},
 	.parser = parse_option,
