@@ -16,8 +16,9 @@
 #define LINE_MAX_LENGTH 4096
 #define NAME_MAX_LENGTH 512
 #define REFRESH_INTERVAL_NS (50 * NS_PER_MS)
-#define REFRESH_PER_ENTRY_NS 2000 /* each refresh may sort them all, and must stay a small share   \
-				   */
+
+/* Each refresh may sort all the entries, and must stay a small share of the time. */
+#define REFRESH_PER_ENTRY_NS 2000
 #define TICKS_SLACK_NS (20 * NS_PER_MS) /* start times and file times are both coarse */
 
 /* The last of "NSpid:\t4242\t7" is the pid that the process knows itself by. */
