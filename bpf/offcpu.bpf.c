@@ -171,6 +171,7 @@ static __always_inline bool wait_judge(struct thread_wait *thread, struct wait *
 	if ((thread->state || unseen || thread->gil_since_ns) &&
 	    gil_contains(thread, &wait->call)) {
 		wait->flags |= WAITED_FOR_GIL;
+		thread->gil_taking |= wanted.gil_waits && gil_is_condition(thread, &wait->call);
 		return wanted.gil_waits && gil_wait_extend(thread, wait->since, wait->now);
 	}
 	if (thread->gil_since_ns && !thread->state) {

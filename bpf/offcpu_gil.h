@@ -4,8 +4,11 @@
 #include "bpf/offcpu_task.h"
 #include "bpf/pause.h"
 
-/* A thread that ran for longer than this between two waits for the GIL was doing something. */
+/* Giving up the GIL can block too. A thread that then ran for this long was doing something. */
 #define GIL_RETRY_NS 1000000
+
+/* The condition variable that takers wait on is the member after the count of switches. */
+#define GIL_CONDITION_SIZE 48
 
 /* A thread may go to another interpreter, with another GIL. */
 #define GIL_RECHECK_WAITS 64
@@ -38,6 +41,12 @@ static __always_inline bool gil_contains(const struct thread_wait *thread,
 					 const struct syscall *call)
 {
 	return call->number == __NR_futex && call->arguments[0] - thread->gil < thread->gil_size;
+}
+
+static __always_inline bool gil_is_condition(const struct thread_wait *thread,
+					     const struct syscall *call)
+{
+	return call->arguments[0] - (thread->gil + thread->gil_switches + 8) < GIL_CONDITION_SIZE;
 }
 
 static __always_inline void gil_locate(struct thread_wait *thread, struct walk *walk)
@@ -82,7 +91,7 @@ static __always_inline void gil_wait_end(struct thread_wait *thread)
 {
 	if (thread->gil_reported)
 		gil_announce_end(thread->gil_since_ns, thread->gil_until_ns);
-	thread->gil_since_ns = thread->gil_reported = 0;
+	thread->gil_since_ns = thread->gil_reported = thread->gil_taking = 0;
 }
 
 /* To have taken the GIL and lost it again, it would have had to change hands twice. */
@@ -90,7 +99,7 @@ static __always_inline bool gil_wait_goes_on(const struct thread_wait *thread, _
 {
 	struct gil_reading gil;
 
-	if (now - thread->gil_until_ns > GIL_RETRY_NS)
+	if (!thread->gil_taking && now - thread->gil_until_ns > GIL_RETRY_NS)
 		return false;
 	gil = gil_read(thread);
 	return gil.holder != thread->self && gil.switches - thread->switches < 2;

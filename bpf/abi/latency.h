@@ -99,11 +99,12 @@ struct thread_wait {
 	/* Its GIL, and how that names it, as of the last walk. */
 	__u32 futex_waits;
 	__u64 gil, self;
-	__u32 gil_size;
+	__u16 gil_size;
 	__u8 gil_holder, gil_locked, gil_switches;
 
 	/* The wait for the GIL that it may still be in. */
 	__u8 gil_reported;
+	__u8 gil_taking; /* so it will do nothing else until it has the GIL */
 	__u64 gil_since_ns, gil_until_ns;
 	__u64 switches; /* the GIL's count of them, at gil_until_ns */
 };
