@@ -26,7 +26,7 @@ TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
     "record --mode wall": ["record", "--mode", "wall", "-f", "folded", "-o", "/dev/null"],
     "latency": ["latency"],
-    "latency --no-gc": ["latency", "--no-gc"],
+    "latency --exact-gc": ["latency", "--exact-gc"],
     "gc": ["gc"],
     "top": ["top", "--batch"],
 }

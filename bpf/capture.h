@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "bpf/capture_gc.h"
 #include "bpf/capture_native.h"
 #include "bpf/recognise.h"
 #include "bpf/walk/runtime.h"
@@ -110,6 +111,8 @@ WALK_ROUTINE(capture_stack)
 		capture_registers(walk);
 
 	walk_runtime(walk);
+	if (walk_option(walk, WALK_GC_TOTALS) && !walk->loss && walk->layout.latency.gc_collecting)
+		capture_gc_totals(walk, cpython_collector(walk));
 	capture_native(walk);
 
 	/* The memo of an exiting thread has been removed, and must not come back. */

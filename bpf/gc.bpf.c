@@ -17,25 +17,6 @@ __u64 strays; /* writes to a watched address by a process in which it is not wat
 MAP(collections, HASH, COLLECTORS_MAX, struct collector_key, struct collection_state);
 MAP(totals, PERCPU_ARRAY, 1, __u32, struct collection_totals);
 
-/* The statistics of a generation, as of its last collection. */
-static __always_inline void totals_read(struct walk *walk, __u64 flag, __u32 generation,
-					struct gc_totals *to)
-{
-	const struct latency_layout *layout = &walk->layout.latency;
-	__u64 at = flag - layout->gc_collecting + layout->gc_stats;
-	__u64 entries = generation ? layout->old_entries : layout->young_entries;
-	__u8 index = 0;
-
-	if (layout->stats_sequence)
-		walk_read_word(walk, &at, at);
-	if (generation)
-		at += layout->young_size + (generation - 1) * layout->old_size;
-	if (entries > 1)
-		walk_read(walk, &index, sizeof(index), at + entries * layout->entry_size);
-	walk_read(walk, to, sizeof(*to),
-		  at + index * layout->entry_size + layout->entry_collections);
-}
-
 /* Tells this thread's samples where [gc] goes. */
 static __always_inline void thread_mark(struct walk *walk, bool collecting)
 {
@@ -61,43 +42,19 @@ static __always_inline void thread_mark(struct walk *walk, bool collecting)
 }
 
 static __always_inline void collection_begin(struct walk *walk, struct collection_state *collection,
-					     __u64 flag)
+					     __u64 collector)
 {
 	collection->tid = walk->sample.tid;
 	collection->since_ns = walk->sample.time_ns;
 	if (!walk->layout.latency.gc_frame)
 		thread_mark(walk, true);
 	for (__u32 generation = 0; threshold_ns && generation < GENERATIONS; generation++)
-		totals_read(walk, flag, generation, &collection->before[generation]);
-}
-
-/* The generation is the one whose count has gone up. */
-static __always_inline void
-collection_describe(struct walk *walk, const struct collection_state *collection, __u64 flag)
-{
-	for (__u32 generation = 0; generation < GENERATIONS; generation++) {
-		const struct gc_totals *before = &collection->before[generation];
-		struct gc_totals after;
-
-		totals_read(walk, flag, generation, &after);
-		if (after.collections != before->collections + 1)
-			continue;
-		pause_detail(walk, DETAIL_GENERATION, generation);
-		pause_detail(walk, DETAIL_COLLECTED, after.collected - before->collected);
-		pause_detail(walk, DETAIL_UNCOLLECTABLE,
-			     after.uncollectable - before->uncollectable);
-		if (walk->layout.latency.stats_sequence) {
-			pause_detail(walk, DETAIL_CANDIDATES,
-				     after.candidates - before->candidates);
-			pause_detail(walk, DETAIL_HEAP_SIZE, after.heap_size);
-		}
-		return;
-	}
+		gc_totals_read(walk, collector, generation, &collection->before[generation]);
 }
 
 /* Returns whether there is a sample to send. */
 static __always_inline bool collection_end(struct walk *walk, struct collection_state *collection,
-					   __u64 flag)
+					   __u64 collector)
 {
 	__u64 length = walk->sample.time_ns - collection->since_ns;
 	__u32 zero = 0;
@@ -113,8 +70,10 @@ static __always_inline bool collection_end(struct walk *walk, struct collection_
 		return false;
 	capture_stack(walk);
 	pause_excuse_stack(walk);
+	capture_gc_totals(walk, collector);
+	for (__u32 generation = 0; generation < GENERATIONS; generation++)
+		gc_totals_push(walk, GENERATIONS + generation, &collection->before[generation]);
 	pause_detail(walk, DETAIL_GC_NS, length);
-	collection_describe(walk, collection, flag);
 	return true;
 }
 
@@ -140,10 +99,12 @@ int pybpf_collect(struct bpf_perf_event_data *context)
 	if (!walk)
 		return 0;
 	if (watched_store(current_saved_registers(), flag, &collecting)) {
+		__u64 collector = flag - walk->layout.latency.gc_collecting;
+
 		if (collecting == 1 && !collection->tid)
-			collection_begin(walk, collection, flag);
+			collection_begin(walk, collection, collector);
 		else if (!collecting && collection->tid == walk->sample.tid)
-			send = collection_end(walk, collection, flag);
+			send = collection_end(walk, collection, collector);
 		else if (!collecting)
 			collection->tid = 0;
 	}

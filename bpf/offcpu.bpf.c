@@ -90,6 +90,22 @@ static __always_inline void thread_remove(void)
 	bpf_map_delete_elem(&waits, &id);
 }
 
+/* A thread that collects and then blocks would not be seen to have finished until it woke. */
+__noinline int collection_follow(__u64 now)
+{
+	struct walk *walk = walk_of(bpf_get_smp_processor_id());
+
+	if (!walk || !(walk->sample.flags & SAMPLE_GC_RUNNING) ||
+	    walk->sample.tid != current_tid() || !allowance_spend(now, false))
+		return 0;
+	walk = capture_begin(0);
+	if (walk) {
+		capture_stack(walk);
+		capture_end(walk);
+	}
+	return 0;
+}
+
 SEC("raw_tp/sched_switch")
 int pybpf_leave(struct bpf_raw_tracepoint_args *context)
 {
@@ -111,6 +127,8 @@ int pybpf_leave(struct bpf_raw_tracepoint_args *context)
 	thread->run_delay = current_run_delay();
 	if (thread->gil_since_ns && !gil_wait_goes_on(thread, thread->since_ns))
 		gil_wait_end(thread);
+	if (settings.walk_options & WALK_GC_TOTALS && !preempted)
+		collection_follow(thread->since_ns);
 	return 0;
 }
 

@@ -275,6 +275,8 @@ static int open_kernel(struct session *session, struct error *error)
 		options.settings.walk_options |= WALK_ADDRESSES;
 	if (session->options.async)
 		options.settings.walk_options |= WALK_TASKS;
+	if (latency_wants_gc_totals(&session->options))
+		options.settings.walk_options |= WALK_GC_TOTALS;
 	if (targets_are_cgroup(targets)) {
 		session->cgroup_fd = options.cgroup_fd = targets_open_cgroup(targets, error);
 		if (session->cgroup_fd < 0)

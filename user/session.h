@@ -29,6 +29,7 @@ struct session_options {
 	unsigned int pause_kinds; /* for the hook `pause`: 1 << each enum event_kind */
 	uint64_t pause_threshold_ns;
 	bool idle_pauses; /* also those of threads that had nothing to do */
+	bool rough_gc;	  /* collections may be timed from samples, if there are enough of those */
 };
 
 /* Any may be NULL. They run from the event loop, or from a call into the session. */

@@ -38,6 +38,14 @@ struct gc_totals {
 	__s64 heap_size;
 };
 
+/* A WORD_GC_TOTAL has one member, by its number. */
+#define GC_TOTAL_MEMBERS (sizeof(struct gc_totals) / sizeof(__u64))
+#define GC_TOTAL_MAX ((1ULL << 48) - 1)
+#define GC_TOTAL(place, member, value)                                                             \
+	((__u64)(place) << 52 | (__u64)(member) << 48 | ((value)&GC_TOTAL_MAX))
+#define GC_TOTAL_PLACE(word) ((word) >> 52 & 15)
+#define GC_TOTAL_MEMBER(word) ((word) >> 48 & 15)
+
 /* What a sample says besides its stack, in words of WORD_DETAIL at its end. */
 enum detail {
 	/* A wait, which ends at the sample's time: first blocked, and then in the run queue. */
@@ -54,11 +62,6 @@ enum detail {
 	DETAIL_UNPOLLED_NS, /* since this thread last came back from the poll that it now enters */
 
 	DETAIL_GC_NS,
-	DETAIL_GENERATION,
-	DETAIL_COLLECTED,
-	DETAIL_UNCOLLECTABLE,
-	DETAIL_CANDIDATES,
-	DETAIL_HEAP_SIZE,
 
 	DETAILS,
 };

@@ -79,6 +79,7 @@ enum word_tag {
 	WORD_COLLECTOR = 0x20, /* the next frame has set off the collection that is going on */
 	WORD_DETAIL,	       /* see abi/latency.h */
 	WORD_COMPILER,	       /* the JIT is at work for the next frame */
+	WORD_GC_TOTAL,	       /* see abi/latency.h */
 
 	/* The chain of tasks. See abi/asyncio.h. */
 	WORD_TASK = 0x40,
@@ -118,6 +119,7 @@ enum word_tag {
 enum sample_flags {
 	SAMPLE_HOLDS_GIL = 1 << 0,
 	SAMPLE_GC_GUESSED = 1 << 8,   /* see walk/cpython_gc.h */
+	SAMPLE_GC_RUNNING = 1 << 9,   /* some thread of its interpreter is collecting */
 	SAMPLE_JIT_ENTRIES = 1 << 14, /* only compiled frames have entries; see resolve/merge.c */
 	SAMPLE_PRIVATE = 1 << 15,     /* each runtime's own */
 };

@@ -29,6 +29,7 @@ WALK_INLINE __u64 cpython_collecting_frame(struct walk *walk)
 		walk->thread.collecting_frame = 0; /* its watchpoint may have gone meanwhile */
 		return 0;
 	}
+	walk->sample.flags |= SAMPLE_GC_RUNNING;
 	if (layout->gc_frame)
 		return walk_read_word(walk, &frame, collector + layout->gc_frame) ? frame : 0;
 	if (walk->thread.collecting_frame)

@@ -47,6 +47,42 @@ def test_every_full_collection_is_reported(processes, tmp_path, python):
     assert re.search(r"\d+ collections took .*%.*\n\d+ took 1.00ms or more: p50 .* p99", summary)
 
 
+@pytest.mark.pythons(core=("debian", "3.14t", "3.15"))
+def test_latency_times_collections_from_samples(processes, tmp_path, python):
+    """Without a GIL to go by, it needs a watchpoint after all."""
+    target = processes.target(python, "collector.py", 3 * LARGE)
+    watcher = Watcher(processes, tmp_path, "latency", "-p", target.pid)
+    measured = do(target, "full") + do(target, "last_words")
+    # The last is written although its thread has not run since.
+    wait_until(lambda: during(watcher.pauses("gc"), measured[-1]), "the pauses to be written")
+    watcher.stop()
+
+    pauses = [assert_reported(watcher.pauses("gc"), each) for each in measured]
+    assert len(watcher.pauses("gc")) == len(measured)
+    assert pauses[-1]["collected"] == measured[-1]["collected"] > 0
+    assert {round(p["margin_ns"] / 1e6) for p in pauses} == {0 if "t" in python.name else 2}
+
+
+@pytest.mark.pythons("debian", "3.13", "3.15", core=("debian",))
+def test_many_short_collections_are_not_taken_for_a_long_one(processes, tmp_path, python):
+    target = processes.target(python, "collector.py", 1000)
+    watcher = Watcher(processes, tmp_path, "latency", "--threshold", "50ms", "-p", target.pid)
+    do(target, "bursts")
+    watcher.stop()
+    assert not watcher.pauses("gc")
+
+
+@pytest.mark.pythons("debian", "3.13", "3.15", core=("debian", "3.15"))
+def test_a_bystander_is_not_blamed_for_a_collection(processes, tmp_path, python):
+    target = processes.target(python, "collector.py", 1000)
+    watcher = Watcher(processes, tmp_path, "latency", "-p", target.pid)
+    measured = do(target, "finalizers") + do(target, "finalizers")
+    watcher.stop()
+    pauses = watcher.pauses("gc")
+    assert {(p["tid"], names(p["frames"])[0]) for p in pauses} == {(target.pid, "tidy_up")}
+    assert [len(during(pauses, each)) for each in measured[-12:]] == [1] * 12
+
+
 @pytest.mark.pythons("3.9", "debian", "3.15")
 def test_a_command_is_watched_from_its_start(tmp_path, python):
     output = tmp_path / "pauses.jsonl"
@@ -192,7 +228,7 @@ def test_statistics_of_another_size_are_refused(processes):
 def test_without_a_free_watchpoint_the_rest_goes_on(processes, tmp_path):
     target = processes.target(Python("debian"), "collector.py", LARGE)
     assert do(target, "take_all_watchpoints") > 0
-    watcher = Watcher(processes, tmp_path, "latency", "-p", target.pid)
+    watcher = Watcher(processes, tmp_path, "latency", "--exact-gc", "-p", target.pid)
     do(target, "full")
     do(target, "nap")
     assert watcher.stop().count("cannot set a hardware watchpoint: none is free") == 1

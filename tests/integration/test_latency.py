@@ -130,7 +130,7 @@ def get(port):
         assert connection.makefile("rb").read().startswith(b"HTTP/1.0 200")
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-gc"]])
+@pytest.mark.parametrize("flags", [[], ["--exact-gc"]])
 @pytest.mark.pythons("debian", "3.13", "3.15")
 def test_three_planted_faults_top_the_ranking(processes, tmp_path, python, flags):
     server = processes.start(python, TARGETS / "faulty_service.py")
@@ -149,7 +149,7 @@ def test_three_planted_faults_top_the_ranking(processes, tmp_path, python, flags
     }
     assert "expire_sessions (faulty_service.py:" in summary
     assert summary.count("#\n") >= 3
-    assert bool(watcher.pauses("gc")) != bool(flags)
+    assert {bool(pause["margin_ns"]) for pause in watcher.pauses("gc")} == {not flags}
 
 
 @pytest.mark.parametrize(

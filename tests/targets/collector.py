@@ -13,9 +13,9 @@ HEAP = [[n] for n in range(int(sys.argv[1]))]
 
 def tidy_up(results):
     start = time.monotonic_ns()
-    gc.collect()
-    end = time.monotonic_ns()
-    results.append({"start": start, "length": end - start, "tid": threading.get_native_id()})
+    collected = gc.collect()
+    length, tid = time.monotonic_ns() - start, threading.get_native_id()
+    results.append({"start": start, "length": length, "tid": tid, "collected": collected})
 
 
 def tidy_up_late(results):
@@ -35,6 +35,14 @@ def full():
         tidy_up(results)
     for _ in range(2):
         in_thread(tidy_up_late, results).join()
+    return results
+
+
+def last_words():
+    results, garbage = [], []
+    garbage.append(garbage)
+    del garbage
+    tidy_up(results)
     return results
 
 
@@ -87,6 +95,14 @@ def storm():
     for _ in range(40_000):
         gc.collect(0)
     return 40_000
+
+
+def bursts():
+    """Nearly every sample is in a collection, and each of those is short."""
+    gc.disable()
+    end = time.monotonic() + 0.5
+    while time.monotonic() < end:
+        gc.collect()
 
 
 def without_pause():

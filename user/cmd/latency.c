@@ -6,7 +6,7 @@
 
 #define DEFAULT_THRESHOLD_NS (20 * NS_PER_MS)
 
-#define OPTION_NO_GC 0x2000
+#define OPTION_EXACT_GC 0x2000
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
@@ -19,8 +19,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'i':
 		settings->session.idle_pauses = true;
 		return 0;
-	case OPTION_NO_GC:
-		settings->session.pause_kinds &= ~(1 << EVENT_GC);
+	case OPTION_EXACT_GC:
+		settings->session.rough_gc = false;
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -30,8 +30,8 @@ static const struct argp argp = {
 	.options =
 		(const struct argp_option[]){
 			{ "idle", 'i', .doc = "Also report threads that had nothing to do" },
-			{ "no-gc", OPTION_NO_GC,
-			  .doc = "Do not time collections, which costs most on AMD CPUs" },
+			{ "exact-gc", OPTION_EXACT_GC,
+			  .doc = "Time collections by a watchpoint, and not from samples" },
 			{ 0 },
 		},
 	.parser = parse_option,
@@ -50,6 +50,7 @@ static int run(int argc, char **argv)
 			.pause_kinds = 1 << EVENT_STALL | 1 << EVENT_GIL | 1 << EVENT_GC |
 				       1 << EVENT_WAIT,
 			.pause_threshold_ns = DEFAULT_THRESHOLD_NS,
+			.rough_gc = true,
 			.async = true,
 		},
 		.profile_mode = MODE_WALL,

@@ -16,8 +16,8 @@
 #define DEFAULT_FRAMES 4
 #define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 
-/* A pause is explained by the samples within it, so the shortest should have a few. */
-#define SAMPLES_PER_PAUSE 4
+/* The samples within a pause explain it, and time a collection to a tenth of the threshold. */
+#define SAMPLES_PER_PAUSE 10
 #define RATE_MIN 99
 #define RATE_MAX 999
 

@@ -49,7 +49,7 @@ struct collectors {
 	struct table processes;
 	struct event *timer;
 	uint64_t sleeps, paced_ns; /* the counter, and when it was that */
-	bool broken, warned;
+	bool always, broken, warned;
 };
 
 static void on_timer(int fd, short what, void *collectors)
@@ -58,12 +58,13 @@ static void on_timer(int fd, short what, void *collectors)
 }
 
 struct collectors *collectors_new(struct kernel *kernel, struct event_base *loop,
-				  uint64_t threshold_ns)
+				  uint64_t threshold_ns, bool always)
 {
 	struct collectors *collectors = xcalloc(1, sizeof(*collectors));
 
 	collectors->kernel = kernel;
 	collectors->threshold_ns = threshold_ns;
+	collectors->always = always;
 	collectors->timer = evtimer_new(loop, on_timer, collectors);
 
 	/* Loading takes long enough for a command to get through its first collections. */
@@ -171,14 +172,16 @@ static void watched_refresh(struct collectors *collectors, struct watched *watch
 }
 
 static struct watched *watched_find(const struct collectors *collectors,
-				    const struct instance *instance)
+				    const struct process *process)
 {
-	return table_find(&collectors->processes, hash_number(instance->process.pid), NULL, NULL);
+	return table_find(&collectors->processes, hash_number(process->pid), NULL, NULL);
 }
 
 void collectors_add(struct collectors *collectors, const struct instance *instance)
 {
 	const struct process *process = &instance->process;
+	bool always = collectors->always ||
+		      (collectors->threshold_ns && process->traits & TRAIT_FREE_THREADED);
 	struct watched *watched;
 
 	if (!instance->interpreter->ops->gc_flags) {
@@ -188,6 +191,8 @@ void collectors_add(struct collectors *collectors, const struct instance *instan
 		warn(collectors, process->pid, error.text);
 		return;
 	}
+	if (process->traits & TRAIT_EXCLUSIVE_STORES && !always)
+		return;
 	if (process->traits & TRAIT_EXCLUSIVE_STORES)
 		return warn(
 			collectors, process->pid,
@@ -196,7 +201,7 @@ void collectors_add(struct collectors *collectors, const struct instance *instan
 	watched = xcalloc(1, sizeof(*watched));
 	watched->instance = instance;
 	watched->added_ns = clock_now();
-	watched->wanted_until_ns = collectors->threshold_ns ? UINT64_MAX : 0;
+	watched->wanted_until_ns = always ? UINT64_MAX : 0;
 	table_insert(&collectors->processes, hash_number(process->pid), watched);
 	if (watched->wanted_until_ns)
 		watched_refresh(collectors, watched);
@@ -204,7 +209,7 @@ void collectors_add(struct collectors *collectors, const struct instance *instan
 
 void collectors_remove(struct collectors *collectors, const struct instance *instance)
 {
-	struct watched *watched = watched_find(collectors, instance);
+	struct watched *watched = watched_find(collectors, &instance->process);
 
 	if (!watched)
 		return;
@@ -241,17 +246,25 @@ void collectors_pace(struct collectors *collectors, uint64_t sleeps)
 {
 	uint64_t now = clock_now(), allowed = (now - collectors->paced_ns) / SLEEP_INTERVAL_NS;
 
-	if (collectors->threshold_ns && collectors->source && collectors->sleeps &&
+	if (collectors->always && collectors->source && collectors->sleeps &&
 	    sleeps - collectors->sleeps > allowed * MAX(collectors->processes.count, 1))
 		gc_source_widen(collectors->source);
 	collectors->sleeps = sleeps;
 	collectors->paced_ns = now;
 }
 
+static bool was_armed(const struct watched *watched, uint64_t time_ns)
+{
+	vec_for_each(&watched->watches, watch)
+		if (!watch->watchpoint)
+			return false;
+	return watched->armed_ns && time_ns > watched->armed_ns;
+}
+
 bool collectors_vouch(struct collectors *collectors, const struct instance *instance,
 		      const struct raw_sample *raw)
 {
-	struct watched *watched = watched_find(collectors, instance);
+	struct watched *watched = watched_find(collectors, &instance->process);
 	bool guessed = raw->flags & SAMPLE_GC_GUESSED;
 
 	if (!watched)
@@ -264,12 +277,24 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 	}
 	if (guessed || raw->flags & SAMPLE_HOLDS_GIL)
 		watched->guessed_tid = guessed ? raw->tid : 0;
-	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns) {
-		watched->exact = true;
-		vec_for_each(&watched->watches, watch)
-			watched->exact &= watch->watchpoint != NULL;
-	}
+	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns)
+		watched->exact = was_armed(watched, raw->time_ns);
 	return !guessed || !(watched->exact || watched->doubted);
+}
+
+void collectors_doubt(struct collectors *collectors, const struct process *process)
+{
+	struct watched *watched = watched_find(collectors, process);
+
+	if (watched)
+		watched->doubted = true;
+}
+
+bool collectors_have_timed(const struct collectors *collectors, const struct pause *pause)
+{
+	const struct watched *watched = watched_find(collectors, pause->process);
+
+	return watched && was_armed(watched, pause->time_ns);
 }
 
 void collectors_totals(const struct collectors *collectors, struct collection_totals *totals,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "latency/collections.h"
 #include "latency/collectors.h"
 #include "latency/state.h"
 #include "latency/suspended.h"
@@ -13,6 +14,9 @@
 
 /* Searching for loops takes no more than one part in this many of a CPU. */
 #define SEARCH_THRIFT 200
+
+/* With fewer samples to a pause, collections are timed by watchpoints. */
+#define ROUGH_GC_SAMPLES 9
 
 static bool wants(const struct session_options *options, enum event_kind kind)
 {
@@ -34,6 +38,12 @@ bool latency_wants_scheduler(const struct session_options *options)
 bool latency_wants_cpu_clocks(const struct session_options *options)
 {
 	return latency_wants_scheduler(options) || options->pause_kinds;
+}
+
+bool latency_wants_gc_totals(const struct session_options *options)
+{
+	return options->rough_gc &&
+	       options->pause_threshold_ns >= ROUGH_GC_SAMPLES * NS_PER_S / options->rate;
 }
 
 static bool counts_all_waits(const struct session_options *options)
@@ -71,6 +81,7 @@ void latency_free(struct latency *latency)
 	suspended_stop(latency->suspended);
 	offcpu_detach(latency->offcpu);
 	collectors_free(latency->collectors);
+	collections_free(latency->collections);
 	pauses_free(latency->pauses);
 	snapshot_free(latency->snapshot);
 	table_release(&latency->arrivals, free);
@@ -145,23 +156,48 @@ static int attach_scheduler(struct latency *latency, struct kernel *kernel, stru
 	return 0;
 }
 
+static void on_collection(void *context, const struct pause *pause)
+{
+	struct latency *latency = context;
+
+	if (!collectors_have_timed(latency->collectors, pause))
+		pauses_report(latency->pauses, pause);
+}
+
+static void on_missed_collection(void *context, const struct process *process)
+{
+	collectors_doubt(((struct latency *)context)->collectors, process);
+}
+
+/* A thread that is kept from its CPU has samples only if the scheduler is hooked. */
+static void attach_collectors(struct latency *latency, struct session_parts parts)
+{
+	const struct session_options *options = latency->options;
+	uint64_t threshold_ns = wants(options, EVENT_GC) ? options->pause_threshold_ns : 0;
+	const struct instance *instance;
+
+	if (latency_wants_gc_totals(options) && latency->offcpu)
+		latency->collections = collections_new(
+			&(struct collections_options){ threshold_ns, latency->period_ns, latency,
+						       on_collection, on_missed_collection });
+	latency->collectors = collectors_new(parts.kernel, latency->loop, threshold_ns,
+					     threshold_ns && !latency->collections);
+	table_for_each(tracker_instances(parts.tracker), instance)
+		if (!instance->process.problem)
+			collectors_add(latency->collectors, instance);
+}
+
 int latency_attach(struct latency *latency, struct error *error)
 {
 	const struct session_options *options = latency->options;
 	struct session_parts parts = session_parts(latency->session);
-	const struct instance *instance;
-	int err;
+	bool scheduled = latency_wants_scheduler(options);
+	int err = scheduled ? attach_scheduler(latency, parts.kernel, error) : 0;
 
-	latency->collectors =
-		collectors_new(parts.kernel, latency->loop,
-			       wants(options, EVENT_GC) ? options->pause_threshold_ns : 0);
-	table_for_each(tracker_instances(parts.tracker), instance)
-		if (!instance->process.problem)
-			collectors_add(latency->collectors, instance);
+	attach_collectors(latency, parts);
 	latency->detached_ns = UINT64_MAX;
-	if (!latency_wants_scheduler(options))
+	if (!scheduled)
 		return 0;
-	err = attach_scheduler(latency, parts.kernel, error);
 	search_for_loops(latency);
 	if (!err && options->mode == MODE_WALL && options->async && !options->pause_kinds)
 		latency->suspended = suspended_start(latency);
@@ -185,7 +221,9 @@ void latency_detach(struct latency *latency)
 	latency_totals(latency, &latency->totals);
 	offcpu_detach(latency->offcpu);
 	collectors_free(latency->collectors);
+	collections_free(latency->collections);
 	latency->offcpu = NULL;
+	latency->collections = NULL;
 	latency->collectors = NULL;
 }
 
@@ -233,6 +271,8 @@ void latency_process_ended(struct latency *latency, const struct instance *insta
 	if (arrival)
 		table_remove(&latency->arrivals, hash_number(instance->process.pid), arrival);
 	free(arrival);
+	if (latency->collections)
+		collections_finish(latency->collections, &instance->process);
 	if (latency->pauses)
 		pauses_forget(latency->pauses, &instance->process);
 	if (latency->collectors)

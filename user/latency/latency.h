@@ -19,6 +19,9 @@ bool latency_wants_scheduler(const struct session_options *options);
 /* Whether the CPU clocks are to tick on the CPUs, even for a narrow target. */
 bool latency_wants_cpu_clocks(const struct session_options *options);
 
+/* Whether each sample is to come with the statistics of its collector. */
+bool latency_wants_gc_totals(const struct session_options *options);
+
 int latency_attach(struct latency *latency, struct error *error);
 
 /* Hands over what is still going on, and takes the hooks off. */

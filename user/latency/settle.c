@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "latency/collections.h"
 #include "latency/state.h"
 #include "latency/suspended.h"
 #include "resolve/thread_labels.h"
@@ -197,6 +198,8 @@ void latency_finish(struct latency *latency)
 	now_ns = clock_now();
 	offcpu_threads(latency->offcpu, &threads);
 	session_drain(latency->session);
+	if (latency->collections)
+		collections_finish(latency->collections, NULL);
 	pauses_review_gil(latency->pauses, &threads, now_ns, true);
 	if (options->pause_kinds & 1 << EVENT_STALL)
 		report_open_stalls(latency, &threads, now_ns);

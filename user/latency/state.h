@@ -12,10 +12,11 @@ struct latency {
 	struct event_base *loop;
 	uint64_t period_ns;
 
-	struct offcpu *offcpu;	       /* while attached, if wanted */
-	struct collectors *collectors; /* while attached */
-	struct pauses *pauses;	       /* if wanted */
-	struct snapshot *snapshot;     /* from the first time that it is needed */
+	struct offcpu *offcpu;		 /* while attached, if wanted */
+	struct collectors *collectors;	 /* while attached */
+	struct collections *collections; /* while attached, if samples are to time them */
+	struct pauses *pauses;		 /* if wanted */
+	struct snapshot *snapshot;	 /* from the first time that it is needed */
 
 	struct suspended *suspended; /* with --mode wall --async */
 

@@ -1,6 +1,7 @@
 /* Makes samples and pauses of what the kernel sends. */
 #include <string.h>
 
+#include "latency/collections.h"
 #include "latency/collectors.h"
 #include "latency/state.h"
 
@@ -167,10 +168,17 @@ static void take_wait(struct latency *latency, const struct raw_sample *raw,
 	}
 }
 
-static void take_pause(struct latency *latency, const struct raw_sample *raw,
-		       const struct sample *sample, const int64_t *details)
+static bool has_gc_sizes(const struct instance *instance)
+{
+	return instance->interpreter->layout.latency.stats_sequence;
+}
+
+static void take_pause(struct latency *latency, const struct instance *instance,
+		       const struct raw_sample *raw, const struct sample *sample,
+		       const int64_t *details)
 {
 	uint64_t now = raw->time_ns;
+	struct gc_reading after, before;
 	struct pause pause;
 
 	if (details[DETAIL_GIL_NS] != ABSENT) {
@@ -180,14 +188,9 @@ static void take_pause(struct latency *latency, const struct raw_sample *raw,
 		pauses_judge_gap(latency->pauses, &pause);
 	} else if (details[DETAIL_GC_NS] != ABSENT) {
 		pause = pause_ending(EVENT_GC, sample, now, details[DETAIL_GC_NS]);
-		pause.collection = (struct collection){
-			.generation = (int)details[DETAIL_GENERATION],
-			.interpreter = raw->interpreter,
-			.collected = details[DETAIL_COLLECTED],
-			.uncollectable = details[DETAIL_UNCOLLECTABLE],
-			.candidates = details[DETAIL_CANDIDATES],
-			.heap_size = details[DETAIL_HEAP_SIZE],
-		};
+		gc_readings_of(raw, &after, &before);
+		pause.collection = collection_between(&before, &after, has_gc_sizes(instance));
+		pause.collection.interpreter = raw->interpreter;
 		pauses_report(latency->pauses, &pause);
 	}
 }
@@ -214,6 +217,34 @@ static void take_running(struct latency *latency, const struct raw_sample *raw,
 	latency->surplus -= raw->count;
 }
 
+static uint32_t leaf_instruction(const struct raw_sample *raw)
+{
+	for (uint32_t at = 0; at < raw->length; at++)
+		if (WORD_TAG(raw->words[at]) == WORD_CODE)
+			return (uint32_t)raw->words[at];
+	return 0;
+}
+
+static void sight_collector(struct latency *latency, const struct instance *instance,
+			    const struct raw_sample *raw, const struct sample *sample,
+			    const int64_t *details)
+{
+	struct gc_sighting sighting = {
+		.sample = sample,
+		.since_ns = raw->time_ns - MAX(details[DETAIL_QUEUED_NS], 0) -
+			    MAX(details[DETAIL_BLOCKED_NS], 0),
+		.interpreter = raw->interpreter,
+		.has_sizes = has_gc_sizes(instance),
+		.running = raw->flags & SAMPLE_GC_RUNNING,
+		.guessed = raw->flags & SAMPLE_GC_GUESSED,
+		.instruction = leaf_instruction(raw),
+	};
+	struct gc_reading unused;
+
+	if (gc_readings_of(raw, &sighting.reading, &unused))
+		collections_note(latency->collections, &sighting);
+}
+
 static void strip_collector(struct sample *sample)
 {
 	struct stack *stack = &sample->stack;
@@ -231,14 +262,17 @@ void latency_take(struct latency *latency, const struct instance *instance,
 {
 	struct sample sample = *resolved;
 	struct details details;
+	bool detailed = details_read(raw, &details);
 
+	if (latency->collections)
+		sight_collector(latency, instance, raw, &sample, details.values);
 	if (sample.stack.depth && latency->collectors &&
 	    !collectors_vouch(latency->collectors, instance, raw))
 		strip_collector(&sample);
-	if (!details_read(raw, &details))
+	if (!detailed)
 		take_running(latency, raw, &sample);
 	else if (details.values[DETAIL_QUEUED_NS] != ABSENT)
 		take_wait(latency, raw, &sample, details.values);
 	else if (latency->pauses)
-		take_pause(latency, raw, &sample, details.values);
+		take_pause(latency, instance, raw, &sample, details.values);
 }

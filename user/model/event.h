@@ -16,6 +16,7 @@ struct collection {
 	int generation;
 	int64_t interpreter;
 	int64_t collected, uncollectable, candidates, heap_size;
+	uint64_t margin_ns; /* by which its length may be off; 0 if it was timed exactly */
 };
 
 /* All that it points to is only lent, for the length of the call that hands it over. */

@@ -43,10 +43,11 @@ void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_
 static void print_collection(FILE *out, const struct collection *collection)
 {
 	if (collection->generation >= 0)
-		fprintf(out, "generation %d, %" PRId64 " collected", collection->generation,
-			collection->collected);
+		fprintf(out, "generation %d", collection->generation);
 	else
 		fputs("generation unknown", out);
+	if (collection->collected >= 0)
+		fprintf(out, ", %" PRId64 " collected", collection->collected);
 	if (collection->interpreter)
 		fprintf(out, ", interpreter %" PRId64, collection->interpreter);
 }
@@ -107,6 +108,7 @@ static void add_collection(json_t *object, const struct collection *collection)
 	set_if_known(object, "uncollectable", collection->uncollectable);
 	set_if_known(object, "candidates", collection->candidates);
 	set_if_known(object, "heap_size", collection->heap_size);
+	json_object_set_new(object, "margin_ns", json_integer((json_int_t)collection->margin_ns));
 }
 
 static json_t *holder_json(const struct pause *pause)
