@@ -24,6 +24,7 @@ struct scene {
 	struct labels labels;
 	struct gc_reading reading;
 	uint64_t now_ns, tick_ns;
+	uint32_t interpreter;
 	bool guessed;
 
 	struct pause last;
@@ -90,6 +91,7 @@ static void sight(struct scene *scene, int tid, enum doing doing, uint64_t since
 			 &(struct gc_sighting){
 				 .sample = &sample,
 				 .since_ns = since_ns,
+				 .interpreter = scene->interpreter,
 				 .reading = scene->reading,
 				 .running = sample.collecting,
 				 .guessed = scene->guessed,
@@ -202,6 +204,18 @@ static void one_that_was_not_seen_to_end_has_no_figures(void **state)
 	assert_int_equal(scene->last.collection.generation, -1);
 }
 
+static void endless_interpreters_push_out_the_first(void **state)
+{
+	struct scene *scene = *state;
+
+	spend(scene, COLLECTOR, MARKING, MS(40));
+	for (scene->interpreter = 1; !scene->reported; scene->interpreter++) {
+		assert_in_range(scene->interpreter, 1, 16);
+		spend(scene, BYSTANDER, MARKING, PERIOD_NS);
+	}
+	assert_int_equal(scene->last.collection.interpreter, 0);
+}
+
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, scene_open, scene_close)
 
 int main(void)
@@ -212,6 +226,7 @@ int main(void)
 		SCENE(time_off_the_cpu_and_in_finalizers_counts),
 		SCENE(a_thread_that_moves_is_believed_only_if_it_is_no_guess),
 		SCENE(one_that_was_not_seen_to_end_has_no_figures),
+		SCENE(endless_interpreters_push_out_the_first),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

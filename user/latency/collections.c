@@ -2,8 +2,9 @@
 
 #include "model/stack.h"
 
-/* That are going on at once. Past it, the one that was seen longest ago is taken to have ended. */
+/* That are going on at once. Past these, the one that was seen longest ago counts as ended. */
 #define ONGOING_MAX 1024
+#define ONGOING_PER_PROCESS 16
 
 /*
  * The holder of the GIL need not be the collector, whose finalizers may let go of it. But a long
@@ -131,18 +132,29 @@ static struct ongoing *ongoing_find(const struct collections *collections,
 	return NULL;
 }
 
+/* Among those of one process, or with NULL among all. */
+static void make_room(struct collections *collections, const struct process *process, size_t limit)
+{
+	struct ongoing *stalest = NULL;
+	size_t count = 0;
+
+	vec_for_each(&collections->ongoing, ongoing) {
+		if (process && ongoing->pause.process != process)
+			continue;
+		if (!count++ || ongoing->last_ns < stalest->last_ns)
+			stalest = ongoing;
+	}
+	if (count == limit)
+		ongoing_close(collections, stalest, NULL);
+}
+
 static struct ongoing *ongoing_open(struct collections *collections,
 				    const struct gc_sighting *sighting)
 {
 	const struct sample *sample = sighting->sample;
 
-	if (collections->ongoing.count == ONGOING_MAX) {
-		struct ongoing *stalest = collections->ongoing.items;
-
-		vec_for_each(&collections->ongoing, ongoing)
-			stalest = ongoing->last_ns < stalest->last_ns ? ongoing : stalest;
-		ongoing_close(collections, stalest, NULL);
-	}
+	make_room(collections, sample->process, ONGOING_PER_PROCESS);
+	make_room(collections, NULL, ONGOING_MAX);
 	vec_push(&collections->ongoing, (struct ongoing){
 						.pause = { EVENT_GC, .process = sample->process },
 						.before = sighting->reading,
