@@ -111,6 +111,14 @@ def test_no_watchpoint_is_set_while_another_process_runs(processes, tmp_path):
     assert do(others[1], "take_all_watchpoints") == free > do(target, "take_all_watchpoints")
 
 
+def test_a_thread_that_waits_out_a_collection_brings_no_watchpoint(processes, tmp_path):
+    target, other = (processes.target(Python("3.13"), "collector.py", LARGE) for _ in "ab")
+    Watcher(processes, tmp_path, "latency", "-p", target.pid)
+    do(target, "beside_a_waiter")
+    do(target, "nap")
+    assert do(target, "take_all_watchpoints") == do(other, "take_all_watchpoints")
+
+
 def test_a_target_that_switches_often_is_watched_on_the_cpus(processes, tmp_path):
     """Until a bystander writes there: Debian's python3 is not position-independent."""
     target, bystander = (processes.target(Python("debian"), "collector.py", LARGE) for _ in "ab")

@@ -91,6 +91,22 @@ def finalizers():
     return results
 
 
+def beside_a_waiter():
+    """Another thread asks for the GIL all through each collection, and gets it only afterwards."""
+    done, results = [], []
+
+    def doze():
+        while not done:
+            time.sleep(0.001)
+
+    thread = in_thread(doze)
+    for _ in range(5):
+        tidy_up(results)
+    done.append(True)
+    thread.join()
+    return results
+
+
 def storm():
     for _ in range(40_000):
         gc.collect(0)

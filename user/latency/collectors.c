@@ -265,17 +265,17 @@ bool collectors_vouch(struct collectors *collectors, const struct instance *inst
 		      const struct raw_sample *raw)
 {
 	struct watched *watched = watched_find(collectors, &instance->process);
-	bool guessed = raw->flags & SAMPLE_GC_GUESSED;
+	bool guessed = raw->flags & SAMPLE_GC_GUESSED, holds_gil = raw->flags & SAMPLE_HOLDS_GIL;
 
 	if (!watched)
 		return true;
 	watched->guesses += guessed;
-	if (guessed && watched->guessed_tid != raw->tid) {
+	if (guessed && holds_gil && watched->guessed_tid != raw->tid) {
 		if (watched->guessed_tid && raw->time_ns - watched->guessed_ns < GIL_TURN_NS)
 			watched->doubted = true;
 		watched->guessed_ns = raw->time_ns;
 	}
-	if (guessed || raw->flags & SAMPLE_HOLDS_GIL)
+	if (holds_gil)
 		watched->guessed_tid = guessed ? raw->tid : 0;
 	if (!guessed && watched->armed_ns && raw->time_ns > watched->armed_ns)
 		watched->exact = was_armed(watched, raw->time_ns);
