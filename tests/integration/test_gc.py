@@ -60,7 +60,7 @@ def test_latency_times_collections_from_samples(processes, tmp_path, python):
     pauses = [assert_reported(watcher.pauses("gc"), each) for each in measured]
     assert len(watcher.pauses("gc")) == len(measured)
     assert pauses[-1]["collected"] == measured[-1]["collected"] > 0
-    assert {round(p["margin_ns"] / 1e6) for p in pauses} == {0 if "t" in python.name else 2}
+    assert {round(p["margin_ns"] / 1e6) for p in pauses} == {0 if "t" in python.name else 3}
 
 
 @pytest.mark.pythons("debian", "3.13", "3.15", core=("debian",))

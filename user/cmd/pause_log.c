@@ -16,8 +16,8 @@
 #define DEFAULT_FRAMES 4
 #define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 
-/* The samples within a pause explain it, and time a collection to a tenth of the threshold. */
-#define SAMPLES_PER_PAUSE 10
+/* The samples within a pause explain it, and time a collection. More would cost the target more. */
+#define SAMPLES_PER_PAUSE 6
 #define RATE_MIN 99
 #define RATE_MAX 999
 

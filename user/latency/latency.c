@@ -16,7 +16,7 @@
 #define SEARCH_THRIFT 200
 
 /* With fewer samples to a pause, collections are timed by watchpoints. */
-#define ROUGH_GC_SAMPLES 9
+#define ROUGH_GC_SAMPLES 5
 
 static bool wants(const struct session_options *options, enum event_kind kind)
 {
