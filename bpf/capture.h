@@ -112,7 +112,7 @@ WALK_ROUTINE(capture_stack)
 
 	walk_runtime(walk);
 	if (walk_option(walk, WALK_GC_TOTALS) && !walk->loss && walk->layout.latency.gc_collecting)
-		capture_gc_totals(walk, cpython_collector(walk));
+		capture_gc_totals(walk->cpu, cpython_collector(walk));
 	capture_native(walk);
 
 	/* The memo of an exiting thread has been removed, and must not come back. */

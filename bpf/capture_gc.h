@@ -39,12 +39,16 @@ static __always_inline void gc_totals_push(struct walk *walk, __u32 place,
 		gc_total_push(walk->cpu, place, member, ((const __u64 *)totals)[member]);
 }
 
-static __always_inline void capture_gc_totals(struct walk *walk, __u64 collector)
+/* Not inlined, for its stack would count against the walker's. */
+__noinline int capture_gc_totals(__u32 cpu, __u64 collector)
 {
-	for (__u32 generation = 0; generation < GENERATIONS; generation++) {
+	struct walk *walk = walk_of(cpu);
+
+	for (__u32 generation = 0; walk && generation < GENERATIONS; generation++) {
 		struct gc_totals totals;
 
 		gc_totals_read(walk, collector, generation, &totals);
 		gc_totals_push(walk, generation, &totals);
 	}
+	return 0;
 }

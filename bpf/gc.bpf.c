@@ -70,7 +70,7 @@ static __always_inline bool collection_end(struct walk *walk, struct collection_
 		return false;
 	capture_stack(walk);
 	pause_excuse_stack(walk);
-	capture_gc_totals(walk, collector);
+	capture_gc_totals(walk->cpu, collector);
 	for (__u32 generation = 0; generation < GENERATIONS; generation++)
 		gc_totals_push(walk, GENERATIONS + generation, &collection->before[generation]);
 	pause_detail(walk, DETAIL_GC_NS, length);

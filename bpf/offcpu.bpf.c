@@ -91,19 +91,18 @@ static __always_inline void thread_remove(void)
 }
 
 /* A thread that collects and then blocks would not be seen to have finished until it woke. */
-__noinline int collection_follow(__u64 now)
+static __always_inline void collection_follow(__u64 now)
 {
 	struct walk *walk = walk_of(bpf_get_smp_processor_id());
 
 	if (!walk || !(walk->sample.flags & SAMPLE_GC_RUNNING) ||
 	    walk->sample.tid != current_tid() || !allowance_spend(now, false))
-		return 0;
+		return;
 	walk = capture_begin(0);
 	if (walk) {
 		capture_stack(walk);
 		capture_end(walk);
 	}
-	return 0;
 }
 
 SEC("raw_tp/sched_switch")

@@ -40,6 +40,7 @@ SHORT = """
 start $NEW -X perf
 record native --native
 step dump pybpf dump --json -p $target
+step latency pybpf latency --json -d 1 -p $target
 """
 REST = f"""
 for mode in cpu wall offcpu gil; do record $mode --mode $mode; done
@@ -47,7 +48,6 @@ record async --async
 step top pybpf top --batch --iterations 1 -p $target
 step tasks pybpf tasks --json -p $target
 step gc pybpf gc --json --threshold 0.1ms -d 1 -p $target
-step latency pybpf latency --json -d 1 -p $target
 step agent timeout --preserve-status 600 sh -c '
     pybpf agent -r 99 --interval 1s --dir store &
     until [ "$(ls store/*/*.gz store/*.gz 2>/dev/null | wc -l)" -ge 1 ]; do
@@ -204,6 +204,10 @@ def test_gc(ran):
         ("sweep", "child", 2)
     }
     assert 77 in {event["collected"] for event in events}
+
+
+def test_every_hook_of_latency_loads(ran):
+    assert ran.events("latency", "wait") and "cannot load" not in ran.stderr("latency")
 
 
 @full
