@@ -8,7 +8,7 @@ import zlib
 
 libc = ctypes.CDLL("libc.so.6")
 NUMBERS = (ctypes.c_int * 8)()
-DATA = os.urandom(1 << 16) * 16
+DATA = bytes(b % 4 for b in os.urandom(1 << 16))  # slow to deflate, and too small to fault in anew
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
