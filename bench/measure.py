@@ -52,6 +52,8 @@ def claim_machine() -> None:
     """Puts this process and its children ahead of other work, and off the quiet CPU."""
     if not BUSY_CPUS:
         sys.exit("The benchmark needs two CPUs: one for the target and one for the profiler.")
+    # A job in the background ignores SIGINT, and so would the profilers, which end on it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.setpriority(os.PRIO_PROCESS, 0, -20)
     with contextlib.suppress(OSError):  # with autogroups, a priority counts only within a session
         Path("/proc/self/autogroup").write_text("-20")
