@@ -62,6 +62,7 @@ WALK_ROUTINE(pypy_add_function)
 	if (at < CODE_SLOTS) {
 		slot = &walk->slots[at];
 		slot->used = walk->serial;
+		slot->bytecode = py->code;
 		if (py->how == HOW_COMPILED)
 			slot->frame_words = PYPY_SEEN_COMPILED;
 

@@ -113,7 +113,7 @@ WALK_ROUTINE(pypy_check_code)
 
 WALK_INLINE __u32 pypy_find_code(struct walk *walk)
 {
-	__u32 at = slot_home(walk, walk->pypy.id);
+	__u64 at = slot_guess(walk, walk->pypy.id);
 	const struct code_slot *slot = &walk->slots[at];
 
 	if (walk->pypy.id < PYPY_ID_STEP)

@@ -7,6 +7,7 @@
 #include "bpf/walk/pypy_code.h"
 
 #define PYPY_OFFSET_MAX (1 << 28)
+#define PYPY_ID_UNREAD (~0ULL)
 
 /* Moves on to the frame at `back`. */
 WALK_ROUTINE(pypy_next_frame)
@@ -27,10 +28,7 @@ WALK_ROUTINE(pypy_next_frame)
 	code = pypy_field(walk, __u64, layout->frame_code);
 	if (pypy_field(walk, __u32, 0) != layout->frame_type)
 		return false;
-	if (id && code == frame->code)
-		frame->id = id;
-	else if (!walk_read_word(walk, &frame->id, code + layout->code_id))
-		frame->id = 0;
+	frame->id = id && code == frame->code ? id : PYPY_ID_UNREAD;
 	frame->code = code;
 	frame->back = pypy_field(walk, __u64, layout->frame_back);
 
@@ -44,6 +42,22 @@ WALK_ROUTINE(pypy_next_frame)
 }
 
 /*
+ * Code that lies where the function being added last had its own is taken for that, which spares a
+ * read. The leaf is always read, since that is where the two lists are out of step.
+ */
+WALK_INLINE void pypy_identify_frame(struct walk *walk)
+{
+	struct pypy_walk *py = &walk->pypy;
+	const struct code_slot *slot = &walk->slots[slot_guess(walk, py->id)];
+
+	if (py->depth && py->how == HOW_INTERPRETED && slot_holds(walk, slot, py->id) &&
+	    slot->bytecode == py->frame.code)
+		py->frame.id = py->id;
+	else if (!walk_read_word(walk, &py->frame.id, py->frame.code + walk->layout.pypy.code_id))
+		py->frame.id = 0;
+}
+
+/*
  * Whether the next frame is that of the function being added. The leaf may have none yet, and an
  * inlined function mostly has none. Any other difference means that the two lists were out of
  * step, as they may have been unnoticed all through a recursion.
@@ -54,6 +68,8 @@ WALK_INLINE bool pypy_frame_matches(struct walk *walk)
 
 	if (py->id == PYPY_ID_UNKNOWN)
 		py->frame.id = 0;
+	if (py->frame.id == PYPY_ID_UNREAD)
+		pypy_identify_frame(walk);
 	if (!py->frame.id)
 		return false;
 	if (py->how == HOW_INLINED)

@@ -20,8 +20,8 @@ struct thread_memo {
 };
 
 struct code_slot {
-	__u64 key; /* the code object's address, and which thread's copy of its bytecode */
-	__u64 bytecode;
+	__u64 key;	/* the code object's address, and which thread's copy of its bytecode */
+	__u64 bytecode; /* on PyPy, where the code object was last seen */
 	__u32 instance;
 	__u32 stamp; /* while this stays the same, so does the fingerprint */
 	__u32 fingerprint;
