@@ -123,14 +123,17 @@ WALK_ROUTINE(capture_stack)
 	return 0;
 }
 
-/* Sends the sample or counts its loss, and releases the walk. */
-static __always_inline void capture_end(struct walk *walk)
+/* Sends the sample or counts its loss, and releases the walk. Returns the loss. */
+static __always_inline enum loss capture_end(struct walk *walk)
 {
 	__u64 size = walk_sample_size(walk);
+	enum loss loss;
 
 	bounded(size);
 	if (!walk->loss && !(size <= sizeof(walk->sample) && ring_send(&walk->sample, size, false)))
 		walk->loss = LOSS_RING_FULL;
-	capture_count(walk->loss, walk->sample.count);
+	loss = walk->loss;
+	capture_count(loss, walk->sample.count);
 	walk_release(walk);
+	return loss;
 }

@@ -109,7 +109,7 @@ int pybpf_collect(struct bpf_perf_event_data *context)
 			collection->tid = 0;
 	}
 	if (send)
-		capture_end(walk);
+		pause_end(walk, true);
 	else
 		walk_release(walk);
 	return 0;

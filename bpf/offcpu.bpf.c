@@ -234,7 +234,7 @@ static __always_inline void wait_take(void *context, struct thread_wait *thread,
 		pause_detail(walk, DETAIL_GIL_SO_FAR_NS, wait->now - thread->gil_since_ns);
 		thread->gil_reported = true;
 	}
-	capture_end(walk);
+	pause_end(walk, is_pause);
 }
 
 static __always_inline void poll_returns(const struct thread_wait *thread, const struct wait *wait)
@@ -334,7 +334,7 @@ int pybpf_poll(struct bpf_raw_tracepoint_args *context)
 		walk->sample.time_ns = poll.now;
 		capture_stack(walk);
 		pause_detail(walk, DETAIL_UNPOLLED_NS, poll.now - poll.since);
-		capture_end(walk);
+		pause_end(walk, true);
 	}
 	return 0;
 }

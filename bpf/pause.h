@@ -26,6 +26,17 @@ static __always_inline bool allowance_spend(__u64 now, bool is_pause)
 	return false;
 }
 
+/* As capture_end(). A pause that finds the ring full is counted with those that were refused. */
+static __always_inline void pause_end(struct walk *walk, bool is_pause)
+{
+	__u32 zero = 0;
+	struct allowance *allowance;
+
+	if (capture_end(walk) == LOSS_RING_FULL &&
+	    (allowance = bpf_map_lookup_elem(&allowances, &zero)))
+		allowance->refused += is_pause;
+}
+
 static __always_inline void pause_detail(struct walk *walk, enum detail key, __u64 value)
 {
 	walk_push(walk, WORD_DETAIL, DETAIL(key, value));

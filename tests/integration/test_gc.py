@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 
@@ -244,10 +245,13 @@ def test_without_a_free_watchpoint_the_rest_goes_on(processes, tmp_path):
     assert any(names(pause["frames"])[0] == "nap" for pause in watcher.pauses("wait"))
 
 
-def test_a_storm_is_bounded_and_counted(processes, tmp_path):
+@pytest.mark.parametrize("consumer", [signal.SIGCONT, signal.SIGSTOP], ids=["running", "stopped"])
+def test_a_storm_is_bounded_and_counted(processes, tmp_path, consumer):
     target = processes.target(Python("debian"), "collector.py", 1000)
     watcher = Watcher(processes, tmp_path, "gc", "--threshold", "0.000001ms", "-p", target.pid)
+    watcher.process.send_signal(consumer)
     collections = do(target, "storm")
+    watcher.process.send_signal(signal.SIGCONT)
     summary = watcher.stop()
     left_out = int(re.search(r"(\d+) pauses were left out", summary)[1])
     assert len(watcher.pauses()) + left_out == pytest.approx(collections, abs=5)
