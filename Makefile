@@ -48,7 +48,7 @@ $(BUILD)/%.o: %.c
 	$(call say,CC,$<)
 	$(Q)$(CC) $(COMPILE) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(filter $(BUILD)/user/sample/%,$(OBJECTS)): | $(SKELETONS)
+$(filter $(BUILD)/user/kernel/%,$(OBJECTS)): | $(SKELETONS)
 
 # Linking drops the DWARF that clang had to write in order to get BTF.
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c

@@ -19,8 +19,8 @@ fuzzers-chosen = $(if $(filter file,$(origin ONLY)),$(FUZZERS),$(ONLY))
 
 # The parsers, and what they call.
 FUZZED := $(filter $(addprefix user/,base/% model/% binary/% target/% runtime/% resolve/% \
-	aggregate/% present/% discover/discovery.c agent/settings% agent/text_file.c net/message.c \
-	net/server.c net/url.c),$(filter-out user/present/top/%,$(SOURCES)))
+	aggregate/% format/% print/% web/% discover/discovery.c agent/settings% agent/text_file.c \
+	net/message.c net/server.c net/url.c),$(SOURCES))
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) tests/unit/fake_pypy.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c)))
 
@@ -52,7 +52,7 @@ $(FUZZ)/%.o: %.c
 	$(call say,CC,$@)
 	$(Q)$(CLANG) $(COMPILE) $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
-$(FUZZ)/user/present/web/html.o: $(BUILD)/page.html.inc
+$(FUZZ)/user/web/html.o: $(BUILD)/page.html.inc
 
 $(FUZZ)/libpybpf.a: $(FUZZ_OBJECTS)
 	$(Q)rm -f $@ && $(AR) rcsT $@ $(FUZZ_OBJECTS)

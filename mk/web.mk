@@ -1,6 +1,6 @@
 # The HTML page. Building it takes only the shell; checking it takes Node.
 
-WEB         := user/present/web
+WEB         := user/web
 WEB_MODULES := $(wildcard $(WEB)/*.js)
 WEB_STYLES  := $(wildcard $(WEB)/*.css)
 NODE_TOOLS  := $(CACHE)/node

@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "aggregate/merge.h"
-#include "present/format.h"
-#include "present/read.h"
+#include "format/format.h"
+#include "format/read.h"
 #include "tests/fuzz/harness.h"
 
 static const struct format_ops *const formats[] = {

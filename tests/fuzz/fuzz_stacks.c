@@ -1,7 +1,7 @@
 /* Putting stacks together: the unwinder, PyPy's codemap, the merge of frames, and task graphs. */
 #include "bpf/walk/native.h"
 #include "bpf/walk/runtime.h"
-#include "present/tasks.h"
+#include "print/tasks.h"
 #include "resolve/resolver.h"
 #include "tests/fuzz/harness.h"
 #include "tests/unit/fake_pypy.h"

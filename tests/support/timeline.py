@@ -1,4 +1,4 @@
-"""Making up a saved profile with times and pauses, as user/present/pprof.h describes it."""
+"""Making up a saved profile with times and pauses, as user/format/pprof.h describes it."""
 
 import re
 

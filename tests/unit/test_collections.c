@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "latency/collections.h"
 #include "model/stack.h"
+#include "source/collections.h"
 
 #include <cmocka.h>
 

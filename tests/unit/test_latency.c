@@ -7,9 +7,9 @@
 
 #include "aggregate/causes.h"
 #include "base/clock.h"
-#include "latency/pauses.h"
-#include "latency/reason.h"
 #include "model/stack.h"
+#include "source/pauses.h"
+#include "source/reason.h"
 
 #include <cmocka.h>
 

@@ -8,9 +8,9 @@
 #include "aggregate/merge.h"
 #include "base/clock.h"
 #include "base/gzip.h"
-#include "present/format.h"
-#include "present/pprof.h"
-#include "present/read.h"
+#include "format/format.h"
+#include "format/pprof.h"
+#include "format/read.h"
 
 #include <cmocka.h>
 

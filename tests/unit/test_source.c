@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/source.h"
-#include "present/web/payload.h"
+#include "web/payload.h"
 
 static char directory[] = "/tmp/pybpf-source-XXXXXX";
 static const char *const names[] = {

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "present/tasks.h"
+#include "print/tasks.h"
 #include "runtime/cpython/asyncio.h"
 
 #define RANDOM_TASKS 12

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "present/top/top.h"
+#include "top/top.h"
 
 #define START_NS (100 * NS_PER_S)
 

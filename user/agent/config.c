@@ -7,7 +7,7 @@
 
 #include "agent/text_file.h"
 #include "base/text.h"
-#include "present/otlp.h"
+#include "format/otlp.h"
 
 /* The kernel wakes us sooner if its buffer fills. */
 #define DRAIN_INTERVAL_NS NS_PER_S

@@ -9,7 +9,7 @@
 #include "agent/settings.h"
 #include "net/client.h"
 #include "net/server.h"
-#include "session.h"
+#include "session/session.h"
 
 enum receiver_id {
 	RECEIVER_OTLP,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "aggregate/copier.h"
-#include "present/format.h"
+#include "format/format.h"
 
 static uint32_t relabel(const void *context, const struct labels *labels, struct profile *to)
 {

@@ -6,7 +6,7 @@
 #include "agent/store_read.h"
 #include "agent/thread.h"
 #include "base/text.h"
-#include "present/format.h"
+#include "format/format.h"
 
 #define PAGES_WAITING_MAX 4
 #define PAGE_DEFAULT_SINCE "15m"

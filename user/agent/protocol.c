@@ -9,7 +9,7 @@
 #include "base/gzip.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "present/otlp.h"
+#include "format/otlp.h"
 
 #define OTLP_HEADERS "Content-Type: application/x-protobuf\r\n" OTLP_VERSION_HEADER "\r\n"
 #define QUOTED_MAX 200

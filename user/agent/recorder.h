@@ -4,7 +4,7 @@
 #include "agent/ledger.h"
 #include "aggregate/profile.h"
 #include "base/table.h"
-#include "session.h"
+#include "session/session.h"
 
 /* A profile that is being filled. */
 struct window {

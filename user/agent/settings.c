@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "format/otlp.h"
 #include "net/server.h"
-#include "present/otlp.h"
 
 #define NS_PER_HOUR (3600 * NS_PER_S)
 #define FIXED_LABELS_MAX 32

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "present/read.h"
+#include "format/read.h"
 
 bool store_window_parse(const char *name, uint64_t *start_ns, uint64_t *duration_ns)
 {

@@ -8,7 +8,7 @@
 #include "cmd/kernel_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
-#include "present/stack.h"
+#include "print/stack.h"
 
 #define OUTCOME_WIDTH 9
 #define CHECK_WIDTH 13

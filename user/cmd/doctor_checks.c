@@ -14,9 +14,9 @@
 #include "cmd/doctor_features.h"
 #include "cmd/still.h"
 #include "discover/survey.h"
-#include "present/process.h"
-#include "sample/features.h"
-#include "sample/refusal.h"
+#include "kernel/features.h"
+#include "kernel/refusal.h"
+#include "print/process.h"
 #include "target/cgroup.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "sample/census.h"
-#include "sample/cpu.h"
-#include "sample/features.h"
-#include "sample/gc.h"
-#include "sample/offcpu.h"
+#include "kernel/census.h"
+#include "kernel/cpu.h"
+#include "kernel/features.h"
+#include "kernel/gc.h"
+#include "kernel/offcpu.h"
 
 #define RATE 19
 

@@ -1,5 +1,5 @@
 /* pybpf dump: where is every thread at this instant? */
-#include "present/dump.h"
+#include "print/dump.h"
 #include "base/log.h"
 #include "cmd/command.h"
 #include "cmd/native_options.h"

@@ -8,8 +8,8 @@
 #include "cmd/options.h"
 #include "cmd/pause_log.h"
 #include "cmd/run.h"
-#include "present/gc_stats.h"
-#include "tracker.h"
+#include "discover/tracker.h"
+#include "print/gc_stats.h"
 
 #define DEFAULT_THRESHOLD_NS NS_PER_MS
 

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "present/read.h"
+#include "format/read.h"
 
 enum {
 	OPTION_FOCUS = 0x1200,

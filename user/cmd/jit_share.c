@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "session.h"
+#include "session/session.h"
 
 #define RATE 997
 #define LOOK_NS (200 * NS_PER_MS)

@@ -1,6 +1,6 @@
 #include "cmd/kernel_options.h"
 
-#include "sample/btf.h"
+#include "kernel/btf.h"
 
 #define OPTION_BTF 0x1b00
 

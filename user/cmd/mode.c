@@ -1,6 +1,6 @@
 #include "cmd/mode.h"
 
-#include "session.h"
+#include "session/session.h"
 
 #define OPTION_MODE 0x1600
 

@@ -3,7 +3,7 @@
 
 #include <argp.h>
 
-#include "session.h"
+#include "session/session.h"
 
 /* -p, -a, --cgroup, `-- CMD` and the like. Its input is a struct targets. */
 extern const struct argp options_targets;

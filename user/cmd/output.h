@@ -4,7 +4,7 @@
 #include <argp.h>
 
 #include "base/file.h"
-#include "present/format.h"
+#include "format/format.h"
 
 /* All zeroes is the default: the HTML page, in a file with a dated name. */
 struct output {

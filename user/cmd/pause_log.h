@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cmd/output.h"
-#include "present/pause.h"
-#include "session.h"
+#include "print/pause.h"
+#include "session/session.h"
 
 struct pause_log_settings {
 	struct session_options session;

@@ -10,7 +10,7 @@
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/survey.h"
-#include "present/ps.h"
+#include "print/ps.h"
 #include "target/container.h"
 
 struct entry {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "session.h"
+#include "session/session.h"
 
 struct run {
 	struct event_base *loop;

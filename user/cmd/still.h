@@ -1,7 +1,7 @@
 /* One snapshot of some targets, in a session of its own. */
 #pragma once
 
-#include "snapshot.h"
+#include "snapshot/snapshot.h"
 
 /* The frames have their locals if the options ask for `frame_addresses`. It picks the rate. */
 struct still *still_take(const struct session_options *options, struct error *error);

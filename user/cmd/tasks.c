@@ -6,7 +6,7 @@
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/instance.h"
-#include "present/tasks.h"
+#include "print/tasks.h"
 #include "resolve/tasks.h"
 
 enum {

@@ -13,10 +13,10 @@
 #include "cmd/output.h"
 #include "cmd/run.h"
 #include "cmd/top_settings.h"
-#include "present/top/batch.h"
-#include "present/top/screen.h"
-#include "present/top/terminal.h"
 #include "target/proc.h"
+#include "top/batch.h"
+#include "top/screen.h"
+#include "top/terminal.h"
 
 /* The screen does not wait a whole interval for its first figures: this, and then twice as long. */
 #define FIRST_DELAY_NS (200 * NS_PER_MS)

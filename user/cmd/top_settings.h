@@ -3,8 +3,8 @@
 
 #include <argp.h>
 
-#include "present/top/pane.h"
-#include "session.h"
+#include "session/session.h"
+#include "top/pane.h"
 
 struct top_settings {
 	struct session_options session;

@@ -1,0 +1,342 @@
+/* Reads pprof, whoever wrote it. */
+#include <string.h>
+
+#include "aggregate/merge.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "format/pprof.h"
+#include "format/pprof_index.h"
+
+#define LABELS_MAX 64 /* on one sample, apart from its times */
+
+struct value_type {
+	const char *name, *unit;
+};
+
+/* A label, by its indices in the string table. */
+struct raw_label {
+	uint64_t key, text, number;
+};
+
+struct raw_labels {
+	uint32_t id, count;
+	struct raw_label list[];
+};
+
+struct reader {
+	struct pprof_index index;
+	struct protobuf_reader whole;
+	size_t column; /* which value is counted */
+	struct table known_labels;
+
+	/* The sample at hand. */
+	VEC(uint32_t) stack;
+	struct raw_labels *labels;
+	VEC(uint64_t) times, counts;
+	const char *event;
+	uint64_t event_duration;
+};
+
+static struct value_type value_type(struct pprof_index *index, struct protobuf_reader bytes)
+{
+	uint64_t numbers[PPROF_TYPE_UNIT + 1];
+
+	pprof_numbers(index, bytes, numbers, ARRAY_SIZE(numbers));
+	return (struct value_type){ pprof_string(index, numbers[PPROF_TYPE_NAME]),
+				    pprof_string(index, numbers[PPROF_TYPE_UNIT]) };
+}
+
+static struct value_type column_type(struct pprof_index *index, size_t column)
+{
+	return value_type(index, index->types.list.items[column].bytes);
+}
+
+static bool counts_samples(struct value_type type)
+{
+	return !strcmp(type.unit, "count") &&
+	       (!strcmp(type.name, "samples") || !strcmp(type.name, "sample"));
+}
+
+static bool mode_of(struct value_type type, enum mode *mode)
+{
+	static const char *const modes[] = PPROF_MODES;
+
+	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+		if (!strcmp(type.name, modes[i]) && !strcmp(type.unit, "nanoseconds")) {
+			*mode = i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static uint64_t sample_value(struct pprof_index *index, struct protobuf_reader in, size_t column)
+{
+	struct protobuf_field field;
+	uint64_t value = 0, number;
+	size_t seen = 0;
+
+	while (protobuf_next(&in, &field))
+		while (field.id == PPROF_SAMPLE_VALUE && pprof_next_element(index, &field, &number))
+			value = seen++ == column ? number : value;
+	if (in.broken || seen != index->types.list.count)
+		pprof_damaged(index, "a sample is malformed");
+	return value;
+}
+
+/* Counts of samples are worth more than times, as their noise is known; but they must agree. */
+static bool samples_give_time(struct reader *reader, size_t column)
+{
+	struct pprof_index *index = &reader->index;
+	struct protobuf_reader in = reader->whole;
+	struct protobuf_field field;
+	enum mode mode;
+
+	if (!counts_samples(column_type(index, 0)) || !mode_of(column_type(index, column), &mode) ||
+	    strcmp(column_type(index, column).name, value_type(index, index->period_type).name))
+		return false;
+	while (!index->ours && protobuf_next(&in, &field))
+		if (field.id == PPROF_SAMPLE &&
+		    sample_value(index, field.bytes, 0) * index->period !=
+			    sample_value(index, field.bytes, column))
+			return false;
+	return true;
+}
+
+static int no_such_type(struct pprof_index *index, const struct input *input, struct error *error)
+{
+	error_format(error, "%s has no sample type '%s'\nIt has:", input->name, input->sample_type);
+	for (size_t i = 0; i < index->types.list.count; i++)
+		error_format(error, "%s %s", error->text, column_type(index, i).name);
+	return -EINVAL;
+}
+
+static int choose_column(struct reader *reader, const struct input *input, struct error *error)
+{
+	struct pprof_index *index = &reader->index;
+	struct profile_info *info = profile_info(index->profile);
+	const char *wanted = input->sample_type ?: pprof_string(index, index->default_type);
+	size_t count = index->types.list.count, column = 0;
+	struct value_type type;
+
+	while (column < count && strcmp(column_type(index, column).name, wanted))
+		column++;
+	if (column == count && input->sample_type)
+		return no_such_type(index, input, error);
+	column = MIN(column, count - 1);
+	reader->column = samples_give_time(reader, column) ? 0 : column;
+
+	type = column_type(index, reader->column);
+	if (!counts_samples(type))
+		info->unit = xasprintf("%s/%s", type.name, type.unit);
+	else if (mode_of(value_type(index, index->period_type), &info->mode) &&
+		 index->period < MERGE_TOTAL_MAX)
+		info->period_ns = index->period;
+	return 0;
+}
+
+static void read_header(struct pprof_index *index)
+{
+	struct profile_info *info = profile_info(index->profile);
+	const char *tally = NULL;
+	size_t tallies = 0;
+
+	vec_for_each(&index->comments.list, record) {
+		const char *comment = pprof_string(index, record->id);
+
+		index->ours |= !strcmp(comment, PPROF_SIGNATURE);
+		if (!info->title && text_starts_with(comment, PPROF_TITLE))
+			info->title = xstrdup(comment + strlen(PPROF_TITLE));
+		if (text_starts_with(comment, PPROF_TALLY) && !tallies++)
+			tally = comment + strlen(PPROF_TALLY);
+	}
+	/*
+	 * There are several where another tool has merged recordings, and none is true of
+	 * the sum.
+	 */
+	if (tallies == 1)
+		info->tally = xstrdup(tally);
+	if (index->time_ns < MERGE_TOTAL_MAX)
+		info->start_ns = info->start_wall_ns = index->time_ns;
+	if (index->duration_ns < MERGE_TOTAL_MAX)
+		info->duration_ns = index->duration_ns;
+}
+
+static void read_locations(struct reader *reader, struct protobuf_field *field)
+{
+	struct pprof_index *index = &reader->index;
+	const struct pprof_record *location;
+	uint64_t id;
+
+	while (pprof_next_element(index, field, &id) && (location = pprof_location(index, id))) {
+		if (reader->stack.count + location->count > READ_DEPTH_MAX) {
+			pprof_past_limit(index, "a stack is deeper than 65536 frames");
+			return;
+		}
+		for (uint32_t i = 0; i < location->count; i++)
+			vec_push(&reader->stack, index->frames.items[location->first + i]);
+	}
+}
+
+static void read_label(struct reader *reader, struct protobuf_reader bytes)
+{
+	struct pprof_index *index = &reader->index;
+	uint64_t numbers[PPROF_LABEL_NUMBER + 1];
+	struct raw_label label;
+	const char *key;
+
+	pprof_numbers(index, bytes, numbers, ARRAY_SIZE(numbers));
+	label = (struct raw_label){ numbers[PPROF_LABEL_KEY], numbers[PPROF_LABEL_TEXT],
+				    numbers[PPROF_LABEL_NUMBER] };
+	key = pprof_string(index, label.key);
+	if (!strcmp(key, PPROF_KEY_TIME)) {
+		if (reader->times.count < PROFILE_TICKS_MAX)
+			vec_push(&reader->times, MIN(label.number, MERGE_TOTAL_MAX));
+	} else if (!strcmp(key, PPROF_KEY_COUNT)) {
+		if (reader->counts.count < PROFILE_TICKS_MAX)
+			vec_push(&reader->counts, label.number);
+	} else if (!strcmp(key, PPROF_KEY_EVENT)) {
+		reader->event = pprof_string(index, label.text);
+	} else if (!strcmp(key, PPROF_KEY_DURATION)) {
+		reader->event_duration = MIN(label.number, MERGE_TOTAL_MAX);
+	} else if (reader->labels->count < LABELS_MAX) {
+		reader->labels->list[reader->labels->count++] = label;
+	} else {
+		pprof_past_limit(index, "a sample has over 64 labels");
+	}
+}
+
+static bool raw_labels_match(const void *item, const void *key)
+{
+	const struct raw_labels *a = item, *b = key;
+
+	return a->count == b->count && !memcmp(a->list, b->list, a->count * sizeof(*a->list));
+}
+
+static uint32_t labels_id(struct reader *reader)
+{
+	struct pprof_index *index = &reader->index;
+	struct raw_labels *raw = reader->labels;
+	size_t size = raw->count * sizeof(*raw->list);
+	uint64_t hash = hash_bytes(raw->list, size, 0);
+	const struct raw_labels *known =
+		table_find(&reader->known_labels, hash, raw_labels_match, raw);
+	struct labels labels = { 0 };
+
+	if (known)
+		return known->id;
+	for (const struct raw_label *label = raw->list; label < raw->list + raw->count; label++) {
+		const char *key = pprof_string(index, label->key);
+
+		if (label->text)
+			labels_set_text(&labels, key, pprof_string(index, label->text));
+		else
+			labels_set_number(&labels, key, label->number);
+	}
+	pprof_spend(index, 32 * raw->count);
+	raw->id = profile_put_labels(index->profile, &labels);
+	labels_release(&labels);
+	if (reader->known_labels.count < PROFILE_LABELS_MAX)
+		table_insert(&reader->known_labels, hash, xmemdup(raw, sizeof(*raw) + size));
+	return raw->id;
+}
+
+static void add_event(struct reader *reader)
+{
+	struct profile_event event = {
+		.time_ns = reader->times.items[0],
+		.duration_ns = reader->event_duration,
+		.frames = reader->stack.items,
+		.depth = reader->stack.count,
+		.labels = labels_id(reader),
+	};
+
+	for (event.kind = EVENT_STALL; event.kind <= EVENT_WAIT; event.kind++)
+		if (!strcmp(reader->event, event_kind_name(event.kind)))
+			profile_put_event(reader->index.profile, &event);
+}
+
+static void add_sample(struct reader *reader, uint64_t value)
+{
+	struct profile *profile = reader->index.profile;
+	struct profile_entry entry = { reader->stack.items, reader->stack.count, labels_id(reader),
+				       value };
+	uint32_t id = profile_put_entry(profile, &entry);
+
+	/* Another tool may have scaled the value since: ticks never stand for more than it. */
+	for (size_t i = 0; i < reader->times.count; i++) {
+		uint64_t count = i < reader->counts.count ? reader->counts.items[i] : 1;
+
+		if (!count || count > MIN(value, UINT32_MAX))
+			break;
+		value -= count;
+		profile_put_tick(profile,
+				 &(struct profile_tick){ reader->times.items[i], id, count });
+	}
+}
+
+static void read_sample(struct reader *reader, struct protobuf_reader in)
+{
+	struct pprof_index *index = &reader->index;
+	uint64_t value = sample_value(index, in, reader->column);
+	struct protobuf_field field;
+
+	reader->stack.count = reader->times.count = reader->counts.count = 0;
+	reader->labels->count = reader->event_duration = 0;
+	reader->event = NULL;
+	while (!index->problem && protobuf_next(&in, &field)) {
+		if (field.id == PPROF_SAMPLE_LOCATION)
+			read_locations(reader, &field);
+		else if (field.id == PPROF_SAMPLE_LABEL)
+			read_label(reader, field.bytes);
+	}
+	pprof_spend(index, reader->stack.count);
+	if (value > INT64_MAX)
+		pprof_past_limit(index,
+				 "it has negative values, as the difference of two profiles does");
+	else if (value >= MERGE_TOTAL_MAX - profile_total(index->profile))
+		pprof_past_limit(index, "its values add up to over 2^62");
+	if (index->problem)
+		return;
+	if (reader->event && reader->times.count)
+		add_event(reader);
+	if (value)
+		add_sample(reader, value);
+}
+
+int pprof_parse(const struct input *input, struct profile *profile, struct error *error)
+{
+	const uint8_t *bytes = (const uint8_t *)input->bytes;
+	struct protobuf_reader in = { bytes, bytes + input->size, false };
+	struct reader reader = { .index.profile = profile, .whole = in };
+	struct pprof_index *index = &reader.index;
+	struct protobuf_field field;
+	int result = 0;
+
+	reader.labels = xmalloc(sizeof(*reader.labels) + LABELS_MAX * sizeof(struct raw_label));
+	pprof_index_build(index, in);
+	read_header(index);
+	if (!index->problem)
+		result = choose_column(&reader, input, error);
+	while (!result && !index->problem && protobuf_next(&in, &field))
+		if (field.id == PPROF_SAMPLE)
+			read_sample(&reader, field.bytes);
+
+	if (index->past_limit)
+		result = error_set(error, -EFBIG,
+				   "%s is past the limits of what pybpf reads: %s\n"
+				   "Give it the original recordings, or smaller ones.",
+				   input->name, index->problem);
+	else if (index->problem)
+		result = error_set(error, -EBADMSG,
+				   "%s is truncated or corrupt, or is not pprof: %s\n"
+				   "Copy or record it again. pybpf reads pprof and folded stacks.",
+				   input->name, index->problem);
+	pprof_index_release(index);
+	table_release(&reader.known_labels, free);
+	free(reader.labels);
+	vec_release(&reader.stack);
+	vec_release(&reader.times);
+	vec_release(&reader.counts);
+	return result;
+}

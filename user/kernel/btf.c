@@ -1,0 +1,58 @@
+#include "kernel/btf.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <unistd.h>
+
+#define FILE_REMEDY                                                                                \
+	"Give this very kernel's types, as raw BTF or as an ELF file with a .BTF section."
+
+static struct bpf_object_open_opts open_options = { .sz = sizeof(open_options) };
+
+void btf_use_file(const char *path)
+{
+	open_options.btf_custom_path = path;
+}
+
+const char *btf_path(void)
+{
+	return open_options.btf_custom_path ?: BTF_PATH;
+}
+
+bool btf_is_built_in(void)
+{
+	return !access(BTF_PATH, R_OK);
+}
+
+static int check_file(const char *path, struct error *error)
+{
+	struct btf *types;
+	bool of_a_kernel;
+
+	if (access(path, R_OK))
+		return error_set(error, -errno, "--btf: cannot read %s: %m\n" FILE_REMEDY, path);
+	types = btf__parse(path, NULL);
+	of_a_kernel = types && btf__find_by_name_kind(types, "task_struct", BTF_KIND_STRUCT) > 0;
+	btf__free(types);
+	if (!of_a_kernel)
+		return error_set(error, -EINVAL, "--btf: %s is not a kernel's BTF\n" FILE_REMEDY,
+				 path);
+	return 0;
+}
+
+int btf_check(struct error *error)
+{
+	if (open_options.btf_custom_path)
+		return check_file(open_options.btf_custom_path, error);
+	if (btf_is_built_in())
+		return 0;
+	return error_set(
+		error, -ENOENT,
+		"this kernel has no BTF: " BTF_PATH " is missing\n"
+		"Give its types with --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y.");
+}
+
+const struct bpf_object_open_opts *btf_open_options(void)
+{
+	return &open_options;
+}

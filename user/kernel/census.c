@@ -1,0 +1,108 @@
+#include "kernel/census.h"
+
+#include <bpf/bpf.h>
+#include <unistd.h>
+
+#include "census.skel.h"
+#include "kernel/refusal.h"
+
+#define THREADS_PER_READ 512
+
+struct census {
+	struct census_bpf *programs;
+};
+
+struct census *census_open(struct kernel *kernel, struct error *error)
+{
+	struct census *census = xcalloc(1, sizeof(*census));
+	struct census_bpf *programs = census_bpf__open_opts(btf_open_options());
+	int err;
+
+	census->programs = programs;
+	if (programs) {
+		bpf_program__set_autoload(programs->progs.pybpf_threads, btf_is_built_in());
+		bpf_program__set_autoload(programs->progs.pybpf_thread, !btf_is_built_in());
+	}
+	err = kernel_load(kernel, programs, error);
+	if (!err) {
+		err = census_bpf__attach(programs);
+		if (!err)
+			return census;
+		refusal_explain(err, "list threads", error);
+	}
+	census_close(census);
+	return NULL;
+}
+
+void census_close(struct census *census)
+{
+	if (!census)
+		return;
+	census_bpf__destroy(census->programs);
+	free(census);
+}
+
+static int by_tid(const void *a, const void *b)
+{
+	return (int)((const struct raw_thread *)a)->tid - (int)((const struct raw_thread *)b)->tid;
+}
+
+static int iterate(const struct bpf_link *iterator, raw_thread_list *threads)
+{
+	const size_t size = sizeof(*threads->items);
+	int fd = bpf_iter_create(bpf_link__fd(iterator)), err;
+	ssize_t got;
+
+	if (fd < 0)
+		return fd;
+	do {
+		vec_reserve(threads, threads->count + THREADS_PER_READ);
+		got = read(fd, threads->items + threads->count, THREADS_PER_READ * size);
+		if (got > 0)
+			threads->count += got / size;
+		/* EAGAIN: the kernel has been through a great many tasks without a word. */
+	} while (got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)));
+	err = got < 0 ? -errno : 0;
+	close(fd);
+	return err;
+}
+
+static int look_up(const struct census_bpf *programs, const pid_list *pids,
+		   raw_thread_list *threads)
+{
+	pid_list tids = { 0 };
+	int err = 0;
+
+	vec_for_each(pids, pid)
+		proc_list_threads(*pid, &tids);
+	for (size_t at = 0; !err && at < tids.count; at++) {
+		uint64_t tid = tids.items[at];
+		LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &tid, .ctx_size_in = sizeof(tid));
+
+		err = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.pybpf_thread), &run);
+		if (!err && run.retval)
+			vec_push(threads, programs->bss->found);
+	}
+	vec_release(&tids);
+	return err;
+}
+
+int census_take(struct census *census, const pid_list *pids, raw_thread_list *threads,
+		struct error *error)
+{
+	const struct bpf_link *iterator = census->programs->links.pybpf_threads;
+	int err;
+
+	threads->count = 0;
+	err = iterator ? iterate(iterator, threads) : look_up(census->programs, pids, threads);
+	vec_sort(threads, by_tid);
+	return err ? refusal_explain(err, "list threads", error) : 0;
+}
+
+const struct raw_thread *census_find(const raw_thread_list *threads, int tid)
+{
+	struct raw_thread key = { .tid = tid };
+
+	return threads->count ? bsearch(&key, threads->items, threads->count, sizeof(key), by_tid)
+			      : NULL;
+}

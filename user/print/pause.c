@@ -1,0 +1,147 @@
+#include "print/pause.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "model/task.h"
+#include "print/stack.h"
+
+#define INDENT 4
+
+/* The innermost task that the stack is in, for free(); or NULL. */
+static char *task_of(const struct stack *stack)
+{
+	for (size_t at = 0; at < stack->depth; at++) {
+		const char *name = task_of_marker(stack->frames[at]);
+
+		if (name)
+			return xstrndup(name, strlen(name) - 1);
+	}
+	return NULL;
+}
+
+static const char *thread_of(const struct pause *pause)
+{
+	const struct label *label = labels_find(pause->labels, LABEL_THREAD);
+
+	return label ? label->text : NULL;
+}
+
+void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_style *style,
+		       int indent)
+{
+	/* A line that says "1 more" would take as much room as the frame. */
+	size_t shown = stack->depth > style->frames + 1 ? style->frames : stack->depth;
+
+	stack_print(out, &(struct stack){ stack->frames, shown }, indent);
+	if (shown < stack->depth)
+		fprintf(out, "%*s... %zu more\n", indent, "", stack->depth - shown);
+}
+
+static void print_collection(FILE *out, const struct collection *collection)
+{
+	if (collection->generation >= 0)
+		fprintf(out, "generation %d", collection->generation);
+	else
+		fputs("generation unknown", out);
+	if (collection->collected >= 0)
+		fprintf(out, ", %" PRId64 " collected", collection->collected);
+	if (collection->interpreter)
+		fprintf(out, ", interpreter %" PRId64, collection->interpreter);
+}
+
+static void print_what(FILE *out, const struct pause *pause)
+{
+	if (pause->kind == EVENT_GC)
+		print_collection(out, &pause->collection);
+	else if (pause->kind == EVENT_GIL)
+		fputs("waited for the GIL", out);
+	else if (pause->kind == EVENT_WAIT)
+		fprintf(out, "%s%s", wait_reason_name(pause->reason), pause->idle ? ", idle" : "");
+	else if (pause->reason)
+		fprintf(out, "the loop slept (%s)", wait_reason_name(pause->reason));
+	else
+		fputs("the loop computed", out);
+	if (pause->unfinished)
+		fputs(", and had not finished", out);
+}
+
+void pause_print(FILE *out, const struct pause *pause, const struct pause_style *style)
+{
+	uint64_t wall_ns = pause->time_ns + style->wall_offset_ns;
+	time_t seconds = (time_t)(wall_ns / NS_PER_S);
+	char *task = task_of(&pause->stack), clock[16];
+
+	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
+	fprintf(out, "%s.%03d %s%-5s %7s%s  ", clock, (int)(wall_ns % NS_PER_S / NS_PER_MS),
+		STYLE_BOLD(style), event_kind_name(pause->kind), duration_text(pause->duration_ns),
+		STYLE_PLAIN(style));
+	print_what(out, pause);
+	fprintf(out, "; pid %d, thread %d", pause->process->pid, pause->tid);
+	if (thread_of(pause))
+		fprintf(out, " (%s)", thread_of(pause));
+	if (task)
+		fprintf(out, ", task %s", task);
+	fputc('\n', out);
+	pause_print_stack(out, &pause->stack, style, INDENT);
+	if (pause->holder.tid) {
+		fprintf(out, "  while thread %d held it in\n", pause->holder.tid);
+		pause_print_stack(out, &pause->holder.stack, style, INDENT);
+	}
+	free(task);
+}
+
+static void set_if_known(json_t *object, const char *key, int64_t value)
+{
+	if (value >= 0)
+		json_object_set_new(object, key, json_integer(value));
+}
+
+static void add_collection(json_t *object, const struct collection *collection)
+{
+	json_object_set_new(object, "generation", json_null());
+	set_if_known(object, "generation", collection->generation);
+	set_if_known(object, "interpreter", collection->interpreter);
+	set_if_known(object, "collected", collection->collected);
+	set_if_known(object, "uncollectable", collection->uncollectable);
+	set_if_known(object, "candidates", collection->candidates);
+	set_if_known(object, "heap_size", collection->heap_size);
+	json_object_set_new(object, "margin_ns", json_integer((json_int_t)collection->margin_ns));
+}
+
+static json_t *holder_json(const struct pause *pause)
+{
+	return json_pack("{so so}", "tid",
+			 pause->holder.tid ? json_integer(pause->holder.tid) : json_null(),
+			 "frames", stack_json(&pause->holder.stack));
+}
+
+void pause_print_json(FILE *out, const struct pause *pause, const struct pause_style *style)
+{
+	char *task = task_of(&pause->stack);
+	json_t *object = json_pack(
+		"{ss sI sI sI si si ss* ss* so* so*}", "kind", event_kind_name(pause->kind),
+		"time_ns", (json_int_t)pause->time_ns, "unix_time_ns",
+		(json_int_t)pause->time_ns + (json_int_t)style->wall_offset_ns, "duration_ns",
+		(json_int_t)pause->duration_ns, "pid", pause->process->pid, "tid", pause->tid,
+		"thread_name", thread_of(pause), "task", task, "idle",
+		pause->idle ? json_true() : NULL, "unfinished",
+		pause->unfinished ? json_true() : NULL);
+
+	if (pause->kind == EVENT_GC)
+		add_collection(object, &pause->collection);
+	if (pause->kind == EVENT_STALL)
+		json_object_set_new(object, "state",
+				    json_string(pause->reason ? "slept" : "computed"));
+	if (pause->kind != EVENT_GIL && pause->reason)
+		json_object_set_new(object, "reason", json_string(wait_reason_name(pause->reason)));
+	json_object_set_new(object, "frames", stack_json(&pause->stack));
+	if (pause->reason == WAIT_GIL)
+		json_object_set_new(object, "holder", holder_json(pause));
+	json_dumpf(object, out, JSON_COMPACT);
+	fputc('\n', out);
+	json_decref(object);
+	free(task);
+}

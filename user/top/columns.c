@@ -1,0 +1,180 @@
+/* The columns of both panes. The screen, --batch and --json all follow these tables. */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "top/pane.h"
+
+static double process_pid(const struct row *row)
+{
+	return row->member->pid ? (double)row->member->pid : NAN;
+}
+
+static const char *process_user(const struct row *row)
+{
+	return row->member->user;
+}
+
+static double process_cpu(const struct row *row)
+{
+	return row->member->cpu_percent;
+}
+
+static double process_gil(const struct row *row)
+{
+	return row->member->has_no_gil ? NAN : row->member->share_percent[SHARE_GIL];
+}
+
+static double process_gil_wait(const struct row *row)
+{
+	return row->member->has_no_gil ? NAN : row->member->share_percent[SHARE_GIL_WAIT];
+}
+
+static double process_collector(const struct row *row)
+{
+	return row->member->share_percent[SHARE_COLLECTOR];
+}
+
+static double process_threads(const struct row *row)
+{
+	return row->member->usage.threads;
+}
+
+static double process_samples(const struct row *row)
+{
+	return row->member->samples;
+}
+
+static const char *process_version(const struct row *row)
+{
+	return row->member->version;
+}
+
+static const char *process_backend(const struct row *row)
+{
+	return row->member->jit_backend;
+}
+
+static double tier_share(const struct member *member, enum tier tier)
+{
+	if (!member->jit_backend || !member->samples)
+		return NAN;
+	return 100.0 * member->tiers[tier] / member->samples;
+}
+
+static double process_interpreted(const struct row *row)
+{
+	return tier_share(row->member, TIER_INTERPRETED);
+}
+
+static double process_compiled(const struct row *row)
+{
+	return tier_share(row->member, TIER_COMPILED);
+}
+
+static double process_runtime(const struct row *row)
+{
+	return tier_share(row->member, TIER_RUNTIME);
+}
+
+static const char *process_summary(const struct row *row)
+{
+	return row->member->summary;
+}
+
+static const char *process_command(const struct row *row)
+{
+	return row->member->command;
+}
+
+static const char *process_problem(const struct row *row)
+{
+	return row->member->problem;
+}
+
+static const char *process_state(const struct row *row)
+{
+	return row->member->exited_ns ? "exited" : "alive";
+}
+
+const struct column process_columns[] = {
+	{ "PID", "pid", 7, 0, UNIT_COUNT, .ascending = true, .number = process_pid },
+	{ "USER", "user", 8, 70, UNIT_TEXT, .ascending = true, .text = process_user },
+	{ "CPU%", "cpu_percent", 6, 0, UNIT_PERCENT, .number = process_cpu },
+	{ "GIL%", "gil_percent", 6, 100, UNIT_PERCENT, .number = process_gil },
+	{ "GILW%", "gil_wait_percent", 6, 100, UNIT_PERCENT, .number = process_gil_wait },
+	{ "GC%", "gc_percent", 5, 100, UNIT_PERCENT, .number = process_collector },
+	{ "THR", "threads", 4, 60, UNIT_COUNT, .number = process_threads },
+	{ "SAMPLES", "samples", 8, 100, UNIT_COUNT, .number = process_samples },
+	{ "VERSION", "version", 9, 40, UNIT_TEXT, .ascending = true, .text = process_version },
+	{ "JIT", "jit_backend", 11, 120, UNIT_TEXT, .ascending = true, .text = process_backend },
+	{ "INT%", "interpreted_percent", 5, 100, UNIT_PERCENT, .number = process_interpreted },
+	{ "JIT%", "jit_percent", 5, 100, UNIT_PERCENT, .number = process_compiled },
+	{ "RT%", "runtime_percent", 5, 100, UNIT_PERCENT, .number = process_runtime },
+	{ "COMMAND", NULL, 0, 0, UNIT_TEXT, .ascending = true, .text = process_summary },
+	{ .key = "command", .text = process_command },
+	{ .key = "state", .text = process_state },
+	{ .key = "problem", .text = process_problem },
+	{ 0 },
+};
+
+static double own_percent(const struct row *row)
+{
+	return row->own_percent;
+}
+
+static double total_percent(const struct row *row)
+{
+	return row->total_percent;
+}
+
+static double own_time(const struct row *row)
+{
+	return row->own_ns;
+}
+
+static double total_time(const struct row *row)
+{
+	return row->total_ns;
+}
+
+static const char *function_name(const struct row *row)
+{
+	return row->frame->name;
+}
+
+const struct column function_columns[] = {
+	{ "OWN%", "own_percent", 7, 0, UNIT_PERCENT, .number = own_percent },
+	{ "TOTAL%", "total_percent", 7, 0, UNIT_PERCENT, .number = total_percent },
+	{ "OWN", "own_ns", 6, 60, UNIT_NS, .number = own_time },
+	{ "TOTAL", "total_ns", 6, 60, UNIT_NS, .number = total_time },
+	{ "", NULL, 10, 100, UNIT_BAR, .number = own_percent },
+	{ "FUNCTION", NULL, 0, 0, UNIT_FUNCTION, .ascending = true, .text = function_name },
+	{ 0 },
+};
+
+const char *column_format(const struct column *column, const struct row *row,
+			  char buffer[static 32])
+{
+	double number;
+
+	if (column->text)
+		return column->text(row) ?: "";
+	number = column->number(row);
+	if (isnan(number))
+		return "";
+	if (column->unit == UNIT_NS)
+		snprintf(buffer, 32, "%s", number ? duration_text(number) : "0");
+	else
+		snprintf(buffer, 32, "%.*f", column->unit == UNIT_PERCENT, number);
+	return buffer;
+}
+
+char *row_place(const struct row *row)
+{
+	const char *file = row->frame->file;
+
+	if (!file)
+		return NULL;
+	return row->line ? xasprintf("%s:%u", file, row->line) : xstrdup(file);
+}

@@ -1,0 +1,98 @@
+/* A table that can be sorted and filtered, with a cursor that stays on its row as the rows move. */
+#pragma once
+
+#include "top/roster.h"
+
+#define FILTER_SIZE 128
+
+/* Where a row hangs in the tree. An only callee goes straight under its caller, with no fork. */
+struct twig {
+	uint32_t level; /* the forks above it, with its own */
+	uint32_t rails; /* a bit for each, innermost lowest: a later sibling is still to come */
+	bool forks;
+	bool folded;
+};
+
+struct row {
+	uint64_t id;		     /* the same from one refresh to the next */
+	const char *heading;	     /* a row that has one has nothing else */
+	const struct member *member; /* in the upper pane */
+
+	const struct frame *frame; /* in the lower pane */
+	uint32_t line;		   /* 0 where the row is a whole function */
+	double own_percent, total_percent;
+	uint64_t own_ns, total_ns;
+	struct twig twig;
+};
+
+enum unit {
+	UNIT_TEXT,
+	UNIT_COUNT,
+	UNIT_PERCENT,
+	UNIT_NS,
+	UNIT_BAR,      /* a percentage, drawn */
+	UNIT_FUNCTION, /* text, with the row's twig before it and its file after */
+};
+
+/* A table of these ends with one that has neither a title nor a key. */
+struct column {
+	const char *title; /* NULL where it is only for JSON */
+	const char *key;   /* in JSON, or NULL */
+	int width;	   /* 0 for the last, which takes what is left */
+	int screen_min;	   /* a narrower screen leaves it out */
+	enum unit unit;
+	bool ascending;				    /* the order that one expects of it */
+	double (*number)(const struct row *row);    /* NAN for none */
+	const char *(*text)(const struct row *row); /* or this; NULL for none */
+};
+
+/* False of the zeroes that end a table. */
+static inline bool column_exists(const struct column *column)
+{
+	return column->title || column->key;
+}
+
+extern const struct column process_columns[], function_columns[];
+
+/* The one with this title, in any case and with or without its %, that rows can be sorted by. */
+const struct column *column_find(const struct column *columns, const char *title);
+
+/* A cell's text, which may be in `buffer`. */
+const char *column_format(const struct column *column, const struct row *row,
+			  char buffer[static 32]);
+
+/* "pkg/file.py:42", or NULL where there is no file. For free(). */
+char *row_place(const struct row *row);
+
+struct pane {
+	const struct column *columns, *sort;
+	bool inverted;
+	char filter[FILTER_SIZE];
+
+	VEC(struct row) rows;
+	size_t cursor;
+	uint64_t cursor_id; /* 0 leaves the cursor on whichever row comes first */
+
+	size_t first, height; /* the rows on the screen */
+	int shift;	      /* how far the last column is scrolled sideways */
+};
+
+/* Whether `text`, which may be NULL, holds the filter, in any case. */
+bool pane_admits(const struct pane *pane, const char *text);
+
+/* Orders two rows as the pane is sorted, for qsort_r(). */
+int pane_compare(const void *left, const void *right, void *pane);
+
+/* Sorts the rows from `first` on. */
+void pane_sort(struct pane *pane, size_t first);
+
+/* Sorts by the next column to the right (1) or to the left (-1). */
+void pane_sort_by_next(struct pane *pane, int step);
+
+/* Finds the cursor's row again after the rows have been rebuilt. */
+void pane_settle(struct pane *pane);
+
+void pane_move(struct pane *pane, long rows);
+
+/* The row under the cursor, or NULL. */
+const struct row *pane_current(const struct pane *pane);

@@ -1,0 +1,192 @@
+#include "top/roster.h"
+
+#include <pwd.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "model/wait.h"
+#include "top/history.h"
+
+/* The kernel reports CPU time in steps of 10 ms, so a shorter stretch would give mostly noise. */
+#define USAGE_SPAN_MIN_NS (150 * NS_PER_MS)
+
+static const char *user_name(struct roster *roster, unsigned int uid)
+{
+	char *name = table_find(&roster->users, hash_number(uid), NULL, NULL);
+
+	if (!name) {
+		const struct passwd *account = getpwuid(uid);
+
+		name = account ? text_printable(account->pw_name) : xasprintf("%u", uid);
+		table_insert(&roster->users, hash_number(uid), name);
+	}
+	return name;
+}
+
+static struct member *member_find(const struct roster *roster, int pid)
+{
+	return table_find(&roster->members, hash_number(pid), NULL, NULL);
+}
+
+static void member_clear(struct member *member)
+{
+	free(member->version);
+	free(member->command);
+	free(member->problem);
+	free(member->summary);
+}
+
+static void member_free(void *member)
+{
+	member_clear(member);
+	free(member);
+}
+
+static void member_drop(struct roster *roster, struct member *member)
+{
+	table_remove(&roster->members, hash_number(member->pid), member);
+	roster->exited--;
+	member_free(member);
+}
+
+static void member_summarise(struct member *member, const char *remark)
+{
+	free(member->summary);
+	member->summary =
+		remark ? xasprintf("[%s] %s", remark, member->command) : xstrdup(member->command);
+}
+
+void roster_add(struct roster *roster, const struct process *process, uint64_t now_ns)
+{
+	struct member *member = member_find(roster, process->pid);
+
+	/* After an exec, or where a pid is used again, the newcomer takes over the row. */
+	if (member) {
+		roster->exited -= !!member->exited_ns;
+		member_clear(member);
+	} else {
+		member = xcalloc(1, sizeof(*member));
+		table_insert(&roster->members, hash_number(process->pid), member);
+	}
+	*member = (struct member){
+		.pid = process->pid,
+		.user = user_name(roster, process->uid),
+		.version = xasprintf("%s%s", process->version ?: "?",
+				     process->traits & TRAIT_FREE_THREADED ? "t" : ""),
+		.command = xstrdup(process->command_line ?: ""),
+		.problem = process->problem ? xstrdup(process->problem) : NULL,
+		.jit_backend = process_jit_backend(process),
+		.listed = member->listed,
+		.has_no_gil = process->traits & TRAIT_FREE_THREADED,
+	};
+	member_summarise(member, member->problem);
+	if (roster->read_usage(member->pid, &member->usage))
+		member->usage_ns = now_ns;
+}
+
+void roster_remove(struct roster *roster, int pid, uint64_t now_ns)
+{
+	struct member *member = member_find(roster, pid);
+
+	if (!member || member->exited_ns)
+		return;
+	member->exited_ns = now_ns;
+	member_summarise(member, "exited");
+	if (++roster->exited > ROSTER_EXITED_MAX && !member->listed)
+		member_drop(roster, member);
+}
+
+void roster_count(struct roster *roster, const struct sample *sample, uint64_t period_ns)
+{
+	struct member *member = member_find(roster, sample->process->pid);
+	uint64_t time_ns = sample->count * period_ns;
+
+	if (!member)
+		return;
+	member->share_ns[SHARE_GIL] += sample->holds_gil && !sample->wait ? time_ns : 0;
+	member->share_ns[SHARE_GIL_WAIT] += sample->wait == WAIT_GIL ? time_ns : 0;
+	member->share_ns[SHARE_COLLECTOR] += sample->collecting ? time_ns : 0;
+}
+
+static void member_measure(const struct roster *roster, struct member *member, uint64_t now_ns)
+{
+	struct usage usage;
+
+	if (member->exited_ns || !roster->read_usage(member->pid, &usage)) {
+		member->cpu_percent = 0;
+		member->usage.threads = 0;
+		memset(member->share_percent, 0, sizeof(member->share_percent));
+		return;
+	}
+	if (now_ns - member->usage_ns < USAGE_SPAN_MIN_NS)
+		return;
+	if (member->usage_ns && usage.cpu_ns >= member->usage.cpu_ns)
+		member->cpu_percent =
+			100.0 * (usage.cpu_ns - member->usage.cpu_ns) / (now_ns - member->usage_ns);
+	member->cpu_percent = MIN(member->cpu_percent, 100.0 * usage.threads);
+	for (enum share share = 0; share < SHARES; share++) {
+		member->share_percent[share] =
+			100.0 * member->share_ns[share] / (now_ns - member->usage_ns);
+		member->share_ns[share] = 0;
+	}
+	member->usage = usage;
+	member->usage_ns = now_ns;
+}
+
+static enum tier tier_of(const struct profile *profile, const struct profile_entry *entry)
+{
+	for (uint32_t at = 0; at < entry->depth; at++) {
+		const struct frame *frame = profile_frame(profile, entry->frames[at]);
+
+		if (frame->kind == FRAME_PYTHON)
+			return frame->flags & FRAME_JIT ? TIER_COMPILED : TIER_INTERPRETED;
+		if (frame->kind == FRAME_MARKER && (!strcmp(frame->name, frame_collector.name) ||
+						    !strcmp(frame->name, frame_compiler.name)))
+			break;
+	}
+	return TIER_RUNTIME;
+}
+
+void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,
+		   uint64_t now_ns)
+{
+	VEC(struct member *) gone = { 0 };
+	struct member *member;
+
+	table_for_each(&roster->members, member) {
+		member_measure(roster, member, now_ns);
+		member->samples = 0;
+		memset(member->tiers, 0, sizeof(member->tiers));
+		member->listed = true;
+	}
+	for (size_t id = 0; id < profile_entry_count(recent); id++) {
+		const struct profile_entry *entry = profile_entry(recent, id);
+
+		member = roster_find(roster, profile_labels(recent, entry->labels));
+		if (member)
+			member->samples += entry->count;
+		if (member && member->jit_backend)
+			member->tiers[tier_of(recent, entry)] += entry->count;
+	}
+	table_for_each(&roster->members, member)
+		if (member->exited_ns && member->pid != kept_pid &&
+		    (!member->samples || now_ns - member->exited_ns > HISTORY_SPAN_NS))
+			vec_push(&gone, member);
+	vec_for_each(&gone, each)
+		member_drop(roster, *each);
+	vec_release(&gone);
+}
+
+struct member *roster_find(const struct roster *roster, const struct labels *labels)
+{
+	const struct label *pid = labels_find(labels, LABEL_PID);
+
+	return pid ? member_find(roster, pid->number) : NULL;
+}
+
+void roster_release(struct roster *roster)
+{
+	table_release(&roster->members, member_free);
+	table_release(&roster->users, free);
+}

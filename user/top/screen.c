@@ -1,0 +1,325 @@
+#include "top/screen.h"
+
+#include <curses.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "top/terminal.h"
+
+#define MESSAGE_NS (5 * NS_PER_S)
+#define CHROME_LINES 5 /* the summary, two headers, the lower pane's title and the bottom line */
+#define HOT_PERCENT 50
+#define WARM_PERCENT 10
+#define RAILS_MAX 31
+
+static const struct symbols {
+	const char *rail, *fork, *last_fork, *more, *up, *down;
+	const char *eighths[8]; /* of a cell, from one to all */
+} unicode = { "│ ", "├ ", "└ ", "…", "▴", "▾", { "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" } },
+  ascii = { "| ", "+ ", "` ", "~", "^", "v", { "", "", "", "|", "|", "|", "|", "|" } };
+
+static const struct symbols *symbols(void)
+{
+	return terminal_has_unicode() ? &unicode : &ascii;
+}
+
+static struct pen pen_at(int y)
+{
+	return (struct pen){ .y = y, .end = y < LINES ? COLS : 0 };
+}
+
+/* Makes room for a cell, and returns a pen that cannot leave it. */
+static struct pen pen_take(struct pen *line, enum style style, int width)
+{
+	struct pen cell = *line;
+
+	cell.end = width ? MIN(line->x + width, line->end) : line->end;
+	pen_pad(line, style, cell.end + 1);
+	return cell;
+}
+
+static void pen_align(struct pen *pen, enum style style, const char *text, bool right)
+{
+	if (right)
+		pen->x = MAX(pen->x, pen->end - text_cells(text));
+	pen_write(pen, style, text);
+}
+
+static enum style heat(double percent)
+{
+	if (percent >= WARM_PERCENT)
+		return percent >= HOT_PERCENT ? STYLE_HOT : STYLE_WARM;
+	return percent ? STYLE_PLAIN : STYLE_FAINT;
+}
+
+static void draw_bar(struct pen *pen, double percent)
+{
+	for (int eighths = percent * 8 * (pen->end - pen->x) / 100; eighths > 0; eighths -= 8)
+		pen_write(pen, heat(percent), symbols()->eighths[MIN(eighths, 8) - 1]);
+}
+
+/* A deep twig keeps only its inner rails, and leaves half of the room to the name. */
+static void draw_twig(struct pen *pen, const struct twig *twig)
+{
+	const struct symbols *symbol = symbols();
+	uint32_t levels = MIN(twig->level, (uint32_t)MIN((pen->end - pen->x) / 4, RAILS_MAX));
+
+	if (levels < twig->level)
+		pen_write(pen, STYLE_FAINT, symbol->more);
+	while (levels--) {
+		bool goes_on = twig->rails >> levels & 1;
+
+		if (!levels && twig->forks)
+			pen_write(pen, STYLE_FAINT, goes_on ? symbol->fork : symbol->last_fork);
+		else
+			pen_write(pen, STYLE_FAINT, goes_on ? symbol->rail : "  ");
+	}
+	if (twig->folded)
+		pen_write(pen, STYLE_ACCENT, "[+] ");
+}
+
+/* The end of a path says more than its start. */
+static void draw_function(struct pen *pen, const struct row *row)
+{
+	char *place = row_place(row);
+	int room;
+
+	draw_twig(pen, &row->twig);
+	pen_write(pen, row->frame->kind == FRAME_PYTHON ? STYLE_PLAIN : STYLE_ACCENT,
+		  row->frame->name);
+	room = pen->end - pen->x + MAX(pen->skip, 0) - (int)strlen(" ()");
+	if (place && text_cells(place) <= room)
+		pen_print(pen, STYLE_FAINT, " (%s)", place);
+	else if (place && room > 4)
+		pen_print(pen, STYLE_FAINT, " (%s%s)", symbols()->more, text_tail(place, room - 1));
+	free(place);
+}
+
+static void draw_cell(struct pen *pen, const struct column *column, const struct row *row)
+{
+	enum style style = column->unit == UNIT_PERCENT ? heat(column->number(row)) : STYLE_PLAIN;
+	char buffer[32];
+
+	if (column->unit == UNIT_BAR)
+		draw_bar(pen, column->number(row));
+	else if (column->unit == UNIT_FUNCTION)
+		draw_function(pen, row);
+	else
+		pen_align(pen, style, column_format(column, row, buffer), column->number);
+}
+
+/* The column that orders the rows is never left out. */
+static bool column_shows(const struct pane *pane, const struct column *column)
+{
+	return column->title && (COLS >= column->screen_min || column == pane->sort);
+}
+
+static void draw_header(const struct pane *pane, int y)
+{
+	struct pen line = pen_at(y);
+
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
+		enum style style = column == pane->sort ? STYLE_SORTED : STYLE_HEADER;
+		const char *arrow =
+			column->ascending != pane->inverted ? symbols()->up : symbols()->down;
+		struct pen cell;
+		char title[32];
+
+		if (!column_shows(pane, column))
+			continue;
+		cell = pen_take(&line, STYLE_HEADER, column->width);
+		snprintf(title, sizeof(title), "%s%s", column->title,
+			 column == pane->sort ? arrow : "");
+		pen_align(&cell, style, title, column->number);
+		if (!column->width && *pane->filter)
+			pen_print(&cell, STYLE_HEADER, "  matching \"%s\"", pane->filter);
+	}
+}
+
+static void draw_row(const struct pane *pane, const struct row *row, struct pen line)
+{
+	if (row->heading) {
+		pen_write(&line, STYLE_STRONG, row->heading);
+		return;
+	}
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
+		struct pen cell;
+
+		if (!column_shows(pane, column))
+			continue;
+		cell = pen_take(&line, STYLE_PLAIN, column->width);
+		cell.skip = column->width ? 0 : pane->shift;
+		draw_cell(&cell, column, row);
+	}
+}
+
+static void pane_scroll(struct pane *pane, size_t height)
+{
+	size_t first = MIN(pane->first, pane->cursor);
+
+	if (first && first == pane->cursor && pane->rows.items[first - 1].heading)
+		first--;
+	if (pane->cursor >= first + height)
+		first = pane->cursor + 1 - height;
+	pane->first = MIN(first, pane->rows.count - MIN(height, pane->rows.count));
+	pane->height = height;
+}
+
+static void draw_pane(const struct screen *screen, struct pane *pane, int y, int height)
+{
+	enum style cursor = pane == screen_pane(screen) ? STYLE_CURSOR : STYLE_CURSOR_IDLE;
+
+	draw_header(pane, y++);
+	pane_scroll(pane, height);
+	for (size_t at = pane->first; at < MIN(pane->first + height, pane->rows.count); at++) {
+		struct pen line = pen_at(y++);
+
+		line.style = at == pane->cursor ? cursor : STYLE_PLAIN;
+		draw_row(pane, &pane->rows.items[at], line);
+	}
+}
+
+static void draw_summary(const struct screen *screen)
+{
+	const struct top *top = screen->top;
+	size_t processes = top->processes.rows.count - 1;
+	uint64_t dropped = tally_dropped(&top->tally);
+	struct pen line = pen_at(0);
+
+	pen_write(&line, STYLE_ACCENT, "pybpf ");
+	if (screen->paused)
+		pen_write(&line, STYLE_ALERT, " PAUSED ");
+	pen_print(&line, STYLE_STRONG, " %zu", processes);
+	pen_print(&line, STYLE_PLAIN, " process%s  %s at %u Hz  ", processes == 1 ? "" : "es",
+		  mode_name(top->options.mode), top->options.rate);
+	pen_print(&line, STYLE_STRONG, "%" PRIu64, top->tally.taken);
+	pen_write(&line, STYLE_PLAIN, " samples");
+	if (dropped)
+		pen_print(&line, STYLE_WARM, ", %" PRIu64 " dropped", dropped);
+	pen_print(&line, STYLE_FAINT, "  %s", top->options.target);
+}
+
+static void draw_title(const struct top *top, int y)
+{
+	const struct profile *profile = top_shown(top);
+	const struct member *chosen = top_chosen(top);
+	uint64_t span_ns = top->options.span_ns;
+	struct pen line = pen_at(y);
+
+	pen_print(&line, STYLE_STRONG, "%s%s", top->view->title,
+		  top->options.by_line ? " by line" : "");
+	if (chosen)
+		pen_print(&line, STYLE_PLAIN, " of process %d", chosen->pid);
+	else
+		pen_print(&line, STYLE_PLAIN, " of %s", top->everyone.summary);
+	if (span_ns)
+		pen_print(&line, STYLE_PLAIN, ", last %llus", span_ns / NS_PER_S);
+	else
+		pen_write(&line, STYLE_PLAIN, ", all time");
+	pen_print(&line, STYLE_FAINT, "  %" PRIu64 " samples in %s", profile_total(profile),
+		  duration_text(profile_about(profile)->duration_ns));
+}
+
+static const char *why_empty(const struct top *top)
+{
+	if (top_chosen(top) && top_chosen(top)->problem)
+		return top_chosen(top)->problem;
+	if (top->view == &view_tasks && !top->tasks.rows.count)
+		return top->options.async ? "No asyncio task has been running here."
+					  : "To see tasks, start top with --async.";
+	if (profile_total(top_shown(top)))
+		return "Nothing matches the filter. Esc clears it.";
+	if (!top->roster.members.count)
+		return "Waiting for a Python process.";
+	return "No samples yet: no Python code has been running here.";
+}
+
+static void draw_panes(struct screen *screen)
+{
+	struct top *top = screen->top;
+	int room = LINES - CHROME_LINES;
+	int upper = MAX(1, MIN((int)top->processes.rows.count, room / 3));
+	struct pen line = pen_at(upper + 4);
+
+	draw_summary(screen);
+	draw_pane(screen, &top->processes, 1, upper);
+	draw_title(top, upper + 2);
+	draw_pane(screen, &top->functions, upper + 3, MAX(1, room - upper));
+	if (!top->functions.rows.count)
+		pen_print(&line, STYLE_FAINT, "  %s", why_empty(top));
+}
+
+/* Draws as many keys as fit, and notes where the next page starts. */
+static void draw_help(struct screen *screen)
+{
+	struct pen line = pen_at(0);
+	const struct key *key;
+
+	pen_write(
+		&line, STYLE_PLAIN,
+		"OWN is time in a function itself. TOTAL adds its callees; recursion counts once.");
+	for (key = screen->help; key->act && (!key->name || line.y < MAX(1, LINES - 2)); key++) {
+		if (!key->name)
+			continue;
+		line = pen_at(line.y + 1);
+		pen_print(&line, STYLE_ACCENT, "%12s  ", key->name);
+		pen_write(&line, STYLE_PLAIN, key->help);
+	}
+	screen->help_next = key->act ? key : NULL;
+	line = pen_at(LINES - 1);
+	pen_write(&line, STYLE_FAINT, key->act ? "Any key shows more." : "Any key goes back.");
+}
+
+static void draw_hints(struct pen *line)
+{
+	for (const struct key *key = screen_keys; key->act; key++) {
+		if (!key->hint || line->x + text_cells(key->name) + text_cells(key->hint) >= COLS)
+			continue;
+		pen_print(line, STYLE_ACCENT, "%s ", key->name);
+		pen_print(line, STYLE_PLAIN, "%s ", key->hint);
+	}
+}
+
+static void draw_bottom(const struct screen *screen)
+{
+	struct pen line = pen_at(LINES - 1), blank = line;
+
+	pen_pad(&blank, STYLE_PLAIN, COLS);
+	if (screen->prompt) {
+		pen_print(&line, STYLE_ACCENT, "%s ", screen->prompt->label);
+		pen_write(&line, STYLE_PLAIN, text_tail(screen->input, line.end - line.x - 1));
+		pen_write(&line, STYLE_CURSOR, " ");
+	} else if (*screen->message && clock_now() - screen->message_ns < MESSAGE_NS) {
+		pen_write(&line, STYLE_ALERT, screen->message);
+	} else {
+		draw_hints(&line);
+	}
+}
+
+void screen_draw(struct screen *screen)
+{
+	erase();
+	if (screen->help) {
+		draw_help(screen);
+	} else {
+		draw_panes(screen);
+		draw_bottom(screen);
+	}
+	/* curses sends only what has changed, and cannot know what another program has written. */
+	if (screen->shared)
+		redrawwin(stdscr);
+	refresh();
+}
+
+void screen_say(void *context, const char *message)
+{
+	struct screen *screen = context;
+	uint64_t now_ns = clock_now();
+	/* The log hands over a cause and its remedy as two lines, one straight after the other. */
+	size_t length = now_ns - screen->message_ns < NS_PER_MS ? strlen(screen->message) : 0;
+
+	snprintf(screen->message + length, sizeof(screen->message) - length, "%s%s",
+		 length ? ". " : "", message);
+	screen->message_ns = now_ns;
+}

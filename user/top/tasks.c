@@ -1,0 +1,41 @@
+/*
+ * The view by task. A task's own time is that in which it ran, and its total adds what it
+ * awaits.
+ */
+#include "model/task.h"
+#include "top/view.h"
+
+/* The id of the marker of the task that was running, or -1. */
+static int64_t running_task(const struct profile *profile, const struct profile_entry *entry)
+{
+	for (uint32_t at = 0; at < entry->depth; at++)
+		if (task_of_marker(profile_frame(profile, entry->frames[at])))
+			return entry->frames[at];
+	return -1;
+}
+
+static void tasks_build(const struct scene *scene, struct pane *pane)
+{
+	const struct profile *profile = scene->profile;
+	uint64_t *own = xcalloc(profile_frame_count(profile) + 1, sizeof(*own));
+
+	for (size_t at = 0; at < profile_entry_count(profile); at++) {
+		const struct profile_entry *entry = profile_entry(profile, at);
+		int64_t marker = running_task(profile, entry);
+
+		if (marker >= 0)
+			own[marker] += entry->count;
+	}
+	for (uint32_t id = 0; id < profile_frame_count(profile); id++) {
+		const struct rank *rank = scene->ranking.rank_of[id];
+
+		if (rank && rank->total && task_of_marker(rank->frame) &&
+		    scene_admits(pane, rank->frame))
+			vec_push(&pane->rows,
+				 scene_row(scene, rank->frame, own[id], rank->total, 0));
+	}
+	pane_sort(pane, 0);
+	free(own);
+}
+
+const struct view view_tasks = { "Tasks", "own", tasks_build };

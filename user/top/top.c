@@ -1,0 +1,165 @@
+#include "top/top.h"
+
+#include "base/clock.h"
+
+struct top *top_new(const struct top_options *options, uint64_t now_ns)
+{
+	struct top *top = xmalloc(sizeof(*top));
+
+	*top = (struct top){
+		.options = *options,
+		.roster = { .read_usage = options->read_usage },
+		.processes = { .columns = process_columns,
+			       .sort = column_find(process_columns, "cpu") },
+		.functions = { .columns = function_columns },
+		.tasks = { .columns = function_columns,
+			   .sort = options->sort
+					   ?: column_find(function_columns, view_tasks.sort) },
+	};
+	top_set_view(top, &view_functions);
+	history_reset(&top->history, now_ns);
+	top_update(top, &top->tally, now_ns);
+	return top;
+}
+
+void top_free(struct top *top)
+{
+	history_release(&top->history);
+	roster_release(&top->roster);
+	profile_free(top->recent);
+	profile_free(top->selection);
+	vec_release(&top->processes.rows);
+	vec_release(&top->functions.rows);
+	vec_release(&top->tasks.rows);
+	table_release(&top->folded, NULL);
+	free(top->subject);
+	free(top->options.target);
+	free(top);
+}
+
+static void describe_sampling(const struct top *top, struct profile *profile)
+{
+	profile_info(profile)->mode = top->options.mode;
+	profile_info(profile)->period_ns = NS_PER_S / top->options.rate;
+}
+
+void top_update(struct top *top, const struct tally *tally, uint64_t now_ns)
+{
+	top->tally = *tally;
+	profile_free(top->recent);
+	top->recent = history_recent(&top->history, top->options.span_ns, now_ns);
+	describe_sampling(top, top->recent);
+	roster_update(&top->roster, top->recent, top->processes.cursor_id, now_ns);
+	top_rebuild(top);
+}
+
+static bool member_admitted(const struct top *top, const struct member *member)
+{
+	const struct row row = { .member = member };
+	char buffer[32];
+
+	if (!member->listed)
+		return false;
+	for (const struct column *column = process_columns; column_exists(column); column++)
+		if (column->title && column->ascending &&
+		    pane_admits(&top->processes, column_format(column, &row, buffer)))
+			return true;
+	return false;
+}
+
+static void processes_build(struct top *top)
+{
+	struct pane *pane = &top->processes;
+	struct member *member, *sum = &top->everyone;
+
+	*sum = (struct member){ .summary = *pane->filter ? "all that match" : "all processes" };
+	pane->rows.count = 0;
+	vec_push(&pane->rows, (struct row){ .member = sum });
+	table_for_each(&top->roster.members, member) {
+		if (!member_admitted(top, member))
+			continue;
+		vec_push(&pane->rows, (struct row){ .id = member->pid, .member = member });
+		sum->cpu_percent += member->cpu_percent;
+		for (enum share share = 0; share < SHARES; share++)
+			sum->share_percent[share] += member->share_percent[share];
+		sum->usage.threads += member->usage.threads;
+		sum->samples += member->samples;
+	}
+	pane_sort(pane, 1);
+	pane_settle(pane);
+	/* A filter has hidden the chosen process: do not slip to whichever is in its place. */
+	if (pane_current(pane)->id != pane->cursor_id)
+		pane->cursor = pane->cursor_id = 0;
+}
+
+static bool is_selected(const struct labels *labels, const void *context)
+{
+	const struct top *top = context;
+	const struct member *member = roster_find(&top->roster, labels), *chosen = top_chosen(top);
+
+	return chosen ? member == chosen : member && member_admitted(top, member);
+}
+
+void top_rebuild(struct top *top)
+{
+	struct scene scene = { .subject = top->subject, .folded = &top->folded };
+
+	processes_build(top);
+	profile_free(top->selection);
+	top->selection = NULL;
+	if (top_chosen(top) || *top->processes.filter) {
+		top->selection = history_select(top->recent, is_selected, top);
+		describe_sampling(top, top->selection);
+	}
+
+	scene.profile = top_shown(top);
+	ranking_build(&scene.ranking, scene.profile, top->options.by_line);
+	top->functions.rows.count = 0;
+	top->view->build(&scene, &top->functions);
+	top->tasks.rows.count = 0;
+	if (top->options.async)
+		view_tasks.build(&scene, &top->tasks);
+	ranking_release(&scene.ranking);
+	pane_settle(&top->functions);
+}
+
+void top_set_view(struct top *top, const struct view *view)
+{
+	struct pane *pane = &top->functions;
+
+	top->view = view;
+	pane->sort = top->options.sort ?: column_find(pane->columns, view->sort);
+	pane->inverted = false;
+	pane->first = pane->shift = 0;
+	pane->cursor_id = view == &view_calls ? SUBJECT_ID : 0;
+}
+
+void top_show_everything(struct top *top)
+{
+	top_set_view(top, &view_functions);
+	*top->functions.filter = *top->processes.filter = '\0';
+	top->processes.cursor_id = 0;
+	top->options.span_ns = 0;
+}
+
+const struct member *top_chosen(const struct top *top)
+{
+	return top->processes.cursor ? pane_current(&top->processes)->member : NULL;
+}
+
+struct profile *top_shown(const struct top *top)
+{
+	return top->selection ?: top->recent;
+}
+
+int top_save(struct top *top, const char *path, struct error *error)
+{
+	const struct member *chosen = top_chosen(top);
+	struct profile *profile = top_shown(top);
+	struct profile_info *info = profile_info(profile);
+
+	free(info->title);
+	info->title = xstrdup(chosen ? chosen->command : top->options.target);
+	info->start_wall_ns = clock_wall() - (clock_now() - info->start_ns);
+	return top->options.save(profile, path, error);
+}

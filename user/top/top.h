@@ -1,0 +1,63 @@
+/* All that top knows and all that the user has chosen, apart from how it is shown. */
+#pragma once
+
+#include "base/error.h"
+#include "model/tally.h"
+#include "top/history.h"
+#include "top/view.h"
+
+struct top_options {
+	char *target; /* for top_free() to free: as the user would name it */
+	unsigned int rate;
+	enum mode mode;
+	bool by_line;
+	bool async;		   /* stacks have [task NAME] frames */
+	const struct column *sort; /* of function_columns, or NULL */
+	uint64_t span_ns;	   /* how far back the tables look; 0 for as far as is known */
+
+	usage_read_fn *read_usage;
+
+	/* `path` may be NULL, for a dated name. It says where it wrote with log_info(). */
+	int (*save)(struct profile *profile, const char *path, struct error *error);
+};
+
+struct top {
+	struct top_options options;
+	struct history history;
+	struct roster roster;
+
+	/* These change only in top_update(), so that no key disturbs the figures. */
+	struct profile *recent;
+	struct tally tally;
+
+	struct pane processes, functions;
+	struct pane tasks;	   /* with `async`, for a report: on the screen they are a view */
+	struct member everyone;	   /* the first row: the sum of the others */
+	struct profile *selection; /* the samples of the chosen rows; NULL for all of `recent` */
+	const struct view *view;
+	struct frame *subject;
+	struct table folded;
+};
+
+struct top *top_new(const struct top_options *options, uint64_t now_ns);
+void top_free(struct top *top);
+
+/* Takes a new look at the history and the processes, and rebuilds. */
+void top_update(struct top *top, const struct tally *tally, uint64_t now_ns);
+
+/* Makes the rows of both panes again, after a change in what the user has chosen. */
+void top_rebuild(struct top *top);
+
+void top_set_view(struct top *top, const struct view *view);
+
+/* Back to a list of all the functions of all processes, as far back as is known. */
+void top_show_everything(struct top *top);
+
+/* The process under the cursor, or NULL for all that are listed. */
+const struct member *top_chosen(const struct top *top);
+
+/* The samples that the lower pane shows. */
+struct profile *top_shown(const struct top *top);
+
+/* Saves them. */
+int top_save(struct top *top, const char *path, struct error *error);

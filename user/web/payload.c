@@ -1,0 +1,204 @@
+/*
+ * The long lists are streamed: as Jansson values they would take many times the profile's
+ * memory.
+ */
+#include "web/payload.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "web/excerpts.h"
+
+static json_t *text_value(const char *text)
+{
+	char *printable = text_printable(text ?: "");
+	json_t *value = json_string(printable);
+
+	free(printable);
+	return value;
+}
+
+/* Writes `before`, then the value, which it releases. */
+static void write_value(const char *before, json_t *value, FILE *out)
+{
+	fputs(before, out);
+	json_dumpf(value, out, JSON_COMPACT | JSON_ENCODE_ANY);
+	json_decref(value);
+}
+
+static const char *separator(size_t index)
+{
+	return index ? "," : "";
+}
+
+static int64_t microseconds_in(const struct profile *profile, uint64_t time_ns)
+{
+	return (int64_t)(time_ns - profile_about(profile)->start_ns) / 1000;
+}
+
+static void write_frames(const struct profile *profile, FILE *out)
+{
+	fputs(",\"frames\":[", out);
+	for (size_t i = 0; i < profile_frame_count(profile); i++) {
+		const struct frame *frame = profile_frame(profile, i);
+
+		write_value(separator(i),
+			    json_pack("[oooIIsi]", text_value(frame->name), text_value(frame->file),
+				      text_value(frame->path), (json_int_t)frame->line,
+				      (json_int_t)frame->first_line, frame_kind_name(frame->kind),
+				      frame->flags),
+			    out);
+	}
+	fputc(']', out);
+}
+
+static void write_labels(const struct profile *profile, FILE *out)
+{
+	fputs(",\"labels\":[", out);
+	for (size_t i = 0; i < profile_labels_count(profile); i++) {
+		json_t *set = json_object();
+
+		vec_for_each(&profile_labels(profile, i)->list, label)
+			json_object_set_new(set, label->key,
+					    label->text ? text_value(label->text)
+							: json_integer(label->number));
+		write_value(separator(i), set, out);
+	}
+	fputc(']', out);
+}
+
+/* The frames of a stack, root first, but for the outermost `skip`. */
+static void write_stack(const uint32_t *frames, uint32_t depth, uint32_t skip, FILE *out)
+{
+	for (uint32_t i = skip; i < depth; i++)
+		fprintf(out, "%s%" PRIu32, separator(i - skip), frames[depth - 1 - i]);
+}
+
+static uint32_t shared_depth(const struct profile_entry *a, const struct profile_entry *b)
+{
+	uint32_t depth = 0;
+
+	while (depth < a->depth && depth < b->depth &&
+	       a->frames[a->depth - 1 - depth] == b->frames[b->depth - 1 - depth])
+		depth++;
+	return depth;
+}
+
+static int entry_compare(const void *left, const void *right, void *profile)
+{
+	const struct profile_entry *a = profile_entry(profile, *(const uint32_t *)left);
+	const struct profile_entry *b = profile_entry(profile, *(const uint32_t *)right);
+	uint32_t shared = shared_depth(a, b);
+
+	if (shared == a->depth || shared == b->depth)
+		return (a->depth > b->depth) - (a->depth < b->depth);
+	return a->frames[a->depth - 1 - shared] < b->frames[b->depth - 1 - shared] ? -1 : 1;
+}
+
+/* Sorted, most stacks are the one before with a few frames changed. Returns each one's place. */
+static uint32_t *write_entries(const struct profile *profile, FILE *out)
+{
+	size_t count = profile_entry_count(profile);
+	uint32_t *order = xcalloc(count, sizeof(*order)), *places = xcalloc(count, sizeof(*places));
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = i;
+	qsort_r(order, count, sizeof(*order), entry_compare, (void *)profile);
+	fputs(",\"entries\":[", out);
+	for (size_t i = 0; i < count; i++) {
+		const struct profile_entry *entry = profile_entry(profile, order[i]);
+		uint32_t shared = i ? shared_depth(entry, profile_entry(profile, order[i - 1])) : 0;
+
+		fprintf(out, "%s%" PRIu32 ",%" PRIu64 ",%" PRIu32 ",%" PRIu32 "%s", separator(i),
+			entry->labels, entry->count, shared, entry->depth - shared,
+			separator(entry->depth - shared));
+		write_stack(entry->frames, entry->depth, shared, out);
+		places[order[i]] = i;
+	}
+	fputc(']', out);
+	free(order);
+	return places;
+}
+
+static void write_samples(const struct profile *profile, size_t count, const uint32_t *places,
+			  FILE *out)
+{
+	int64_t previous = 0;
+
+	fputs(",\"samples\":[", out);
+	for (size_t i = 0; i < count; i++) {
+		const struct profile_tick *tick = profile_tick(profile, i);
+		int64_t time = microseconds_in(profile, tick->time_ns);
+
+		fprintf(out, "%s%" PRId64 ",%" PRIu32 ",%" PRIu32, separator(i), time - previous,
+			places[tick->entry], tick->count);
+		previous = time;
+	}
+	fputc(']', out);
+}
+
+static void write_pauses(const struct profile *profile, size_t count, FILE *out)
+{
+	fputs(",\"pauses\":[", out);
+	for (size_t i = 0; i < count; i++) {
+		const struct profile_event *event = profile_event(profile, i);
+
+		fprintf(out,
+			"%s{\"kind\":\"%s\",\"time_us\":%" PRId64 ",\"duration_us\":%" PRIu64
+			",\"labels\":%" PRIu32 ",\"frames\":[",
+			separator(i), event_kind_name(event->kind),
+			microseconds_in(profile, event->time_ns), event->duration_ns / 1000,
+			event->labels);
+		write_stack(event->frames, event->depth, 0, out);
+		fputs("]}", out);
+	}
+	fputc(']', out);
+}
+
+static void write_profile(const char *key, const struct profile *profile, bool timeline, FILE *out)
+{
+	const struct profile_info *info = profile_about(profile);
+	uint32_t *places;
+
+	fprintf(out,
+		",\"%s\":{\"mode\":\"%s\",\"period_ns\":%" PRIu64 ",\"start_ms\":%" PRIu64
+		",\"duration_us\":%" PRIu64 ",\"overflow\":%" PRIu64,
+		key, mode_name(info->mode), info->period_ns, info->start_wall_ns / 1000000,
+		info->duration_ns / 1000, profile_overflow(profile));
+	write_value(",\"title\":", text_value(info->title), out);
+	write_value(",\"tally\":", text_value(info->tally), out);
+	write_value(",\"unit\":", text_value(info->unit), out);
+	write_frames(profile, out);
+	write_labels(profile, out);
+	places = write_entries(profile, out);
+	write_samples(profile, timeline ? profile_tick_count(profile) : 0, places, out);
+	write_pauses(profile, timeline ? profile_event_count(profile) : 0, out);
+	fputc('}', out);
+	free(places);
+}
+
+static json_t *query_value(const struct format_query *query)
+{
+	json_t *services = json_array();
+
+	for (size_t i = 0; i < query->service_count; i++)
+		json_array_append_new(services, text_value(query->services[i]));
+	return json_pack("{so so so so}", "since", text_value(query->since), "until",
+			 text_value(query->until), "service", text_value(query->service),
+			 "services", services);
+}
+
+void payload_write(const struct profile *profile, const struct format_options *options, FILE *out)
+{
+	write_value("{\"version\":", json_string(PYBPF_VERSION), out);
+	write_value(",\"absolute\":", json_boolean(options->absolute), out);
+	if (options->query)
+		write_value(",\"query\":", query_value(options->query), out);
+	if (options->read_source)
+		write_value(",\"sources\":", excerpts_collect(profile, options->read_source), out);
+	write_profile("profile", profile, !options->before, out);
+	if (options->before)
+		write_profile("before", options->before, false, out);
+	fputc('}', out);
+}
