@@ -118,10 +118,11 @@ enum word_tag {
 
 enum sample_flags {
 	SAMPLE_HOLDS_GIL = 1 << 0,
-	SAMPLE_GC_GUESSED = 1 << 8,   /* see walk/cpython_gc.h */
-	SAMPLE_GC_RUNNING = 1 << 9,   /* some thread of its interpreter is collecting */
-	SAMPLE_JIT_ENTRIES = 1 << 14, /* only compiled frames have entries; see resolve/merge.c */
-	SAMPLE_PRIVATE = 1 << 15,     /* each runtime's own */
+	SAMPLE_GC_GUESSED = 1 << 8, /* see walk/cpython_gc.h */
+	SAMPLE_GC_RUNNING = 1 << 9, /* some thread of its interpreter is collecting */
+	SAMPLE_JIT_ENTRIES =
+		1 << 14,	  /* only compiled frames have entries; see resolve/interleave.c */
+	SAMPLE_PRIVATE = 1 << 15, /* each runtime's own */
 };
 
 struct raw_sample {

@@ -4,7 +4,7 @@
  */
 #include <jansson.h>
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 #include "format/format.h"
 #include "format/read.h"
 #include "tests/fuzz/harness.h"

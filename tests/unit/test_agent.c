@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "agent/identity.h"
-#include "agent/ledger.h"
+#include "agent/service_totals.h"
 #include "agent/settings.h"
 
 static int file_of(const void *bytes, size_t size)

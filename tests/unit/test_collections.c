@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "model/stack.h"
-#include "source/collections.h"
+#include "source/gc_sampled.h"
 
 #include <cmocka.h>
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "bpf/walk/native.h"
-#include "resolve/merge.h"
+#include "resolve/interleave.h"
 
 #define STACK 0x7000000
 #define STACK_WORDS 1024

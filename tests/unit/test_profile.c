@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "format/format.h"

@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "runtime/pypy/build.h"
-#include "runtime/pypy/catalogue.h"
+#include "runtime/pypy/code_list.h"
 #include "runtime/pypy/lines.h"
 #include "runtime/pypy/pypy.h"
 #include "runtime/pypy/statics.h"

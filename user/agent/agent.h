@@ -1,8 +1,8 @@
 /* The agent's parts, and its life from start to end. */
 #pragma once
 
-#include "agent/archive.h"
 #include "agent/recorder.h"
+#include "agent/store_writer.h"
 
 struct agent {
 	const struct flags *flags;

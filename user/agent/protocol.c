@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agent/excerpt.h"
+#include "agent/selection.h"
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "base/table.h"

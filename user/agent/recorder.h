@@ -1,7 +1,7 @@
 /* Runs the session, and cuts what it sees into windows that follow each other with no gap. */
 #pragma once
 
-#include "agent/ledger.h"
+#include "agent/service_totals.h"
 #include "aggregate/profile.h"
 #include "base/table.h"
 #include "session/session.h"

@@ -3,7 +3,7 @@
 #include <event2/event.h>
 #include <string.h>
 
-#include "agent/excerpt.h"
+#include "agent/selection.h"
 #include "agent/thread.h"
 
 #define SCRAPES_MAX 8

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 
 #define STORE_FORMAT_FILE "FORMAT"
 #define STORE_FORMAT "pybpf-store 1"

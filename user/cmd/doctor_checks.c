@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cmd/doctor_features.h"
-#include "cmd/still.h"
+#include "cmd/dump_session.h"
 #include "discover/survey.h"
 #include "kernel/features.h"
 #include "kernel/refusal.h"

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "kernel/census.h"
 #include "kernel/cpu.h"
 #include "kernel/features.h"
 #include "kernel/gc.h"
 #include "kernel/offcpu.h"
+#include "kernel/thread_list.h"
 
 #define RATE 19
 

@@ -2,10 +2,10 @@
 #include "print/dump.h"
 #include "base/log.h"
 #include "cmd/command.h"
+#include "cmd/dump_session.h"
 #include "cmd/native_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
-#include "cmd/still.h"
 
 enum {
 	OPTION_FULL_FILENAMES = 0x100,

@@ -1,7 +1,7 @@
 /* The saved profiles that `report` and `diff` are given, and the options that filter them. */
 #pragma once
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 #include "cmd/output.h"
 
 struct inputs {

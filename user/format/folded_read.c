@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/table.h"

@@ -1,7 +1,7 @@
 /* Reads pprof, whoever wrote it. */
 #include <string.h>
 
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "format/pprof.h"

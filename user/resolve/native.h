@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/sample.h"
+#include "resolve/interleave.h"
 #include "resolve/kallsyms.h"
-#include "resolve/merge.h"
 #include "resolve/sites.h"
 #include "runtime/runtime.h"
 

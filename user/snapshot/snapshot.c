@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/tracker.h"
-#include "kernel/census.h"
+#include "kernel/thread_list.h"
 #include "resolve/resolver.h"
 #include "snapshot/view.h"
 #include "snapshot/walk.h"

@@ -1,7 +1,7 @@
 /* Walks a thread's stack from user space, with the walker that the kernel runs. */
 #pragma once
 
-#include "bpf/abi/census.h"
+#include "bpf/abi/thread_list.h"
 #include "session/session.h"
 
 struct instance;

@@ -5,8 +5,8 @@
 #include "discover/tracker.h"
 #include "resolve/tasks.h"
 #include "snapshot/snapshot.h"
-#include "source/collections.h"
-#include "source/collectors.h"
+#include "source/gc_sampled.h"
+#include "source/gc_watchpoint.h"
 #include "source/state.h"
 #include "source/suspended.h"
 

@@ -9,7 +9,7 @@
 #include "discover/tracker.h"
 #include "resolve/thread_labels.h"
 #include "snapshot/snapshot.h"
-#include "source/collections.h"
+#include "source/gc_sampled.h"
 #include "source/state.h"
 #include "source/suspended.h"
 

@@ -1,8 +1,8 @@
 /* Makes samples and pauses of what the kernel sends. */
 #include <string.h>
 
-#include "source/collections.h"
-#include "source/collectors.h"
+#include "source/gc_sampled.h"
+#include "source/gc_watchpoint.h"
 #include "source/state.h"
 
 #define ABSENT (-1)

@@ -1,7 +1,7 @@
 /* A table that can be sorted and filtered, with a cursor that stays on its row as the rows move. */
 #pragma once
 
-#include "top/roster.h"
+#include "top/process_list.h"
 
 #define FILTER_SIZE 128
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "runtime/cpython/greenlet.h"
-#include "runtime/cpython/task_census.h"
+#include "runtime/cpython/task_search.h"
 
 #define NAME_CHARACTERS 1024
 #define TRIES_MAX 24

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "runtime/pypy/build.h"
-#include "runtime/pypy/catalogue.h"
+#include "runtime/pypy/code_list.h"
 #include "runtime/pypy/lines.h"
 #include "runtime/pypy/recognise.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/pypy/landmarks.h"
+#include "runtime/pypy/code_ranges.h"
 
 #define CANDIDATES_MAX 16
 #define RELATIVE_SIZE 7 /* of an instruction with a prefix, an opcode and a relative operand */

@@ -1,4 +1,4 @@
-#include "agent/excerpt.h"
+#include "agent/selection.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "source/collections.h"
+#include "source/gc_sampled.h"
 
 #include "model/stack.h"
 

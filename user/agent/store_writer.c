@@ -1,9 +1,9 @@
-#include "agent/archive.h"
+#include "agent/store_writer.h"
 
 #include <malloc.h>
 #include <string.h>
 
-#include "agent/excerpt.h"
+#include "agent/selection.h"
 #include "agent/thread.h"
 #include "base/log.h"
 

@@ -1,7 +1,7 @@
 /* Lists the threads of the Python processes, with what it takes to walk one that is off the CPU. */
-#include "bpf/abi/census.h"
+#include "bpf/abi/thread_list.h"
 #include "bpf/task.h"
-#include "vmlinux/census.h"
+#include "vmlinux/thread_list.h"
 
 #define STATE_INTERRUPTIBLE 0x1
 #define STATE_UNINTERRUPTIBLE 0x2

@@ -1,4 +1,4 @@
-#include "source/collectors.h"
+#include "source/gc_watchpoint.h"
 
 #include <event2/event.h>
 #include <string.h>

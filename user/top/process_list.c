@@ -1,4 +1,4 @@
-#include "top/roster.h"
+#include "top/process_list.h"
 
 #include <pwd.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "runtime/cpython/task_census.h"
+#include "runtime/cpython/task_search.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "agent/ledger.h"
+#include "agent/service_totals.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/pypy/catalogue.h"
+#include "runtime/pypy/code_list.h"
 
 #include <string.h>
 

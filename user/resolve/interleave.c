@@ -1,4 +1,4 @@
-#include "resolve/merge.h"
+#include "resolve/interleave.h"
 
 #include "base/text.h"
 

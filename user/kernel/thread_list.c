@@ -1,21 +1,21 @@
-#include "kernel/census.h"
+#include "kernel/thread_list.h"
 
 #include <bpf/bpf.h>
 #include <unistd.h>
 
-#include "census.skel.h"
 #include "kernel/refusal.h"
+#include "thread_list.skel.h"
 
 #define THREADS_PER_READ 512
 
 struct census {
-	struct census_bpf *programs;
+	struct thread_list_bpf *programs;
 };
 
 struct census *census_open(struct kernel *kernel, struct error *error)
 {
 	struct census *census = xcalloc(1, sizeof(*census));
-	struct census_bpf *programs = census_bpf__open_opts(btf_open_options());
+	struct thread_list_bpf *programs = thread_list_bpf__open_opts(btf_open_options());
 	int err;
 
 	census->programs = programs;
@@ -25,7 +25,7 @@ struct census *census_open(struct kernel *kernel, struct error *error)
 	}
 	err = kernel_load(kernel, programs, error);
 	if (!err) {
-		err = census_bpf__attach(programs);
+		err = thread_list_bpf__attach(programs);
 		if (!err)
 			return census;
 		refusal_explain(err, "list threads", error);
@@ -38,7 +38,7 @@ void census_close(struct census *census)
 {
 	if (!census)
 		return;
-	census_bpf__destroy(census->programs);
+	thread_list_bpf__destroy(census->programs);
 	free(census);
 }
 
@@ -67,7 +67,7 @@ static int iterate(const struct bpf_link *iterator, raw_thread_list *threads)
 	return err;
 }
 
-static int look_up(const struct census_bpf *programs, const pid_list *pids,
+static int look_up(const struct thread_list_bpf *programs, const pid_list *pids,
 		   raw_thread_list *threads)
 {
 	pid_list tids = { 0 };

@@ -1,4 +1,4 @@
-#include "runtime/pypy/landmarks.h"
+#include "runtime/pypy/code_ranges.h"
 
 #include <string.h>
 

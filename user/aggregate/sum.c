@@ -1,4 +1,4 @@
-#include "aggregate/merge.h"
+#include "aggregate/sum.h"
 
 #include <string.h>
 

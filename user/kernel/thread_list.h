@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "bpf/abi/census.h"
+#include "bpf/abi/thread_list.h"
 #include "kernel/kernel.h"
 #include "target/proc.h"
 

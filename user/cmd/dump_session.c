@@ -1,4 +1,4 @@
-#include "cmd/still.h"
+#include "cmd/dump_session.h"
 
 #include <event2/event.h>
 
