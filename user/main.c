@@ -16,7 +16,7 @@ static const struct command *const commands[] = {
 	&command_diff,	&command_agent,	  &command_doctor,
 };
 
-static const struct catalogue catalogue = { commands, ARRAY_SIZE(commands) };
+static const struct code_list code_list = { commands, ARRAY_SIZE(commands) };
 
 static int usage(FILE *out, int status)
 {
@@ -61,8 +61,8 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V"))
 		return puts(argp_program_version) < 0;
 	if (!strcmp(argv[1], "--manual"))
-		return manual_print(&catalogue, argv[2]);
+		return manual_print(&code_list, argv[2]);
 	if (!strcmp(argv[1], "--completions"))
-		return completions_print(&catalogue, argv[2]);
+		return completions_print(&code_list, argv[2]);
 	return run(argv[1], argc - 1, argv + 1);
 }

@@ -1,4 +1,4 @@
-/* The kernel's types that only the census of threads needs. See kernel.h. */
+/* The kernel's types that only the listing of threads needs. See kernel.h. */
 #pragma once
 
 #include "vmlinux/kernel.h"

@@ -76,16 +76,16 @@ static void write_profile(struct profile *profile, uint8_t choice)
 /* As `pybpf report` does, with the file given once or twice. */
 static void report(const struct profile *profile, uint8_t choice)
 {
-	struct merge merge = { .options.timeline = true };
+	struct profile_sum merge = { .options.timeline = true };
 	struct error error;
 	int err = 0;
 
 	check_profile(profile);
 	for (int times = 0; !err && times <= choice >> 7; times++)
-		err = merge_add(&merge, profile, "input", &error);
-	if (!err && merge.sum && profile_total(merge.sum))
-		write_profile(merge.sum, choice);
-	merge_release(&merge);
+		err = sum_add(&merge, profile, "input", &error);
+	if (!err && merge.profile && profile_total(merge.profile))
+		write_profile(merge.profile, choice);
+	sum_release(&merge);
 }
 
 static struct input input_of(struct cursor input)

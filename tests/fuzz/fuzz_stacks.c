@@ -210,7 +210,7 @@ static void merge(struct cursor input)
 								       .entry = address });
 		}
 	}
-	merge_stacks(&python, &natives, &options, &merged);
+	interleave_stacks(&python, &natives, &options, &merged);
 	vec_for_each(&merged.frames, frame)
 		expect(frame->frame->kind != FRAME_PYTHON || frame->address == ++placed);
 	expect(placed == count);

@@ -59,22 +59,23 @@ static void it_is_found_across_reads_and_cut_to_length(void **state)
 
 static void services_are_bounded_in_number(void **state)
 {
-	struct ledger ledger = { 0 };
-	struct account *account, *first = ledger_enter(&ledger, "first", 0);
+	struct service_table services = { 0 };
+	struct service_totals *totals, *first = services_enter(&services, "first", 0);
 	char name[16];
 
-	for (int i = 0; i < 10 * LEDGER_SERVICES_MAX; i++) {
+	for (int i = 0; i < 10 * SERVICES_MAX; i++) {
 		snprintf(name, sizeof(name), "job-%d", i);
-		account = ledger_enter(&ledger, name, 0);
-		ledger_leave(account, 0);
+		totals = services_enter(&services, name, 0);
+		services_leave(totals, 0);
 	}
-	assert_int_equal(ledger.accounts.count, LEDGER_SERVICES_MAX + 1);
-	assert_string_equal(account->service, LEDGER_OVERFLOW);
+	assert_int_equal(services.totals.count, SERVICES_MAX + 1);
+	assert_string_equal(totals->service, SERVICE_OTHER);
 
-	assert_string_equal(ledger_enter(&ledger, "later", LEDGER_KEEP_MIN_NS)->service, "later");
-	assert_ptr_equal(ledger_enter(&ledger, "first", LEDGER_KEEP_MIN_NS), first);
-	assert_int_equal(ledger.accounts.count, 2);
-	ledger_release(&ledger);
+	assert_string_equal(services_enter(&services, "later", SERVICE_KEEP_MIN_NS)->service,
+			    "later");
+	assert_ptr_equal(services_enter(&services, "first", SERVICE_KEEP_MIN_NS), first);
+	assert_int_equal(services.totals.count, 2);
+	services_release(&services);
 }
 
 static void sizes_are_in_powers_of_1024(void **state)

@@ -204,7 +204,7 @@ static const char *merged(const char *python, const char *native, bool all)
 						.role = strchr(ROLES, *native)
 								? strchr(ROLES, *native) - ROLES
 								: ROLE_OWNER });
-	if (!merge_stacks(&draft, &natives, &(struct native_options){ .all = all }, &result))
+	if (!interleave_stacks(&draft, &natives, &(struct native_options){ .all = all }, &result))
 		*end++ = '?';
 	vec_for_each(&result.frames, one)
 		*end++ = one->frame == &frame_truncated ? '!' : one->frame->name[0];

@@ -165,18 +165,19 @@ static bool try_input(const char *bytes, size_t size, FILE *sink)
 	};
 	struct input input = { .name = "damaged", .bytes = xmemdup(bytes, size), .size = size };
 	struct format_options options = { .shape.threads = size % 2 };
-	struct merge merge = { .options.timeline = true };
+	struct profile_sum merge = { .options.timeline = true };
 	struct error error = { "" };
 	struct profile *profile = profile_parse(&input, &error);
-	bool accepted = profile && !merge_add(&merge, profile, input.name, &error);
+	bool accepted = profile && !sum_add(&merge, profile, input.name, &error);
 
 	if (accepted)
-		assert_int_equal(profile_total(merge.sum), profile_total(profile));
+		assert_int_equal(profile_total(merge.profile), profile_total(profile));
 	else
 		assert_non_null(strstr(error.text, "damaged"));
 	for (size_t i = 0; accepted && i < ARRAY_SIZE(formats); i++)
-		assert_int_equal(format_write(formats[i], merge.sum, &options, sink, &error), 0);
-	merge_release(&merge);
+		assert_int_equal(format_write(formats[i], merge.profile, &options, sink, &error),
+				 0);
+	sum_release(&merge);
 	profile_free(profile);
 	free((void *)input.bytes);
 	return accepted;

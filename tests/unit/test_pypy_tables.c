@@ -239,7 +239,7 @@ static void variables_are_those_of_a_majority_of_instructions(void **state)
 
 static const char *name_of(struct fake_pypy *fake, uint64_t id)
 {
-	const struct pypy_function *function = pypy_catalogue_find(&fake->instance, id);
+	const struct pypy_function *function = pypy_code_list_find(&fake->instance, id);
 
 	if (!function)
 		return "";

@@ -105,13 +105,13 @@ static void test_an_exited_process_leaves_with_its_samples(void **state)
 {
 	struct top *top = top_for_test(5 * NS_PER_S);
 
-	roster_add(&top->roster, &(struct process){ .pid = 7 }, START_NS);
+	process_list_add(&top->process_list, &(struct process){ .pid = 7 }, START_NS);
 	add(top, 7, "a", 1, START_NS);
 	cpu_ns += 1500 * NS_PER_MS;
 	update(top, START_NS + NS_PER_S);
 	assert_float_equal(top->everyone.cpu_percent, 150, 0.01);
 
-	roster_remove(&top->roster, 7, START_NS + NS_PER_S);
+	process_list_remove(&top->process_list, 7, START_NS + NS_PER_S);
 	update(top, START_NS + 4 * NS_PER_S);
 	assert_int_equal(top->processes.rows.count, 2);
 	assert_rows(top, "a:1/1 ");
@@ -126,10 +126,10 @@ static void test_a_storm_of_processes_is_bounded(void **state)
 	struct top *top = top_for_test(0);
 
 	for (int pid = 1; pid < 5000; pid++) {
-		roster_add(&top->roster, &(struct process){ .pid = pid }, START_NS);
-		roster_remove(&top->roster, pid, START_NS);
+		process_list_add(&top->process_list, &(struct process){ .pid = pid }, START_NS);
+		process_list_remove(&top->process_list, pid, START_NS);
 	}
-	assert_int_equal(top->roster.members.count, ROSTER_EXITED_MAX);
+	assert_int_equal(top->process_list.members.count, PROCESS_LIST_EXITED_MAX);
 	top_free(top);
 }
 

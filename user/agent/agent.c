@@ -22,7 +22,7 @@ static void close_window(struct agent *agent, uint64_t now_ns)
 
 	profile_info(profile)->title =
 		xstrdup(labels_find(&agent->config->labels, LABEL_HOST)->text);
-	archive_add(agent->archive, profile, &agent->config->labels);
+	store_writer_add(agent->writer, profile, &agent->config->labels);
 }
 
 /* Each is due an interval after the last was due, so that lateness does not add up. */
@@ -48,7 +48,7 @@ static void on_window_due(int fd, short what, void *context)
 
 	close_window(agent, now);
 	open_window(agent, now);
-	ledger_expire(&agent->recorder.ledger, LEDGER_KEEP_NS, now);
+	services_expire(&agent->recorder.services, SERVICE_KEEP_NS, now);
 }
 
 static void end_windows(void *context, uint64_t now_ns)
@@ -90,7 +90,7 @@ static int change_over(struct agent *agent, const struct config *config, struct 
 		return error_set(error, -EBUSY,
 				 "the sampling of a command that the agent started cannot change\n"
 				 "Restart them both.");
-	if (archive_prepare(agent->archive, config, error) || listen_as(agent, config, error))
+	if (store_writer_prepare(agent->writer, config, error) || listen_as(agent, config, error))
 		return -EINVAL;
 	if (!resample) {
 		close_window(agent, agent->window_due_ns = recorder_catch_up(&agent->recorder));
@@ -117,7 +117,7 @@ static void reload(struct agent *agent)
 	}
 	config_free(agent->config);
 	agent->config = config;
-	archive_configure(agent->archive, config);
+	store_writer_configure(agent->writer, config);
 	open_window(agent, agent->window_due_ns);
 	agent->reloads++;
 	log_info("reloaded the config");
@@ -174,11 +174,11 @@ static int start(struct agent *agent, struct error *error)
 	struct config *config = agent->config;
 	char *targets;
 
-	if (!(agent->archive = archive_open(config_text(config, SETTING_DIR), error)) ||
-	    archive_prepare(agent->archive, config, error) || listen_as(agent, config, error) ||
+	if (!(agent->writer = store_writer_open(config_text(config, SETTING_DIR), error)) ||
+	    store_writer_prepare(agent->writer, config, error) || listen_as(agent, config, error) ||
 	    recorder_start(&agent->recorder, &config->session, NULL, error))
 		return -EINVAL;
-	archive_configure(agent->archive, config);
+	store_writer_configure(agent->writer, config);
 	open_window(agent, clock_now());
 	malloc_trim(0); /* loading the BPF programs took more than running them will */
 
@@ -189,13 +189,13 @@ static int start(struct agent *agent, struct error *error)
 	return 0;
 }
 
-/* Whatever is not sent by the end is still owed at the next start. */
+/* Whatever is not sent by the end is still queued at the next start. */
 static void finish_sending(struct agent *agent)
 {
 	uint64_t began = clock_now();
 	int ended_by = agent->ended_by;
 
-	archive_flush(agent->archive);
+	store_writer_flush(agent->writer);
 	do {
 		uint64_t patience =
 			ended_by ? LAST_SENDS_NS : config_number(agent->config, SETTING_LINGER);
@@ -206,14 +206,14 @@ static void finish_sending(struct agent *agent)
 		agent->ended_by = 0;
 		event_base_loopexit(agent->loop, &moment);
 		event_base_dispatch(agent->loop);
-	} while (!agent->ended_by && archive_is_sending(agent->archive, !ended_by));
+	} while (!agent->ended_by && store_writer_is_sending(agent->writer, !ended_by));
 	agent->ended_by = ended_by;
 }
 
 /* Returns the closing line. */
 static char *finish(struct agent *agent)
 {
-	struct archive_stats stats;
+	struct store_writer_stats stats;
 	struct tally tally;
 	uint64_t lost = 0;
 	char *samples, *line;
@@ -224,7 +224,7 @@ static char *finish(struct agent *agent)
 	end_windows(agent, clock_now());
 	finish_sending(agent);
 
-	stats = archive_stats(agent->archive);
+	stats = store_writer_stats(agent->writer);
 	for (int reason = 0; reason < WINDOW_LOSSES; reason++)
 		lost += stats.lost[reason];
 	recorder_tally(&agent->recorder, &tally);
@@ -244,7 +244,7 @@ static int take_down(struct agent *agent)
 	scrapes_free(agent->scrapes);
 	pages_free(agent->pages);
 	event_free(agent->window_timer);
-	archive_close(agent->archive);
+	store_writer_close(agent->writer);
 	status = recorder_close(&agent->recorder);
 	config_free(agent->config);
 	/* To be told to stop is the normal end, also for a command that we passed the signal to. */

@@ -9,7 +9,7 @@ struct agent {
 	struct config *config;
 	struct event_base *loop;
 	struct recorder recorder;
-	struct archive *archive;
+	struct store_writer *writer;
 	struct server *server;
 	struct scrapes *scrapes;
 	struct pages *pages;

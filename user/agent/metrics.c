@@ -131,11 +131,11 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 	emit(to, refused, "state", "unreadable");
 }
 
-static void write_store(struct exposition *to, struct archive *archive)
+static void write_store(struct exposition *to, struct store_writer *writer)
 {
 	static const char *const reasons[WINDOW_LOSSES] = { "disk_full", "write_failed",
 							    "disk_slow" };
-	struct archive_stats stats = archive_stats(archive);
+	struct store_writer_stats stats = store_writer_stats(writer);
 
 	single(to, "pybpf_windows_stored_total", stats.written, "Windows written to the store.");
 	declare(to, "pybpf_windows_lost_total", "Windows that could not be stored.");
@@ -145,21 +145,21 @@ static void write_store(struct exposition *to, struct archive *archive)
 	single(to, "pybpf_store_bytes", stats.bytes, "The disk that they take.");
 }
 
-static void write_receivers(struct exposition *to, struct archive *archive)
+static void write_receivers(struct exposition *to, struct store_writer *writer)
 {
-	static const char *const fates[FATE_COUNT] = { "sent", "partial", "rejected", "expired",
-						       "corrupt" };
+	static const char *const results[RESULT_COUNT] = { "sent", "partial", "rejected", "expired",
+							   "corrupt" };
 	struct shipper_stats stats[RECEIVER_COUNT];
 	const char *names[RECEIVER_COUNT];
 	uint64_t now = clock_wall();
 	int count = 0;
 
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
-		stats[count] = shipper_stats(archive_shipper(archive, i));
-		names[count] = shipper_name(archive_shipper(archive, i));
+		stats[count] = shipper_stats(store_writer_shipper(writer, i));
+		names[count] = shipper_name(store_writer_shipper(writer, i));
 		count += stats[count].enabled;
 	}
-	declare(to, "pybpf_queue_windows", "Windows that a receiver is owed.");
+	declare(to, "pybpf_queue_windows", "Windows that are queued for a receiver.");
 	for (int i = 0; i < count; i++)
 		emit(to, stats[i].queued, "receiver", names[i]);
 	declare(to, "pybpf_queue_age_seconds", "How long ago the oldest of them began.");
@@ -168,9 +168,9 @@ static void write_receivers(struct exposition *to, struct archive *archive)
 		     "receiver", names[i]);
 	declare(to, "pybpf_export_windows_total", "Windows that have left a receiver's queue.");
 	for (int i = 0; i < count; i++)
-		for (int fate = 0; fate < FATE_COUNT; fate++)
-			emit(to, stats[i].windows[fate], "receiver", names[i], "result",
-			     fates[fate]);
+		for (int result = 0; result < RESULT_COUNT; result++)
+			emit(to, stats[i].windows[result], "receiver", names[i], "result",
+			     results[result]);
 	declare(to, "pybpf_export_retries_total", "Requests that failed, to be made again.");
 	for (int i = 0; i < count; i++)
 		emit(to, stats[i].retries, "receiver", names[i]);
@@ -181,24 +181,24 @@ static void write_receivers(struct exposition *to, struct archive *archive)
 
 static void write_services(struct exposition *to, const struct recorder *recorder)
 {
-	const struct ledger *ledger = &recorder->ledger;
+	const struct service_table *services = &recorder->services;
 
 	declare(to, "pybpf_service_processes", "A service's Python processes.");
-	vec_for_each(&ledger->accounts, account)
-		emit(to, (*account)->processes, "service", (*account)->service);
+	vec_for_each(&services->totals, totals)
+		emit(to, (*totals)->processes, "service", (*totals)->service);
 	declare(to, "pybpf_service_cpu_seconds_total", "A service's CPU time, by its samples.");
-	vec_for_each(&ledger->accounts, account)
-		emit(to, seconds((*account)->cpu_ns), "service", (*account)->service);
+	vec_for_each(&services->totals, totals)
+		emit(to, seconds((*totals)->cpu_ns), "service", (*totals)->service);
 	declare(to, "pybpf_service_gc_seconds_total",
 		"The part of that spent in the garbage collector.");
-	vec_for_each(&ledger->accounts, account)
-		emit(to, seconds((*account)->collector_ns), "service", (*account)->service);
+	vec_for_each(&services->totals, totals)
+		emit(to, seconds((*totals)->collector_ns), "service", (*totals)->service);
 	if (!recorder->options.gil_waits && recorder->options.mode == MODE_CPU)
 		return;
 	declare(to, "pybpf_service_gil_wait_seconds_total",
 		"Time that its threads waited for the GIL.");
-	vec_for_each(&ledger->accounts, account)
-		emit(to, seconds((*account)->gil_wait_ns), "service", (*account)->service);
+	vec_for_each(&services->totals, totals)
+		emit(to, seconds((*totals)->gil_wait_ns), "service", (*totals)->service);
 }
 
 void metrics_serve(struct agent *agent, struct exchange *exchange)
@@ -209,8 +209,8 @@ void metrics_serve(struct agent *agent, struct exchange *exchange)
 	session_drain(agent->recorder.session);
 	write_cost(&to, agent);
 	write_samples(&to, &agent->recorder);
-	write_store(&to, agent->archive);
-	write_receivers(&to, agent->archive);
+	write_store(&to, agent->writer);
+	write_receivers(&to, agent->writer);
 	write_services(&to, &agent->recorder);
 	fclose(to.out);
 	exchange_reply(exchange, &reply);

@@ -47,17 +47,18 @@ static int text_compare(const void *left, const void *right)
 }
 
 /* A range with nothing in it still gets its page, which has the form for choosing another. */
-static int write_page(const struct page *page, struct merge *merge, FILE *out, struct error *error)
+static int write_page(const struct page *page, struct profile_sum *merge, FILE *out,
+		      struct error *error)
 {
 	struct format_query query = { page->since, page->until, page->service,
 				      (const char *const *)merge->services.items,
 				      merge->services.count };
 
 	vec_sort(&merge->services, text_compare);
-	if (!merge->sum)
-		merge->sum = profile_new(NULL);
-	return format_write(&format_html, merge->sum, &(struct format_options){ .query = &query },
-			    out, error);
+	if (!merge->profile)
+		merge->profile = profile_new(NULL);
+	return format_write(&format_html, merge->profile,
+			    &(struct format_options){ .query = &query }, out, error);
 }
 
 static void render(void *context)
@@ -66,7 +67,9 @@ static void render(void *context)
 	const struct time_range *range = &page->filter.range;
 	bool brief =
 		(range->until_ns ?: clock_wall()) - range->since_ns <= TIMELINE_MAX_NS + NS_PER_S;
-	struct merge merge = { &page->filter, { brief, PAGE_STACKS_MAX }, .drop_labels = false };
+	struct profile_sum merge = { &page->filter,
+				     { brief, PAGE_STACKS_MAX },
+				     .drop_labels = false };
 	struct reply *reply = &page->reply;
 	struct error error;
 	FILE *out;
@@ -79,7 +82,7 @@ static void render(void *context)
 		fprintf(out, "%s\nFor another range, add ?since=TIME&until=TIME.\n", error.text);
 	}
 	fclose(out);
-	merge_release(&merge);
+	sum_release(&merge);
 	malloc_trim(0);
 }
 

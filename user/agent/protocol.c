@@ -15,18 +15,18 @@
 #define QUOTED_MAX 200
 
 static bool pack_otlp(const struct profile *window, size_t number, bool compress,
-		      struct parcel *parcel)
+		      struct payload *payload)
 {
 	struct protobuf request = { 0 };
 
 	if (number)
 		return false;
 	otlp_encode(window, &request);
-	*parcel = (struct parcel){ NULL, OTLP_HEADERS, request.bytes.items, request.bytes.count };
+	*payload = (struct payload){ NULL, OTLP_HEADERS, request.bytes.items, request.bytes.count };
 	if (compress) {
-		parcel->headers = OTLP_HEADERS "Content-Encoding: gzip\r\n";
-		parcel->body =
-			gzip_compress(request.bytes.items, request.bytes.count, &parcel->size);
+		payload->headers = OTLP_HEADERS "Content-Encoding: gzip\r\n";
+		payload->body =
+			gzip_compress(request.bytes.items, request.bytes.count, &payload->size);
 		protobuf_release(&request);
 	}
 	return true;
@@ -35,7 +35,7 @@ static bool pack_otlp(const struct profile *window, size_t number, bool compress
 const struct protocol protocol_otlp = { "otlp", pack_otlp };
 
 /* Pyroscope takes one service and one kind of time to a request, in the order of first sight. */
-static bool nth_excerpt(const struct profile *window, size_t number, struct excerpt *excerpt)
+static bool nth_excerpt(const struct profile *window, size_t number, struct selection *selection)
 {
 	struct table seen[STATE_WAITING + 1] = { 0 };
 	size_t count = 0;
@@ -43,13 +43,13 @@ static bool nth_excerpt(const struct profile *window, size_t number, struct exce
 	for (size_t i = 0; i < profile_entry_count(window) && count <= number; i++) {
 		const struct profile_entry *entry = profile_entry(window, i);
 
-		*excerpt = (struct excerpt){
+		*selection = (struct selection){
 			labels_service(profile_labels(window, entry->labels)),
 			.state = profile_entry_waits(window, entry) ? STATE_WAITING : STATE_RUNNING,
 		};
 		if (entry->count)
-			table_intern(&seen[excerpt->state], excerpt->service,
-				     strlen(excerpt->service));
+			table_intern(&seen[selection->state], selection->service,
+				     strlen(selection->service));
 		count = seen[STATE_RUNNING].count + seen[STATE_WAITING].count;
 	}
 	table_release(&seen[STATE_RUNNING], free);
@@ -58,24 +58,24 @@ static bool nth_excerpt(const struct profile *window, size_t number, struct exce
 }
 
 static bool pack_pyroscope(const struct profile *window, size_t number, bool compress,
-			   struct parcel *parcel)
+			   struct payload *payload)
 {
 	const struct profile_info *info = profile_about(window);
-	struct excerpt excerpt;
+	struct selection selection;
 	char *name;
 
-	if (!nth_excerpt(window, number, &excerpt))
+	if (!nth_excerpt(window, number, &selection))
 		return false;
 	/* It allows no others in a name. The sample's own label keeps the true one. */
-	name = xstrdup(excerpt.service);
+	name = xstrdup(selection.service);
 	for (char *at = name; *at; at++)
 		if (!isascii(*at) || (!isalnum(*at) && !strchr("-.", *at)))
 			*at = '_';
-	parcel->query = xasprintf("name=%s&from=%llu&until=%llu&format=pprof&spyName=pybpf", name,
-				  info->start_wall_ns / NS_PER_S,
-				  (info->start_wall_ns + info->duration_ns) / NS_PER_S);
-	parcel->headers = "Content-Type: application/octet-stream\r\n";
-	parcel->body = profile_excerpt_pprof(window, &excerpt, &parcel->size);
+	payload->query = xasprintf("name=%s&from=%llu&until=%llu&format=pprof&spyName=pybpf", name,
+				   info->start_wall_ns / NS_PER_S,
+				   (info->start_wall_ns + info->duration_ns) / NS_PER_S);
+	payload->headers = "Content-Type: application/octet-stream\r\n";
+	payload->body = profile_selection_pprof(window, &selection, &payload->size);
 	free(name);
 	return true;
 }

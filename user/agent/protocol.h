@@ -5,7 +5,7 @@
 #include "net/message.h"
 
 /* One request. Its query and body are for free(). */
-struct parcel {
+struct payload {
 	char *query;
 	const char *headers;
 	void *body;
@@ -24,7 +24,7 @@ struct protocol {
 
 	/* Packs the window's request of that number, from 0; false past the last. */
 	bool (*pack)(const struct profile *window, size_t number, bool compress,
-		     struct parcel *parcel);
+		     struct payload *payload);
 };
 
 extern const struct protocol protocol_otlp, protocol_pyroscope;

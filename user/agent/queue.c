@@ -11,7 +11,7 @@
 
 #define OPEN_ENTRY (O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 
-static void list_owed(int queue, span_list *owed)
+static void list_queued(int queue, span_list *queued)
 {
 	int fd = fcntl(queue, F_DUPFD_CLOEXEC, 0);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -24,13 +24,13 @@ static void list_owed(int queue, span_list *owed)
 	while ((entry = readdir(listing))) {
 		snprintf(window, sizeof(window), "%s.pb.gz", entry->d_name);
 		if (store_window_parse(window, &span.start_ns, &span.duration_ns))
-			vec_push(owed, span);
+			vec_push(queued, span);
 	}
 	closedir(listing);
-	vec_sort(owed, span_compare);
+	vec_sort(queued, span_compare);
 }
 
-int queue_open(const struct store *store, const char *name, span_list *owed, struct error *error)
+int queue_open(const struct store *store, const char *name, span_list *queued, struct error *error)
 {
 	char directory[64];
 	int queue = -1;
@@ -44,7 +44,7 @@ int queue_open(const struct store *store, const char *name, span_list *owed, str
 			error, -errno,
 			"cannot keep a queue in %s/%s: %m\nMake room, or choose another --dir.",
 			store->path, directory);
-	list_owed(queue, owed);
+	list_queued(queue, queued);
 	return queue;
 }
 

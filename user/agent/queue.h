@@ -1,6 +1,6 @@
 /*
- * Which windows a receiver is still owed: an empty file for each, in DIR/.queue-NAME. Unlike a
- * cursor, that survives a clock that is set back, and can advance on a full disk.
+ * Which windows are yet to be sent to a receiver: an empty file for each, in DIR/.queue-NAME.
+ * Unlike a cursor, that survives a clock that is set back, and can advance on a full disk.
  */
 #pragma once
 
@@ -8,8 +8,8 @@
 
 typedef VEC(struct span) span_list;
 
-/* Returns the queue's descriptor, and adds what is in it to `owed`, oldest first. */
-int queue_open(const struct store *store, const char *name, span_list *owed, struct error *error);
+/* Returns the queue's descriptor, and adds what is in it to `queued`, oldest first. */
+int queue_open(const struct store *store, const char *name, span_list *queued, struct error *error);
 
 int queue_add(int queue, struct span span);
 void queue_remove(int queue, struct span span);

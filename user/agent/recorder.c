@@ -18,7 +18,7 @@ static void on_started(void *context, struct process *process)
 
 	identity_label(process, &recorder->processes);
 	process->owner =
-		ledger_enter(&recorder->ledger, labels_service(&process->labels), clock_now());
+		services_enter(&recorder->services, labels_service(&process->labels), clock_now());
 	table_insert(&recorder->processes, hash_number((uintptr_t)process), process);
 }
 
@@ -26,22 +26,22 @@ static void on_ended(void *context, struct process *process)
 {
 	struct recorder *recorder = context;
 
-	ledger_leave(process->owner, clock_now());
+	services_leave(process->owner, clock_now());
 	table_remove(&recorder->processes, hash_number((uintptr_t)process), process);
 }
 
 static void on_sample(void *context, const struct sample *sample)
 {
 	struct recorder *recorder = context;
-	struct account *account = sample->process->owner;
+	struct service_totals *totals = sample->process->owner;
 	uint64_t ns = sample->count * period_of(recorder);
 	struct sample own = *sample;
 
 	if (sample->time_ns < recorder->since_ns)
 		return;
-	account->cpu_ns += sample->wait ? 0 : ns;
-	account->gil_wait_ns += sample->wait == WAIT_GIL ? ns : 0;
-	account->collector_ns += sample->collecting ? ns : 0;
+	totals->cpu_ns += sample->wait ? 0 : ns;
+	totals->gil_wait_ns += sample->wait == WAIT_GIL ? ns : 0;
+	totals->collector_ns += sample->collecting ? ns : 0;
 	if (!sample_in_mode(sample, recorder->options.mode))
 		return;
 	vec_for_each(&recorder->windows, window) {
@@ -123,7 +123,7 @@ int recorder_close(struct recorder *recorder)
 
 	vec_release(&recorder->windows);
 	table_release(&recorder->processes, NULL);
-	ledger_release(&recorder->ledger);
+	services_release(&recorder->services);
 	return status;
 }
 

@@ -26,7 +26,7 @@ struct recorder {
 	struct tally earlier; /* of the sessions before */
 	VEC(struct window *) windows;
 	struct table processes;
-	struct ledger ledger;
+	struct service_table services;
 };
 
 /*

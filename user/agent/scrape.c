@@ -42,13 +42,14 @@ static void vacate(struct scrape *scrape)
 static void encode(void *context)
 {
 	struct scrape *scrape = context;
-	struct excerpt excerpt = { scrape->service, scrape->state, .stamp = &scrape->labels };
+	struct selection selection = { scrape->service, scrape->state, .stamp = &scrape->labels };
 
 	scrape->reply = (struct reply){
 		200, "application/octet-stream",
 		.headers = "Content-Disposition: attachment; filename=\"profile.pb.gz\"\r\n"
 	};
-	scrape->reply.body = profile_excerpt_pprof(scrape->profile, &excerpt, &scrape->reply.size);
+	scrape->reply.body =
+		profile_selection_pprof(scrape->profile, &selection, &scrape->reply.size);
 }
 
 static void deliver(void *context)

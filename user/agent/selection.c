@@ -7,50 +7,52 @@
 
 static uint32_t relabel(const void *context, const struct labels *labels, struct profile *to)
 {
-	const struct excerpt *excerpt = context;
+	const struct selection *selection = context;
 	struct labels stamped = { 0 };
 	uint32_t id;
 
-	if (excerpt->service && strcmp(excerpt->service, labels_service(labels)))
+	if (selection->service && strcmp(selection->service, labels_service(labels)))
 		return COPIER_LEFT_OUT;
 	labels_set_all(&stamped, labels);
-	if (excerpt->stamp)
-		labels_set_all(&stamped, excerpt->stamp);
+	if (selection->stamp)
+		labels_set_all(&stamped, selection->stamp);
 	id = profile_put_labels(to, &stamped);
 	labels_release(&stamped);
 	return id;
 }
 
-static struct profile *profile_excerpt(const struct profile *from, const struct excerpt *excerpt)
+static struct profile *profile_selection(const struct profile *from,
+					 const struct selection *selection)
 {
 	struct profile *to =
-		profile_new(&(struct profile_options){ .timeline = excerpt->timeline });
-	struct copier *copier = copier_new(from, to, relabel, excerpt);
+		profile_new(&(struct profile_options){ .timeline = selection->timeline });
+	struct copier *copier = copier_new(from, to, relabel, selection);
 	struct profile_info *info = profile_info(to);
 
 	profile_info_copy(info, profile_about(from));
-	if (excerpt->state == STATE_RUNNING)
+	if (selection->state == STATE_RUNNING)
 		info->mode = MODE_CPU;
-	else if (excerpt->state == STATE_WAITING && info->mode != MODE_GIL)
+	else if (selection->state == STATE_WAITING && info->mode != MODE_GIL)
 		info->mode = MODE_OFFCPU;
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
 		const struct profile_entry *entry = profile_entry(from, i);
 
-		if (excerpt->state !=
+		if (selection->state !=
 		    (profile_entry_waits(from, entry) ? STATE_RUNNING : STATE_WAITING))
 			copier_add_entry(copier, i, entry->count);
 	}
-	for (size_t i = 0; excerpt->timeline && i < profile_tick_count(from); i++)
+	for (size_t i = 0; selection->timeline && i < profile_tick_count(from); i++)
 		copier_add_tick(copier, *profile_tick(from, i));
-	for (size_t i = 0; excerpt->timeline && i < profile_event_count(from); i++)
+	for (size_t i = 0; selection->timeline && i < profile_event_count(from); i++)
 		copier_add_event(copier, *profile_event(from, i));
 	copier_free(copier);
 	return to;
 }
 
-char *profile_excerpt_pprof(const struct profile *from, const struct excerpt *excerpt, size_t *size)
+char *profile_selection_pprof(const struct profile *from, const struct selection *selection,
+			      size_t *size)
 {
-	struct profile *part = profile_excerpt(from, excerpt);
+	struct profile *part = profile_selection(from, selection);
 	char *bytes = NULL;
 	FILE *out = open_memstream(&bytes, size);
 

@@ -4,7 +4,7 @@
 #include "aggregate/profile.h"
 
 /* All zeroes takes every sample, with no times and no pauses. */
-struct excerpt {
+struct selection {
 	const char *service;
 	enum thread_state {
 		STATE_EITHER,
@@ -16,5 +16,5 @@ struct excerpt {
 };
 
 /* As gzipped pprof, for free(). */
-char *profile_excerpt_pprof(const struct profile *from, const struct excerpt *excerpt,
-			    size_t *size);
+char *profile_selection_pprof(const struct profile *from, const struct selection *selection,
+			      size_t *size);

@@ -2,62 +2,64 @@
 
 #include <string.h>
 
-static struct account *account_of(struct ledger *ledger, const char *service, bool may_open)
+static struct service_totals *totals_of(struct service_table *services, const char *service,
+					bool may_open)
 {
-	struct account *fresh;
+	struct service_totals *fresh;
 
-	vec_for_each(&ledger->accounts, account)
-		if (!strcmp((*account)->service, service))
-			return *account;
+	vec_for_each(&services->totals, totals)
+		if (!strcmp((*totals)->service, service))
+			return *totals;
 	if (!may_open)
 		return NULL;
 	fresh = xcalloc(1, sizeof(*fresh));
 	fresh->service = xstrdup(service);
-	vec_push(&ledger->accounts, fresh);
+	vec_push(&services->totals, fresh);
 	return fresh;
 }
 
-struct account *ledger_enter(struct ledger *ledger, const char *service, uint64_t now_ns)
+struct service_totals *services_enter(struct service_table *services, const char *service,
+				      uint64_t now_ns)
 {
-	struct account *account;
+	struct service_totals *totals;
 
-	if (ledger->accounts.count >= LEDGER_SERVICES_MAX)
-		ledger_expire(ledger, LEDGER_KEEP_MIN_NS, now_ns);
-	account = account_of(ledger, service, ledger->accounts.count < LEDGER_SERVICES_MAX);
-	if (!account)
-		account = account_of(ledger, LEDGER_OVERFLOW, true);
-	account->processes++;
-	return account;
+	if (services->totals.count >= SERVICES_MAX)
+		services_expire(services, SERVICE_KEEP_MIN_NS, now_ns);
+	totals = totals_of(services, service, services->totals.count < SERVICES_MAX);
+	if (!totals)
+		totals = totals_of(services, SERVICE_OTHER, true);
+	totals->processes++;
+	return totals;
 }
 
-void ledger_leave(struct account *account, uint64_t now_ns)
+void services_leave(struct service_totals *totals, uint64_t now_ns)
 {
-	account->processes--;
-	account->left_ns = now_ns;
+	totals->processes--;
+	totals->left_ns = now_ns;
 }
 
-static void account_free(struct account *account)
+static void totals_free(struct service_totals *totals)
 {
-	free(account->service);
-	free(account);
+	free(totals->service);
+	free(totals);
 }
 
-void ledger_expire(struct ledger *ledger, uint64_t idle_ns, uint64_t now_ns)
+void services_expire(struct service_table *services, uint64_t idle_ns, uint64_t now_ns)
 {
 	size_t kept = 0;
 
-	vec_for_each(&ledger->accounts, account) {
-		if ((*account)->processes || now_ns - (*account)->left_ns < idle_ns)
-			ledger->accounts.items[kept++] = *account;
+	vec_for_each(&services->totals, totals) {
+		if ((*totals)->processes || now_ns - (*totals)->left_ns < idle_ns)
+			services->totals.items[kept++] = *totals;
 		else
-			account_free(*account);
+			totals_free(*totals);
 	}
-	ledger->accounts.count = kept;
+	services->totals.count = kept;
 }
 
-void ledger_release(struct ledger *ledger)
+void services_release(struct service_table *services)
 {
-	vec_for_each(&ledger->accounts, account)
-		account_free(*account);
-	vec_release(&ledger->accounts);
+	vec_for_each(&services->totals, totals)
+		totals_free(*totals);
+	vec_release(&services->totals);
 }

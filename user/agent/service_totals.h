@@ -4,17 +4,17 @@
 #include "base/clock.h"
 #include "base/vec.h"
 
-#define LEDGER_SERVICES_MAX 256
-#define LEDGER_OVERFLOW "[other]"
+#define SERVICES_MAX 256
+#define SERVICE_OTHER "[other]"
 
 /*
  * How long a service's totals outlast its last process, and how long at least when room is
  * short.
  */
-#define LEDGER_KEEP_NS (3600 * NS_PER_S)
-#define LEDGER_KEEP_MIN_NS (300 * NS_PER_S)
+#define SERVICE_KEEP_NS (3600 * NS_PER_S)
+#define SERVICE_KEEP_MIN_NS (300 * NS_PER_S)
 
-struct account {
+struct service_totals {
 	char *service;
 	size_t processes;
 	uint64_t left_ns; /* when one last ended */
@@ -22,14 +22,15 @@ struct account {
 };
 
 /* All zeroes is an empty one. */
-struct ledger {
-	VEC(struct account *) accounts;
+struct service_table {
+	VEC(struct service_totals *) totals;
 };
 
-/* Counts a process in. The account lasts at least until ledger_leave(). */
-struct account *ledger_enter(struct ledger *ledger, const char *service, uint64_t now_ns);
-void ledger_leave(struct account *account, uint64_t now_ns);
+/* Counts a process in. Its totals last at least until services_leave(). */
+struct service_totals *services_enter(struct service_table *services, const char *service,
+				      uint64_t now_ns);
+void services_leave(struct service_totals *totals, uint64_t now_ns);
 
 /* Drops the services that have had no process for `idle_ns`. */
-void ledger_expire(struct ledger *ledger, uint64_t idle_ns, uint64_t now_ns);
-void ledger_release(struct ledger *ledger);
+void services_expire(struct service_table *services, uint64_t idle_ns, uint64_t now_ns);
+void services_release(struct service_table *services);

@@ -26,7 +26,7 @@ struct shipper {
 
 	pthread_mutex_t lock; /* over this group */
 	pthread_cond_t changed;
-	span_list owed;
+	span_list queued;
 	struct client *next_client;
 	bool has_next, next_compress, stopping;
 	uint64_t backoff_until_ns, asked_until_ns;
@@ -42,8 +42,8 @@ struct shipper {
 /* What came of one try at a window. */
 struct attempt {
 	bool later;
-	enum fate fate;	   /* unless later */
-	uint64_t asked_ns; /* by Retry-After, or 0 */
+	enum window_result result; /* unless later */
+	uint64_t asked_ns;	   /* by Retry-After, or 0 */
 	uint64_t bytes;
 };
 
@@ -71,11 +71,11 @@ static void complain(struct shipper *shipper, enum verdict verdict, const char *
 	shipper->complaint = why ? xstrdup(why) : NULL;
 }
 
-static enum verdict send_parcel(struct shipper *shipper, const struct parcel *parcel,
-				struct attempt *attempt)
+static enum verdict send_payload(struct shipper *shipper, const struct payload *payload,
+				 struct attempt *attempt)
 {
-	struct client_request request = { parcel->query, parcel->headers, parcel->body,
-					  parcel->size, shipper->cancel_fd };
+	struct client_request request = { payload->query, payload->headers, payload->body,
+					  payload->size, shipper->cancel_fd };
 	struct http_response response;
 	enum verdict verdict;
 	struct error error;
@@ -89,7 +89,7 @@ static enum verdict send_parcel(struct shipper *shipper, const struct parcel *pa
 	complain(shipper, verdict, why);
 	free(why);
 	if (verdict != VERDICT_LATER)
-		attempt->bytes += parcel->size;
+		attempt->bytes += payload->size;
 	else if (http_retry_after(&response.head, clock_wall(), &attempt->asked_ns))
 		attempt->asked_ns =
 			MIN(MAX(attempt->asked_ns, RETRY_AFTER_MIN_NS), RETRY_AFTER_MAX_NS);
@@ -105,41 +105,41 @@ static void send_window(struct shipper *shipper, struct span span, const struct 
 			struct attempt *attempt)
 {
 	size_t done = queue_progress(shipper->queue, span), tried = 0, accepted = 0, rejected = 0;
-	struct parcel parcel;
+	struct payload payload;
 
 	while (!attempt->later &&
-	       shipper->protocol->pack(window, done, shipper->compress, &parcel)) {
+	       shipper->protocol->pack(window, done, shipper->compress, &payload)) {
 		enum verdict verdict = tried++ && is_stopping(shipper)
 					       ? VERDICT_LATER
-					       : send_parcel(shipper, &parcel, attempt);
+					       : send_payload(shipper, &payload, attempt);
 
-		free(parcel.query);
-		free(parcel.body);
+		free(payload.query);
+		free(payload.body);
 		accepted += verdict == VERDICT_ACCEPTED;
 		rejected += verdict == VERDICT_REJECTED;
 		if (!(attempt->later = verdict == VERDICT_LATER))
 			queue_set_progress(shipper->queue, span, ++done);
 	}
-	attempt->fate = accepted == tried  ? FATE_SENT
-			: rejected == done ? FATE_REJECTED
-					   : FATE_PARTIAL;
+	attempt->result = accepted == tried  ? RESULT_SENT
+			  : rejected == done ? RESULT_REJECTED
+					     : RESULT_PARTIAL;
 }
 
 static struct attempt try_window(struct shipper *shipper, struct span span)
 {
 	char *path = store_path(shipper->store, span);
-	struct attempt attempt = { .fate = FATE_CORRUPT };
+	struct attempt attempt = { .result = RESULT_CORRUPT };
 	struct profile *window = NULL;
 	struct stat status;
 	struct error error;
 
 	if (lstat(path, &status))
-		attempt.fate = FATE_EXPIRED;
+		attempt.result = RESULT_EXPIRED;
 	else if ((window = store_window_read(path, &status, &error)))
 		send_window(shipper, span, window, &attempt);
 	else /* Being out of descriptors is no fault of the window's. */
 		attempt.later = errno == EMFILE || errno == ENFILE;
-	if (!attempt.later && attempt.fate == FATE_CORRUPT)
+	if (!attempt.later && attempt.result == RESULT_CORRUPT)
 		store_say_skipped(&error);
 	if (!attempt.later)
 		queue_remove(shipper->queue, span);
@@ -156,13 +156,13 @@ static uint64_t with_jitter(uint64_t ns)
 
 static void conclude(struct shipper *shipper, const struct attempt *attempt)
 {
-	span_list *owed = &shipper->owed;
+	span_list *queued = &shipper->queued;
 
 	shipper->stats.bytes += attempt->bytes;
 	if (!attempt->later) {
-		memmove(owed->items, owed->items + 1, --owed->count * sizeof(*owed->items));
-		shipper->stats.windows[attempt->fate]++;
-		if (attempt->fate < FATE_EXPIRED)
+		memmove(queued->items, queued->items + 1, --queued->count * sizeof(*queued->items));
+		shipper->stats.windows[attempt->result]++;
+		if (attempt->result < RESULT_EXPIRED)
 			shipper->backoff_ns = 0;
 		return;
 	}
@@ -206,13 +206,13 @@ static void *shipper_run(void *context)
 
 		if (shipper->has_next) {
 			adopt_client(shipper);
-		} else if (!shipper->client || !shipper->owed.count) {
+		} else if (!shipper->client || !shipper->queued.count) {
 			pthread_cond_wait(&shipper->changed, &shipper->lock);
 		} else if (clock_now() < due_at(shipper)) {
 			pthread_cond_clockwait(&shipper->changed, &shipper->lock, CLOCK_MONOTONIC,
 					       &due);
 		} else {
-			span = shipper->owed.items[0];
+			span = shipper->queued.items[0];
 			pthread_mutex_unlock(&shipper->lock);
 			attempt = try_window(shipper, span);
 			pthread_mutex_lock(&shipper->lock);
@@ -242,7 +242,7 @@ int shipper_prepare(struct shipper *shipper, struct error *error)
 
 	if (shipper->queue >= 0)
 		return 0;
-	queue = queue_open(shipper->store, shipper->protocol->name, &shipper->owed, error);
+	queue = queue_open(shipper->store, shipper->protocol->name, &shipper->queued, error);
 	if (queue < 0)
 		return queue;
 	shipper->queue = queue;
@@ -272,13 +272,13 @@ void shipper_free(struct shipper *shipper)
 		close(shipper->cancel_fd);
 		close(shipper->queue);
 	}
-	if (shipper->stats.enabled && shipper->owed.count)
+	if (shipper->stats.enabled && shipper->queued.count)
 		log_info("%zu window%s for %s will be sent when the agent next runs",
-			 shipper->owed.count, shipper->owed.count == 1 ? "" : "s",
+			 shipper->queued.count, shipper->queued.count == 1 ? "" : "s",
 			 shipper->protocol->name);
 	client_free(shipper->client);
 	client_free(shipper->next_client);
-	vec_release(&shipper->owed);
+	vec_release(&shipper->queued);
 	free(shipper->complaint);
 	free(shipper);
 }
@@ -310,7 +310,7 @@ void shipper_offer(struct shipper *shipper, struct span span, bool stored)
 		return;
 	}
 	pthread_mutex_lock(&shipper->lock);
-	vec_push(&shipper->owed, span);
+	vec_push(&shipper->queued, span);
 	unlock_and_wake(shipper);
 }
 
@@ -327,8 +327,8 @@ struct shipper_stats shipper_stats(struct shipper *shipper)
 
 	pthread_mutex_lock(&shipper->lock);
 	stats = shipper->stats;
-	if (stats.enabled && (stats.queued = shipper->owed.count))
-		stats.oldest_ns = shipper->owed.items[0].start_ns;
+	if (stats.enabled && (stats.queued = shipper->queued.count))
+		stats.oldest_ns = shipper->queued.items[0].start_ns;
 	stats.stuck = clock_now() < due_at(shipper);
 	pthread_mutex_unlock(&shipper->lock);
 	return stats;

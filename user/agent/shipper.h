@@ -10,20 +10,20 @@
 
 struct shipper;
 
-enum fate {
-	FATE_SENT,
-	FATE_PARTIAL,
-	FATE_REJECTED,
-	FATE_EXPIRED, /* removed from the store before its turn */
-	FATE_CORRUPT,
-	FATE_COUNT,
+enum window_result {
+	RESULT_SENT,
+	RESULT_PARTIAL,
+	RESULT_REJECTED,
+	RESULT_EXPIRED, /* removed from the store before its turn */
+	RESULT_CORRUPT,
+	RESULT_COUNT,
 };
 
 struct shipper_stats {
 	bool enabled;
 	bool stuck; /* the last try failed, and the next is not yet due */
 	uint64_t queued, oldest_ns;
-	uint64_t windows[FATE_COUNT];
+	uint64_t windows[RESULT_COUNT];
 	uint64_t retries, bytes;
 };
 

@@ -69,7 +69,7 @@ void store_say_skipped(const struct error *why)
 	log_info("skipped a window: %.*s", (int)strcspn(why->text, "\n"), why->text);
 }
 
-static int add_window(const char *path, struct merge *merge, struct error *error)
+static int add_window(const char *path, struct profile_sum *merge, struct error *error)
 {
 	struct profile *window = NULL;
 	struct stat status;
@@ -86,7 +86,7 @@ static int add_window(const char *path, struct merge *merge, struct error *error
 		store_say_skipped(&why);
 		return 0;
 	}
-	result = merge_add_window(merge, window, path, error);
+	result = sum_add_window(merge, window, path, error);
 	profile_free(window);
 	return result;
 }
@@ -96,7 +96,7 @@ static int name_compare(const void *left, const void *right)
 	return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
-int store_read(const char *directory, struct merge *merge, struct error *error)
+int store_read(const char *directory, struct profile_sum *merge, struct error *error)
 {
 	int result = check_format(directory, error);
 	VEC(char *) paths = { 0 };

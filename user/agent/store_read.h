@@ -17,7 +17,7 @@ void store_say_skipped(const struct error *why);
 
 /*
  * Adds each window that overlaps the range of the merge's filter, oldest first and one at a time.
- * A window that cannot be read is named on stderr and skipped. Where none is added, merge->sum
+ * A window that cannot be read is named on stderr and skipped. Where none is added, merge->profile
  * stays as it was.
  */
-int store_read(const char *directory, struct merge *merge, struct error *error);
+int store_read(const char *directory, struct profile_sum *merge, struct error *error);

@@ -14,7 +14,7 @@ struct closed_window {
 	struct labels labels;
 };
 
-struct archive {
+struct store_writer {
 	struct store store;
 	struct shipper *shippers[RECEIVER_COUNT];
 	pthread_t thread;
@@ -25,170 +25,172 @@ struct archive {
 	struct closed_window waiting[WAITING_MAX];
 	uint64_t added, handled;
 	struct retention retention;
-	struct archive_stats stats;
+	struct store_writer_stats stats;
 	bool closing;
 };
 
-static void say_how_it_went(struct archive *archive, int result, const struct error *error)
+static void say_how_it_went(struct store_writer *writer, int result, const struct error *error)
 {
-	if (result && !archive->failing)
+	if (result && !writer->failing)
 		log_info("%.*s\nSampling goes on, but windows are lost until they can be stored.",
 			 (int)strcspn(error->text, "\n"), error->text);
-	else if (!result && archive->failing)
+	else if (!result && writer->failing)
 		log_info("windows are being stored again");
-	archive->failing = result;
+	writer->failing = result;
 }
 
-static int store_window(struct archive *archive, const struct closed_window *window,
+static int store_window(struct store_writer *writer, const struct closed_window *window,
 			struct retention retention)
 {
 	const struct profile_info *info = profile_about(window->profile);
 	struct span span = { info->start_wall_ns, info->duration_ns };
-	struct excerpt whole = { .timeline = true, .stamp = &window->labels };
+	struct selection whole = { .timeline = true, .stamp = &window->labels };
 	bool expected[RECEIVER_COUNT];
 	struct error error;
 	size_t size;
-	char *bytes = profile_excerpt_pprof(window->profile, &whole, &size);
+	char *bytes = profile_selection_pprof(window->profile, &whole, &size);
 	int result;
 
 	for (int i = 0; i < RECEIVER_COUNT; i++)
-		expected[i] = shipper_expect(archive->shippers[i], span);
-	result = store_put(&archive->store, span, bytes, size, &error);
+		expected[i] = shipper_expect(writer->shippers[i], span);
+	result = store_put(&writer->store, span, bytes, size, &error);
 	for (int i = 0; i < RECEIVER_COUNT; i++)
 		if (expected[i])
-			shipper_offer(archive->shippers[i], span, !result);
-	store_prune(&archive->store, retention, clock_wall());
-	say_how_it_went(archive, result, &error);
+			shipper_offer(writer->shippers[i], span, !result);
+	store_prune(&writer->store, retention, clock_wall());
+	say_how_it_went(writer, result, &error);
 	free(bytes);
 	return result;
 }
 
-static void take_stock(struct archive *archive)
+static void take_stock(struct store_writer *writer)
 {
-	archive->stats.windows = archive->store.windows.count;
-	archive->stats.bytes = archive->store.bytes;
+	writer->stats.windows = writer->store.windows.count;
+	writer->stats.bytes = writer->store.bytes;
 }
 
-static void *archive_run(void *context)
+static void *store_writer_run(void *context)
 {
-	struct archive *archive = context;
+	struct store_writer *writer = context;
 
-	pthread_mutex_lock(&archive->lock);
-	while (archive->handled < archive->added || !archive->closing) {
-		struct closed_window *window = &archive->waiting[archive->handled % WAITING_MAX];
-		struct retention retention = archive->retention;
+	pthread_mutex_lock(&writer->lock);
+	while (writer->handled < writer->added || !writer->closing) {
+		struct closed_window *window = &writer->waiting[writer->handled % WAITING_MAX];
+		struct retention retention = writer->retention;
 		int result;
 
-		if (archive->handled == archive->added) {
-			pthread_cond_wait(&archive->changed, &archive->lock);
+		if (writer->handled == writer->added) {
+			pthread_cond_wait(&writer->changed, &writer->lock);
 			continue;
 		}
-		pthread_mutex_unlock(&archive->lock);
-		result = store_window(archive, window, retention);
+		pthread_mutex_unlock(&writer->lock);
+		result = store_window(writer, window, retention);
 		profile_free(window->profile);
 		labels_release(&window->labels);
 		malloc_trim(0); /* or the agent would stay as large as its busiest window */
-		pthread_mutex_lock(&archive->lock);
+		pthread_mutex_lock(&writer->lock);
 		if (!result)
-			archive->stats.written++;
+			writer->stats.written++;
 		else
-			archive->stats.lost[result == -ENOSPC || result == -EDQUOT
-						    ? WINDOW_DISK_FULL
-						    : WINDOW_WRITE_FAILED]++;
-		take_stock(archive);
-		archive->handled++;
-		pthread_cond_broadcast(&archive->changed);
+			writer->stats.lost[result == -ENOSPC || result == -EDQUOT
+						   ? WINDOW_DISK_FULL
+						   : WINDOW_WRITE_FAILED]++;
+		take_stock(writer);
+		writer->handled++;
+		pthread_cond_broadcast(&writer->changed);
 	}
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_unlock(&writer->lock);
 	return NULL;
 }
 
-struct archive *archive_open(const char *directory, struct error *error)
+struct store_writer *store_writer_open(const char *directory, struct error *error)
 {
-	struct archive *archive = xmalloc(sizeof(*archive));
+	struct store_writer *writer = xmalloc(sizeof(*writer));
 
-	*archive = (struct archive){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				     .changed = PTHREAD_COND_INITIALIZER };
-	if (store_open(&archive->store, directory, error)) {
-		store_close(&archive->store);
-		free(archive);
+	*writer = (struct store_writer){ .lock = PTHREAD_MUTEX_INITIALIZER,
+					 .changed = PTHREAD_COND_INITIALIZER };
+	if (store_open(&writer->store, directory, error)) {
+		store_close(&writer->store);
+		free(writer);
 		return NULL;
 	}
-	take_stock(archive);
-	archive->shippers[RECEIVER_OTLP] = shipper_new(&protocol_otlp, &archive->store);
-	archive->shippers[RECEIVER_PYROSCOPE] = shipper_new(&protocol_pyroscope, &archive->store);
-	archive->thread = thread_start("pybpf-store", archive_run, archive);
-	return archive;
+	take_stock(writer);
+	writer->shippers[RECEIVER_OTLP] = shipper_new(&protocol_otlp, &writer->store);
+	writer->shippers[RECEIVER_PYROSCOPE] = shipper_new(&protocol_pyroscope, &writer->store);
+	writer->thread = thread_start("pybpf-store", store_writer_run, writer);
+	return writer;
 }
 
-void archive_close(struct archive *archive)
+void store_writer_close(struct store_writer *writer)
 {
-	if (!archive)
+	if (!writer)
 		return;
-	pthread_mutex_lock(&archive->lock);
-	archive->closing = true;
-	pthread_cond_broadcast(&archive->changed);
-	pthread_mutex_unlock(&archive->lock);
-	pthread_join(archive->thread, NULL);
+	pthread_mutex_lock(&writer->lock);
+	writer->closing = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+	pthread_join(writer->thread, NULL);
 	for (int i = 0; i < RECEIVER_COUNT; i++)
-		shipper_free(archive->shippers[i]);
-	store_close(&archive->store);
-	free(archive);
+		shipper_free(writer->shippers[i]);
+	store_close(&writer->store);
+	free(writer);
 }
 
-int archive_prepare(struct archive *archive, const struct config *config, struct error *error)
+int store_writer_prepare(struct store_writer *writer, const struct config *config,
+			 struct error *error)
 {
 	int result = 0;
 
 	for (int i = 0; i < RECEIVER_COUNT && !result; i++)
 		if (config->clients[i])
-			result = shipper_prepare(archive->shippers[i], error);
+			result = shipper_prepare(writer->shippers[i], error);
 	return result;
 }
 
-void archive_configure(struct archive *archive, struct config *config)
+void store_writer_configure(struct store_writer *writer, struct config *config)
 {
-	pthread_mutex_lock(&archive->lock);
-	archive->retention = (struct retention){ config_number(config, SETTING_KEEP),
-						 config_number(config, SETTING_MAX_SIZE) };
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_lock(&writer->lock);
+	writer->retention = (struct retention){ config_number(config, SETTING_KEEP),
+						config_number(config, SETTING_MAX_SIZE) };
+	pthread_mutex_unlock(&writer->lock);
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
-		shipper_use(archive->shippers[i], config->clients[i],
+		shipper_use(writer->shippers[i], config->clients[i],
 			    config_number(config, SETTING_OTLP_COMPRESSION));
 		config->clients[i] = NULL;
 	}
 }
 
-void archive_add(struct archive *archive, struct profile *window, const struct labels *labels)
+void store_writer_add(struct store_writer *writer, struct profile *window,
+		      const struct labels *labels)
 {
-	pthread_mutex_lock(&archive->lock);
-	if (archive->added - archive->handled < WAITING_MAX) {
-		struct closed_window *slot = &archive->waiting[archive->added++ % WAITING_MAX];
+	pthread_mutex_lock(&writer->lock);
+	if (writer->added - writer->handled < WAITING_MAX) {
+		struct closed_window *slot = &writer->waiting[writer->added++ % WAITING_MAX];
 
 		slot->profile = window;
 		labels_set_all(&slot->labels, labels);
-		pthread_cond_broadcast(&archive->changed);
+		pthread_cond_broadcast(&writer->changed);
 	} else {
-		archive->stats.lost[WINDOW_DISK_SLOW]++;
+		writer->stats.lost[WINDOW_DISK_SLOW]++;
 		profile_free(window);
 	}
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_unlock(&writer->lock);
 }
 
-void archive_flush(struct archive *archive)
+void store_writer_flush(struct store_writer *writer)
 {
-	pthread_mutex_lock(&archive->lock);
-	while (archive->handled < archive->added)
-		pthread_cond_wait(&archive->changed, &archive->lock);
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_lock(&writer->lock);
+	while (writer->handled < writer->added)
+		pthread_cond_wait(&writer->changed, &writer->lock);
+	pthread_mutex_unlock(&writer->lock);
 	for (int i = 0; i < RECEIVER_COUNT; i++)
-		shipper_hurry(archive->shippers[i]);
+		shipper_hurry(writer->shippers[i]);
 }
 
-bool archive_is_sending(struct archive *archive, bool patient)
+bool store_writer_is_sending(struct store_writer *writer, bool patient)
 {
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
-		struct shipper_stats stats = shipper_stats(archive->shippers[i]);
+		struct shipper_stats stats = shipper_stats(writer->shippers[i]);
 
 		if (stats.queued && (patient || !stats.stuck))
 			return true;
@@ -196,17 +198,17 @@ bool archive_is_sending(struct archive *archive, bool patient)
 	return false;
 }
 
-struct archive_stats archive_stats(struct archive *archive)
+struct store_writer_stats store_writer_stats(struct store_writer *writer)
 {
-	struct archive_stats stats;
+	struct store_writer_stats stats;
 
-	pthread_mutex_lock(&archive->lock);
-	stats = archive->stats;
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_lock(&writer->lock);
+	stats = writer->stats;
+	pthread_mutex_unlock(&writer->lock);
 	return stats;
 }
 
-struct shipper *archive_shipper(const struct archive *archive, enum receiver_id receiver)
+struct shipper *store_writer_shipper(const struct store_writer *writer, enum receiver_id receiver)
 {
-	return archive->shippers[receiver];
+	return writer->shippers[receiver];
 }

@@ -7,7 +7,7 @@
 #include "agent/config.h"
 #include "agent/shipper.h"
 
-struct archive;
+struct store_writer;
 
 enum window_loss {
 	WINDOW_DISK_FULL,
@@ -16,28 +16,30 @@ enum window_loss {
 	WINDOW_LOSSES,
 };
 
-struct archive_stats {
+struct store_writer_stats {
 	uint64_t written, lost[WINDOW_LOSSES];
 	uint64_t windows, bytes; /* in the store now */
 };
 
-struct archive *archive_open(const char *directory, struct error *error);
+struct store_writer *store_writer_open(const char *directory, struct error *error);
 
 /* Stores what is still waiting, and ends the shippers. NULL is allowed. */
-void archive_close(struct archive *archive);
+void store_writer_close(struct store_writer *writer);
 
 /* The step of a change that can fail, and then the one that cannot. That takes the clients. */
-int archive_prepare(struct archive *archive, const struct config *config, struct error *error);
-void archive_configure(struct archive *archive, struct config *config);
+int store_writer_prepare(struct store_writer *writer, const struct config *config,
+			 struct error *error);
+void store_writer_configure(struct store_writer *writer, struct config *config);
 
 /* Takes the window, and returns at once. Its samples get `labels` as well as their own. */
-void archive_add(struct archive *archive, struct profile *window, const struct labels *labels);
+void store_writer_add(struct store_writer *writer, struct profile *window,
+		      const struct labels *labels);
 
 /* Waits until all that was added is stored, and has the shippers try at once. */
-void archive_flush(struct archive *archive);
+void store_writer_flush(struct store_writer *writer);
 
-/* Whether a receiver is owed a window. One that is not answering counts only if `patient`. */
-bool archive_is_sending(struct archive *archive, bool patient);
+/* Whether a window is queued for a receiver. One that is not answering counts only if `patient`. */
+bool store_writer_is_sending(struct store_writer *writer, bool patient);
 
-struct archive_stats archive_stats(struct archive *archive);
-struct shipper *archive_shipper(const struct archive *archive, enum receiver_id receiver);
+struct store_writer_stats store_writer_stats(struct store_writer *writer);
+struct shipper *store_writer_shipper(const struct store_writer *writer, enum receiver_id receiver);

@@ -28,7 +28,7 @@ struct profile {
 	VEC(struct profile_tick) ticks;
 	VEC(struct profile_event) events;
 	VEC(uint32_t) scratch;
-	struct table tenants; /* by pid: a double, for how much of the profile it has filled */
+	struct table shares; /* by pid: a double, for how much of the profile it has filled */
 };
 
 struct profile *profile_new(const struct profile_options *options)
@@ -58,7 +58,7 @@ void profile_free(struct profile *profile)
 	table_release(&profile->frame_table, free);
 	table_release(&profile->labels_table, labels_free);
 	table_release(&profile->entry_table, NULL);
-	table_release(&profile->tenants, free);
+	table_release(&profile->shares, free);
 	vec_for_each(&profile->entries, entry)
 		free(*entry);
 	vec_for_each(&profile->events, event)
@@ -285,14 +285,14 @@ static double fullness(const struct profile *profile)
 	return MAX(stacks, frames);
 }
 
-static double *tenancy_of(struct profile *profile, const struct process *process)
+static double *share_of(struct profile *profile, const struct process *process)
 {
 	uint64_t hash = hash_number(process->pid);
-	double *filled = table_find(&profile->tenants, hash, NULL, NULL);
+	double *filled = table_find(&profile->shares, hash, NULL, NULL);
 
 	if (!filled) {
 		filled = xcalloc(1, sizeof(*filled));
-		table_insert(&profile->tenants, hash, filled);
+		table_insert(&profile->shares, hash, filled);
 	}
 	return filled;
 }
@@ -301,7 +301,7 @@ void profile_add(struct profile *profile, const struct sample *sample)
 {
 	double before = fullness(profile);
 	bool may_add = !sample->process || before < PROFILE_CROWDED ||
-		       *tenancy_of(profile, sample->process) < PROFILE_TENANCY_MAX;
+		       *share_of(profile, sample->process) < PROFILE_PROCESS_SHARE_MAX;
 	size_t entries = profile->entries.count;
 	struct profile_entry entry = { .depth = sample->stack.depth, .count = sample->count };
 	struct profile_tick tick = { sample->time_ns, 0, MIN(sample->count, UINT32_MAX) };
@@ -313,7 +313,7 @@ void profile_add(struct profile *profile, const struct sample *sample)
 	tick.entry = entry_count_in(profile, &entry, may_add);
 	profile_put_tick(profile, &tick);
 	if (profile->entries.count > entries && sample->process)
-		*tenancy_of(profile, sample->process) += fullness(profile) - before;
+		*share_of(profile, sample->process) += fullness(profile) - before;
 }
 
 void profile_add_event(struct profile *profile, const struct pause *event)

@@ -16,7 +16,7 @@
 
 /* When a profile is this full, a process that has filled this much of it gets no new stacks. */
 #define PROFILE_CROWDED 0.75
-#define PROFILE_TENANCY_MAX 0.125
+#define PROFILE_PROCESS_SHARE_MAX 0.125
 
 /* Past these, later samples are still counted but have no time, and later events are left out. */
 #define PROFILE_TICKS_MAX (1 << 20)

@@ -6,7 +6,7 @@
 
 /* One profile on its way into the sum. */
 struct transfer {
-	struct merge *merge;
+	struct profile_sum *sum;
 	const struct filter *filter;
 	const struct profile *from;
 	struct copier *copier;
@@ -58,7 +58,7 @@ static uint32_t relabel(const void *context, const struct labels *labels, struct
 
 	if (!filter_wants_labels(transfer->filter, labels))
 		return COPIER_LEFT_OUT;
-	if (!transfer->merge->drop_labels)
+	if (!transfer->sum->drop_labels)
 		return profile_put_labels(to, labels);
 	kept.list.items = (struct label *)labels_find(labels, LABEL_INTERPRETER);
 	kept.list.count = !!kept.list.items;
@@ -76,7 +76,7 @@ static bool wants_stack(const struct transfer *transfer, const uint32_t *frames,
 
 static bool wants_state(const struct transfer *transfer, size_t entry)
 {
-	return !transfer->merge->switched_ns ||
+	return !transfer->sum->switched_ns ||
 	       !profile_entry_waits(transfer->from, profile_entry(transfer->from, entry));
 }
 
@@ -92,7 +92,7 @@ static bool wants_untimed(struct transfer *transfer, uint64_t last_tick_ns)
 	    !time_range_overlaps(range, start, end))
 		return false;
 	if (start < range->since_ns || (range->until_ns && end > range->until_ns))
-		transfer->merge->coarse = true;
+		transfer->sum->coarse = true;
 	return true;
 }
 
@@ -153,17 +153,17 @@ static void transfer_events(struct transfer *transfer)
 	}
 }
 
-static void transfer_all(struct merge *merge, const struct profile *from,
+static void transfer_all(struct profile_sum *sum, const struct profile *from,
 			 const struct filter *filter)
 {
 	const struct profile_info *info = profile_about(from);
-	uint64_t overflow = profile_overflow(merge->sum);
-	uint64_t period = profile_about(merge->sum)->period_ns;
+	uint64_t overflow = profile_overflow(sum->profile);
+	uint64_t period = profile_about(sum->profile)->period_ns;
 	struct transfer transfer = {
-		.merge = merge,
+		.sum = sum,
 		.filter = filter,
 		.from = from,
-		.copier = copier_new(from, merge->sum, relabel, &transfer),
+		.copier = copier_new(from, sum->profile, relabel, &transfer),
 		.verdicts = xcalloc(profile_frame_count(from), 1),
 		.to_wall = info->start_wall_ns - info->start_ns,
 		.from_period = period ? info->period_ns : 0,
@@ -175,38 +175,38 @@ static void transfer_all(struct merge *merge, const struct profile *from,
 		transfer.verdicts[i] = filter_judge_frame(filter, profile_frame(from, i));
 	transfer_samples(&transfer);
 	transfer_events(&transfer);
-	merge->overflow += profile_overflow(merge->sum) - overflow;
+	sum->overflow += profile_overflow(sum->profile) - overflow;
 	free(transfer.verdicts);
 	copier_free(transfer.copier);
 }
 
 /* Fills the sum afresh from itself, at this rate and by the rules that now hold. */
-static void rebuild_sum(struct merge *merge, uint64_t period_ns)
+static void rebuild_sum(struct profile_sum *sum, uint64_t period_ns)
 {
-	struct profile *old = merge->sum;
+	struct profile *old = sum->profile;
 
-	merge->sum = profile_new(&merge->options);
-	profile_info_copy(profile_info(merge->sum), profile_about(old));
-	profile_info(merge->sum)->period_ns = period_ns;
-	transfer_all(merge, old, &no_filter);
+	sum->profile = profile_new(&sum->options);
+	profile_info_copy(profile_info(sum->profile), profile_about(old));
+	profile_info(sum->profile)->period_ns = period_ns;
+	transfer_all(sum, old, &no_filter);
 	profile_free(old);
 }
 
 /* Counts at the higher of two rates lose nothing to rounding, so the sum moves to that. */
-static void adopt_rate(struct merge *merge, uint64_t period_ns)
+static void adopt_rate(struct profile_sum *sum, uint64_t period_ns)
 {
-	struct profile_info *info = profile_info(merge->sum);
+	struct profile_info *info = profile_info(sum->profile);
 
 	if (period_ns == info->period_ns)
 		return;
 	if (!period_ns || !info->period_ns) {
-		merge->rate_lost = true;
+		sum->rate_lost = true;
 		info->period_ns = 0;
 		return;
 	}
-	merge->rescaled = true;
+	sum->rescaled = true;
 	if (period_ns < info->period_ns)
-		rebuild_sum(merge, period_ns);
+		rebuild_sum(sum, period_ns);
 }
 
 static void widen_span(struct profile_info *sum, const struct profile_info *info,
@@ -230,16 +230,16 @@ static void widen_span(struct profile_info *sum, const struct profile_info *info
 	sum->duration_ns = end - start;
 }
 
-static void note_services(struct merge *merge, const struct profile *profile)
+static void note_services(struct profile_sum *sum, const struct profile *profile)
 {
 	for (size_t i = 0; i < profile_labels_count(profile); i++) {
 		const struct label *label = labels_find(profile_labels(profile, i), LABEL_SERVICE);
-		bool skip = !label || !label->text || merge->services.count >= MERGE_SERVICES_MAX;
+		bool skip = !label || !label->text || sum->services.count >= SUM_SERVICES_MAX;
 
-		for (size_t at = 0; !skip && at < merge->services.count; at++)
-			skip = !strcmp(merge->services.items[at], label->text);
+		for (size_t at = 0; !skip && at < sum->services.count; at++)
+			skip = !strcmp(sum->services.items[at], label->text);
 		if (!skip)
-			vec_push(&merge->services, xstrdup(label->text));
+			vec_push(&sum->services, xstrdup(label->text));
 	}
 }
 
@@ -250,14 +250,14 @@ static double magnitude(const struct profile *profile)
 		       : 0;
 }
 
-static int merge_check(const struct merge *merge, const struct profile *profile,
-		       const struct profile_info *info, const char *name, struct error *error)
+static int sum_check(const struct profile_sum *sum, const struct profile *profile,
+		     const struct profile_info *info, const char *name, struct error *error)
 {
-	const struct time_range *range = &(merge->filter ?: &no_filter)->range;
+	const struct time_range *range = &(sum->filter ?: &no_filter)->range;
 	const struct profile_info *so_far =
-		merge->timed.period_ns || !merge->sum ? &merge->timed : profile_about(merge->sum);
+		sum->timed.period_ns || !sum->profile ? &sum->timed : profile_about(sum->profile);
 
-	if (merge->sum && !units_alike(so_far, info))
+	if (sum->profile && !units_alike(so_far, info))
 		return error_set(
 			error, -EINVAL,
 			"cannot merge unlike units: %s counts %s, and what came before it counts %s\n"
@@ -268,7 +268,7 @@ static int merge_check(const struct merge *merge, const struct profile *profile,
 				 "%s does not say when it was recorded\n"
 				 "--since and --until need a pprof file or an agent's directory.",
 				 name);
-	if (magnitude(merge->sum) + magnitude(profile) >= MERGE_TOTAL_MAX)
+	if (magnitude(sum->profile) + magnitude(profile) >= SUM_TOTAL_MAX)
 		return error_set(error, -EOVERFLOW,
 				 "%s takes the total past 2^62\nCheck that its counts are real.",
 				 name);
@@ -276,47 +276,47 @@ static int merge_check(const struct merge *merge, const struct profile *profile,
 }
 
 /* `info` stands for the profile's own. */
-static int add_as(struct merge *merge, const struct profile *profile,
+static int add_as(struct profile_sum *sum, const struct profile *profile,
 		  const struct profile_info *info, const char *name, struct error *error)
 {
-	const struct filter *filter = merge->filter ?: &no_filter;
-	int result = merge_check(merge, profile, info, name, error);
-	struct profile_info *sum;
+	const struct filter *filter = sum->filter ?: &no_filter;
+	int result = sum_check(sum, profile, info, name, error);
+	struct profile_info *own;
 
 	if (result)
 		return result;
-	if (merge->sum) {
-		adopt_rate(merge, info->period_ns);
-		sum = profile_info(merge->sum);
+	if (sum->profile) {
+		adopt_rate(sum, info->period_ns);
+		own = profile_info(sum->profile);
 		/* What was said of one recording is not true of several. */
-		free(sum->tally);
-		sum->tally = NULL;
-		if (sum->title && (!info->title || strcmp(sum->title, info->title))) {
-			free(sum->title);
-			sum->title = NULL;
+		free(own->tally);
+		own->tally = NULL;
+		if (own->title && (!info->title || strcmp(own->title, info->title))) {
+			free(own->title);
+			own->title = NULL;
 		}
 	} else {
-		merge->sum = profile_new(&merge->options);
-		sum = profile_info(merge->sum);
-		profile_info_copy(sum, info);
-		sum->start_ns = sum->start_wall_ns = sum->duration_ns = 0;
+		sum->profile = profile_new(&sum->options);
+		own = profile_info(sum->profile);
+		profile_info_copy(own, info);
+		own->start_ns = own->start_wall_ns = own->duration_ns = 0;
 	}
 	if (info->period_ns)
-		merge->timed =
+		sum->timed =
 			(struct profile_info){ .mode = info->mode, .period_ns = info->period_ns };
-	widen_span(sum, info, &filter->range);
-	note_services(merge, profile);
-	transfer_all(merge, profile, filter);
-	merge->inputs++;
-	merge->unfiltered += profile_total(profile);
-	merge->overflow += profile_overflow(profile);
+	widen_span(own, info, &filter->range);
+	note_services(sum, profile);
+	transfer_all(sum, profile, filter);
+	sum->inputs++;
+	sum->unfiltered += profile_total(profile);
+	sum->overflow += profile_overflow(profile);
 	return 0;
 }
 
-int merge_add(struct merge *merge, const struct profile *profile, const char *name,
-	      struct error *error)
+int sum_add(struct profile_sum *sum, const struct profile *profile, const char *name,
+	    struct error *error)
 {
-	return add_as(merge, profile, profile_about(profile), name, error);
+	return add_as(sum, profile, profile_about(profile), name, error);
 }
 
 static bool holds_cpu_time(const struct profile_info *info)
@@ -324,28 +324,28 @@ static bool holds_cpu_time(const struct profile_info *info)
 	return info->period_ns && (info->mode == MODE_CPU || info->mode == MODE_WALL);
 }
 
-int merge_add_window(struct merge *merge, const struct profile *window, const char *name,
-		     struct error *error)
+int sum_add_window(struct profile_sum *sum, const struct profile *window, const char *name,
+		   struct error *error)
 {
 	struct profile_info info = *profile_about(window);
-	bool only_windows = merge->windows++ == merge->inputs;
+	bool only_windows = sum->windows++ == sum->inputs;
 
-	if (!merge->switched_ns && holds_cpu_time(&info) && holds_cpu_time(&merge->timed) &&
-	    info.mode != merge->timed.mode && only_windows) {
-		merge->switched_ns = info.start_wall_ns;
-		profile_info(merge->sum)->mode = merge->timed.mode = MODE_CPU;
-		rebuild_sum(merge, profile_about(merge->sum)->period_ns);
+	if (!sum->switched_ns && holds_cpu_time(&info) && holds_cpu_time(&sum->timed) &&
+	    info.mode != sum->timed.mode && only_windows) {
+		sum->switched_ns = info.start_wall_ns;
+		profile_info(sum->profile)->mode = sum->timed.mode = MODE_CPU;
+		rebuild_sum(sum, profile_about(sum->profile)->period_ns);
 	}
-	if (merge->switched_ns && holds_cpu_time(&info))
+	if (sum->switched_ns && holds_cpu_time(&info))
 		info.mode = MODE_CPU;
-	return add_as(merge, window, &info, name, error);
+	return add_as(sum, window, &info, name, error);
 }
 
-void merge_release(struct merge *merge)
+void sum_release(struct profile_sum *sum)
 {
-	profile_free(merge->sum);
-	merge->sum = NULL;
-	vec_for_each(&merge->services, service)
+	profile_free(sum->profile);
+	sum->profile = NULL;
+	vec_for_each(&sum->services, service)
 		free(*service);
-	vec_release(&merge->services);
+	vec_release(&sum->services);
 }

@@ -4,20 +4,20 @@
 #include "aggregate/filter.h"
 #include "aggregate/profile.h"
 
-#define MERGE_SERVICES_MAX 1024
+#define SUM_SERVICES_MAX 1024
 
 /* No sum may reach this, in counts or in nanoseconds: pprof's values are signed. */
-#define MERGE_TOTAL_MAX (1ULL << 62)
+#define SUM_TOTAL_MAX (1ULL << 62)
 
 /* Set the first three, and leave the rest zero. */
-struct merge {
+struct profile_sum {
 	const struct filter *filter; /* may be NULL */
 	struct profile_options options;
 	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
 
-	struct profile *sum;	   /* NULL until something is added. Its clock is the wall clock. */
+	struct profile *profile;   /* NULL until something is added. Its clock is the wall clock. */
 	size_t inputs;		   /* how many were added */
-	size_t windows;		   /* how many of those by merge_add_window() */
+	size_t windows;		   /* how many of those by sum_add_window() */
 	uint64_t switched_ns;	   /* when windows first went from CPU to wall time or back, or 0 */
 	uint64_t unfiltered;	   /* what they held */
 	uint64_t overflow;	   /* see profile_overflow() */
@@ -29,17 +29,17 @@ struct merge {
 };
 
 /* `name` is for errors: the units are unlike, or a range is asked of a profile with no time. */
-int merge_add(struct merge *merge, const struct profile *profile, const char *name,
-	      struct error *error);
+int sum_add(struct profile_sum *sum, const struct profile *profile, const char *name,
+	    struct error *error);
 
 /*
  * The same for an agent's window, in which every wait is marked. Where some hold wall time and some
  * CPU time, the waits are left out, so that the sum is the CPU time of them all.
  */
-int merge_add_window(struct merge *merge, const struct profile *window, const char *name,
-		     struct error *error);
+int sum_add_window(struct profile_sum *sum, const struct profile *window, const char *name,
+		   struct error *error);
 
-void merge_release(struct merge *merge);
+void sum_release(struct profile_sum *sum);
 
 /* Whether the counts of one can be set against those of the other, given their rates. */
 bool units_alike(const struct profile_info *a, const struct profile_info *b);

@@ -81,7 +81,7 @@ static const struct argp diff_argp = {
 						 { 0 } },
 };
 
-static int load_both(const struct inputs *inputs, struct merge sides[2], struct error *error)
+static int load_both(const struct inputs *inputs, struct profile_sum sides[2], struct error *error)
 {
 	const char *const *paths = inputs->paths.items;
 	const struct profile_info *before, *after;
@@ -89,13 +89,13 @@ static int load_both(const struct inputs *inputs, struct merge sides[2], struct 
 	for (size_t i = 0; i < 2; i++) {
 		if (inputs_merge(inputs, i, 1, &sides[i], error))
 			return -EINVAL;
-		if (!profile_total(sides[i].sum))
+		if (!profile_total(sides[i].profile))
 			return error_set(error, -ENODATA,
 					 "%s has events, but no samples\nCompare two recordings.",
 					 paths[i]);
 	}
-	before = profile_about(sides[0].sum);
-	after = profile_about(sides[1].sum);
+	before = profile_about(sides[0].profile);
+	after = profile_about(sides[1].profile);
 	if (!units_alike(before, after))
 		return error_set(error, -EINVAL,
 				 "cannot compare unlike units: %s counts %s, and %s counts %s\n"
@@ -145,29 +145,29 @@ static int conclude(const struct diff_options *options, const struct profile *be
 	return status;
 }
 
-static int compare(struct diff_options *options, struct merge sides[2])
+static int compare(struct diff_options *options, struct profile_sum sides[2])
 {
 	struct output *output = &options->inputs.output;
 	struct error error;
 
 	if (output_open(output, &error) || load_both(&options->inputs, sides, &error))
 		return error_report(&error);
-	output->options.before = sides[0].sum;
-	if (output_write(output, sides[1].sum, &error))
+	output->options.before = sides[0].profile;
+	if (output_write(output, sides[1].profile, &error))
 		return error_report(&error);
-	return conclude(options, sides[0].sum, sides[1].sum);
+	return conclude(options, sides[0].profile, sides[1].profile);
 }
 
 static int diff_run(int argc, char **argv)
 {
 	struct diff_options options = { 0 };
-	struct merge sides[2] = { 0 };
+	struct profile_sum sides[2] = { 0 };
 	int status;
 
 	options_parse(&diff_argp, argc, argv, &options);
 	status = compare(&options, sides);
-	merge_release(&sides[0]);
-	merge_release(&sides[1]);
+	sum_release(&sides[0]);
+	sum_release(&sides[1]);
 	inputs_release(&options.inputs);
 	return status;
 }

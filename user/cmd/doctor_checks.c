@@ -259,13 +259,13 @@ static void check_stacks(struct result *result, int pid)
 		.targets = { .pids = { &pid, 1, 1 }, .no_children = true },
 	};
 	struct error error;
-	struct still *still = still_take(&options, &error);
+	struct dump_session *taken = dump_session_take(&options, &error);
 
-	if (still)
-		judge_stacks(result, still_threads(still));
+	if (taken)
+		judge_stacks(result, dump_session_threads(taken));
 	else
 		result_set_error(result, OUTCOME_FAILED, &error);
-	still_free(still);
+	dump_session_free(taken);
 }
 
 void doctor_check_process(result_list *results, int pid)

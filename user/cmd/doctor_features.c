@@ -46,14 +46,14 @@ static void check_native(struct result *result, struct kernel *kernel)
 static void check_threads(struct result *result, struct kernel *kernel)
 {
 	struct error error;
-	struct census *census = census_open(kernel, &error);
+	struct thread_lister *lister = thread_lister_open(kernel, &error);
 
-	if (census)
+	if (lister)
 		result_pass(result, "dump finds them %s",
 			    btf_is_built_in() ? "with a task iterator" : "one by one");
 	else
 		result_set_error(result, OUTCOME_WARNING, &error);
-	census_close(census);
+	thread_lister_close(lister);
 }
 
 static void check_waits(struct result *result, struct kernel *kernel)

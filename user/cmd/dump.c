@@ -104,14 +104,14 @@ static int print(const struct dump *dump, const thread_view_list *threads)
 static int run(int argc, char **argv)
 {
 	struct dump dump = { 0 };
-	struct still *still;
+	struct dump_session *session;
 	struct error error;
 	int status;
 
 	options_parse(&argp, argc, argv, &dump);
-	still = still_take(&dump.options, &error);
-	status = still ? print(&dump, still_threads(still)) : error_report(&error);
-	still_free(still);
+	session = dump_session_take(&dump.options, &error);
+	status = session ? print(&dump, dump_session_threads(session)) : error_report(&error);
+	dump_session_free(session);
 	vec_release(&dump.options.targets.pids);
 	return status;
 }

@@ -9,7 +9,7 @@
 #define RATE 997
 #define WAIT_NS (2 * NS_PER_S)
 
-struct still {
+struct dump_session {
 	struct event_base *loop;
 	struct session *session;
 	struct snapshot *snapshot;
@@ -17,27 +17,27 @@ struct still {
 
 static void on_ended(void *context, struct process *process)
 {
-	struct still *still = context;
+	struct dump_session *dump = context;
 
-	if (!still->snapshot || process->problem)
+	if (!dump->snapshot || process->problem)
 		return;
 	log_info("process %d exited or exec'd while it was being read", process->pid);
-	snapshot_forget(still->snapshot, process);
+	snapshot_forget(dump->snapshot, process);
 }
 
 static void on_sample(void *context, const struct sample *sample)
 {
-	struct still *still = context;
+	struct dump_session *dump = context;
 
-	if (still->snapshot)
-		snapshot_offer(still->snapshot, sample);
+	if (dump->snapshot)
+		snapshot_offer(dump->snapshot, sample);
 }
 
-struct still *still_take(const struct session_options *options, struct error *error)
+struct dump_session *dump_session_take(const struct session_options *options, struct error *error)
 {
-	struct still *still = xcalloc(1, sizeof(*still));
+	struct dump_session *dump = xcalloc(1, sizeof(*dump));
 	struct session_hooks hooks = {
-		.context = still,
+		.context = dump,
 		.process_ended = on_ended,
 		.sample = on_sample,
 	};
@@ -47,36 +47,36 @@ struct still *still_take(const struct session_options *options, struct error *er
 	/* Where every thread holds still, nothing is ever attached to the target. */
 	sampling.paused = true;
 	sampling.rate = RATE;
-	still->loop = event_base_new();
-	if (still->loop)
-		still->session = session_open(&sampling, &hooks, still->loop, error);
+	dump->loop = event_base_new();
+	if (dump->loop)
+		dump->session = session_open(&sampling, &hooks, dump->loop, error);
 	else
 		error_format(error, "cannot set up the event loop: %m");
-	if (still->session)
-		still->snapshot = snapshot_new(still->session, &wishes, error);
-	if (!still->snapshot || snapshot_take(still->snapshot, error)) {
-		still_free(still);
+	if (dump->session)
+		dump->snapshot = snapshot_new(dump->session, &wishes, error);
+	if (!dump->snapshot || snapshot_take(dump->snapshot, error)) {
+		dump_session_free(dump);
 		return NULL;
 	}
 	/* Whoever reads our output may take their time, and the target should not pay for that. */
-	session_stop(still->session);
-	return still;
+	session_stop(dump->session);
+	return dump;
 }
 
-void still_free(struct still *still)
+void dump_session_free(struct dump_session *dump)
 {
-	if (!still)
+	if (!dump)
 		return;
-	snapshot_free(still->snapshot);
-	still->snapshot = NULL;
-	if (still->session)
-		session_close(still->session);
-	if (still->loop)
-		event_base_free(still->loop);
-	free(still);
+	snapshot_free(dump->snapshot);
+	dump->snapshot = NULL;
+	if (dump->session)
+		session_close(dump->session);
+	if (dump->loop)
+		event_base_free(dump->loop);
+	free(dump);
 }
 
-const thread_view_list *still_threads(const struct still *still)
+const thread_view_list *dump_session_threads(const struct dump_session *dump)
 {
-	return snapshot_threads(still->snapshot);
+	return snapshot_threads(dump->snapshot);
 }

@@ -4,7 +4,7 @@
 #include "snapshot/snapshot.h"
 
 /* The frames have their locals if the options ask for `frame_addresses`. It picks the rate. */
-struct still *still_take(const struct session_options *options, struct error *error);
-void still_free(struct still *still);
+struct dump_session *dump_session_take(const struct session_options *options, struct error *error);
+void dump_session_free(struct dump_session *dump);
 
-const thread_view_list *still_threads(const struct still *still);
+const thread_view_list *dump_session_threads(const struct dump_session *dump);

@@ -155,8 +155,8 @@ static bool is_empty(const struct profile *profile)
 	return !profile || (!profile_total(profile) && !profile_event_count(profile));
 }
 
-static int add_input(const struct inputs *inputs, const char *path, bool alone, struct merge *merge,
-		     struct error *error)
+static int add_input(const struct inputs *inputs, const char *path, bool alone,
+		     struct profile_sum *merge, struct error *error)
 {
 	struct profile *profile;
 	struct stat status;
@@ -168,7 +168,7 @@ static int add_input(const struct inputs *inputs, const char *path, bool alone, 
 	if (!profile)
 		return -EINVAL;
 	if (!is_empty(profile))
-		result = merge_add(merge, profile, input_name(path), error);
+		result = sum_add(merge, profile, input_name(path), error);
 	else if (alone)
 		result =
 			error_set(error, -ENODATA,
@@ -181,7 +181,7 @@ static int add_input(const struct inputs *inputs, const char *path, bool alone, 
 	return result;
 }
 
-static int explain_emptiness(const struct inputs *inputs, const struct merge *merge,
+static int explain_emptiness(const struct inputs *inputs, const struct profile_sum *merge,
 			     const char *name, struct error *error)
 {
 	const struct time_range *range = &inputs->filter.range;
@@ -204,7 +204,7 @@ static int explain_emptiness(const struct inputs *inputs, const struct merge *me
 	return -ENODATA;
 }
 
-static void explain_merge(const struct merge *merge)
+static void explain_merge(const struct profile_sum *merge)
 {
 	if (merge->rate_lost)
 		log_info("not every input states its rate, so samples were added as they are");
@@ -223,7 +223,7 @@ static void explain_merge(const struct merge *merge)
 			 merge->overflow);
 }
 
-int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct merge *merge,
+int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct profile_sum *merge,
 		 struct error *error)
 {
 	const struct output *output = &inputs->output;
@@ -231,7 +231,7 @@ int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct
 	const char *name = count == 1 ? input_name(inputs->paths.items[first]) : "the inputs";
 
 	/* The formats that have no use for times have none for labels. */
-	*merge = (struct merge){
+	*merge = (struct profile_sum){
 		.filter = &inputs->filter,
 		.options.timeline = output->format->timeline,
 		.drop_labels = !output->format->timeline && !shape->threads && !shape->processes,
@@ -242,11 +242,11 @@ int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct
 		if (result)
 			return result;
 	}
-	if (is_empty(merge->sum))
+	if (is_empty(merge->profile))
 		return explain_emptiness(inputs, merge, name, error);
 	/* A page outlives the command line that said what it shows. */
-	if (output->format == &format_html && count == 1 && !profile_info(merge->sum)->title)
-		profile_info(merge->sum)->title = text_printable(text_basename(name));
+	if (output->format == &format_html && count == 1 && !profile_info(merge->profile)->title)
+		profile_info(merge->profile)->title = text_printable(text_basename(name));
 	explain_merge(merge);
 	return 0;
 }

@@ -20,7 +20,7 @@ extern const struct argp options_inputs;
  * Adds up `count` of the paths, from the `first`, keeping what the open output needs. It is an
  * error if nothing is left. Release the merge either way.
  */
-int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct merge *merge,
+int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct profile_sum *merge,
 		 struct error *error);
 
 void inputs_release(struct inputs *inputs);

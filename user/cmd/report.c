@@ -28,10 +28,10 @@ static const struct argp report_argp = {
 						 { 0 } },
 };
 
-static void say_what_was_read(const struct merge *merge)
+static void say_what_was_read(const struct profile_sum *merge)
 {
-	const struct profile_info *info = profile_about(merge->sum);
-	uint64_t total = profile_total(merge->sum);
+	const struct profile_info *info = profile_about(merge->profile);
+	uint64_t total = profile_total(merge->profile);
 	char part[48] = "";
 
 	if (total < merge->unfiltered && !merge->rescaled)
@@ -44,18 +44,18 @@ static void say_what_was_read(const struct merge *merge)
 static int report_run(int argc, char **argv)
 {
 	struct inputs inputs = { 0 };
-	struct merge merge = { 0 };
+	struct profile_sum merge = { 0 };
 	struct error error;
 	int status = 0;
 
 	options_parse(&report_argp, argc, argv, &inputs);
 	if (output_open(&inputs.output, &error) ||
 	    inputs_merge(&inputs, 0, inputs.paths.count, &merge, &error) ||
-	    output_write(&inputs.output, merge.sum, &error))
+	    output_write(&inputs.output, merge.profile, &error))
 		status = error_report(&error);
 	else
 		say_what_was_read(&merge);
-	merge_release(&merge);
+	sum_release(&merge);
 	inputs_release(&inputs);
 	return status;
 }

@@ -66,12 +66,13 @@ static int save(struct profile *profile, const char *path, struct error *error)
 
 static void on_process_started(void *context, struct process *process)
 {
-	roster_add(&((struct live *)context)->top->roster, process, clock_now());
+	process_list_add(&((struct live *)context)->top->process_list, process, clock_now());
 }
 
 static void on_process_ended(void *context, struct process *process)
 {
-	roster_remove(&((struct live *)context)->top->roster, process->pid, clock_now());
+	process_list_remove(&((struct live *)context)->top->process_list, process->pid,
+			    clock_now());
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -79,7 +80,7 @@ static void on_sample(void *context, const struct sample *sample)
 	struct live *live = context;
 	const struct session_options *chosen = &live->settings.session;
 
-	roster_count(&live->top->roster, sample, NS_PER_S / chosen->rate);
+	process_list_count(&live->top->process_list, sample, NS_PER_S / chosen->rate);
 	if (sample_in_mode(sample, chosen->mode) && (sample->holds_gil || !chosen->gil_only))
 		history_add(&live->top->history, sample);
 }

@@ -51,14 +51,14 @@ static bool span_take(struct span *span, const char *prefix)
 	return true;
 }
 
-/* A number too large stops at MERGE_TOTAL_MAX. */
+/* A number too large stops at SUM_TOTAL_MAX. */
 static bool span_take_number(struct span *span, uint64_t *number)
 {
 	const char *start = span->at;
 
 	for (*number = 0; span->at < span->end && isdigit((unsigned char)*span->at); span->at++)
-		*number = *number > MERGE_TOTAL_MAX / 10 ? MERGE_TOTAL_MAX
-							 : *number * 10 + (*span->at - '0');
+		*number = *number > SUM_TOTAL_MAX / 10 ? SUM_TOTAL_MAX
+						       : *number * 10 + (*span->at - '0');
 	return span->at > start;
 }
 
@@ -257,7 +257,7 @@ static int add_stack(struct reader *reader, struct span stack, uint64_t count)
 	bool colons = take_owner(reader, &stack);
 	struct profile_entry entry = { .count = count };
 
-	if (count >= MERGE_TOTAL_MAX - profile_total(reader->profile))
+	if (count >= SUM_TOTAL_MAX - profile_total(reader->profile))
 		return line_fail(reader, "the count takes the total past 2^62",
 				 "Check that it is real.");
 	reader->stack.count = 0;
@@ -302,7 +302,7 @@ static void read_comment(struct reader *reader, struct span line)
 		if (!info->unit && span_take(&line, units[i][0]))
 			info->unit = xstrdup(units[i][1]);
 	if (span_take(&line, "# duration: ") && span_take_number(&line, &duration) &&
-	    duration < MERGE_TOTAL_MAX / NS_PER_US)
+	    duration < SUM_TOTAL_MAX / NS_PER_US)
 		info->duration_ns = duration * NS_PER_US;
 }
 

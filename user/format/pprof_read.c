@@ -130,7 +130,7 @@ static int choose_column(struct reader *reader, const struct input *input, struc
 	if (!counts_samples(type))
 		info->unit = xasprintf("%s/%s", type.name, type.unit);
 	else if (mode_of(value_type(index, index->period_type), &info->mode) &&
-		 index->period < MERGE_TOTAL_MAX)
+		 index->period < SUM_TOTAL_MAX)
 		info->period_ns = index->period;
 	return 0;
 }
@@ -156,9 +156,9 @@ static void read_header(struct pprof_index *index)
 	 */
 	if (tallies == 1)
 		info->tally = xstrdup(tally);
-	if (index->time_ns < MERGE_TOTAL_MAX)
+	if (index->time_ns < SUM_TOTAL_MAX)
 		info->start_ns = info->start_wall_ns = index->time_ns;
-	if (index->duration_ns < MERGE_TOTAL_MAX)
+	if (index->duration_ns < SUM_TOTAL_MAX)
 		info->duration_ns = index->duration_ns;
 }
 
@@ -191,14 +191,14 @@ static void read_label(struct reader *reader, struct protobuf_reader bytes)
 	key = pprof_string(index, label.key);
 	if (!strcmp(key, PPROF_KEY_TIME)) {
 		if (reader->times.count < PROFILE_TICKS_MAX)
-			vec_push(&reader->times, MIN(label.number, MERGE_TOTAL_MAX));
+			vec_push(&reader->times, MIN(label.number, SUM_TOTAL_MAX));
 	} else if (!strcmp(key, PPROF_KEY_COUNT)) {
 		if (reader->counts.count < PROFILE_TICKS_MAX)
 			vec_push(&reader->counts, label.number);
 	} else if (!strcmp(key, PPROF_KEY_EVENT)) {
 		reader->event = pprof_string(index, label.text);
 	} else if (!strcmp(key, PPROF_KEY_DURATION)) {
-		reader->event_duration = MIN(label.number, MERGE_TOTAL_MAX);
+		reader->event_duration = MIN(label.number, SUM_TOTAL_MAX);
 	} else if (reader->labels->count < LABELS_MAX) {
 		reader->labels->list[reader->labels->count++] = label;
 	} else {
@@ -294,7 +294,7 @@ static void read_sample(struct reader *reader, struct protobuf_reader in)
 	if (value > INT64_MAX)
 		pprof_past_limit(index,
 				 "it has negative values, as the difference of two profiles does");
-	else if (value >= MERGE_TOTAL_MAX - profile_total(index->profile))
+	else if (value >= SUM_TOTAL_MAX - profile_total(index->profile))
 		pprof_past_limit(index, "its values add up to over 2^62");
 	if (index->problem)
 		return;

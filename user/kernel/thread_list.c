@@ -8,17 +8,17 @@
 
 #define THREADS_PER_READ 512
 
-struct census {
+struct thread_lister {
 	struct thread_list_bpf *programs;
 };
 
-struct census *census_open(struct kernel *kernel, struct error *error)
+struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error)
 {
-	struct census *census = xcalloc(1, sizeof(*census));
+	struct thread_lister *lister = xcalloc(1, sizeof(*lister));
 	struct thread_list_bpf *programs = thread_list_bpf__open_opts(btf_open_options());
 	int err;
 
-	census->programs = programs;
+	lister->programs = programs;
 	if (programs) {
 		bpf_program__set_autoload(programs->progs.pybpf_threads, btf_is_built_in());
 		bpf_program__set_autoload(programs->progs.pybpf_thread, !btf_is_built_in());
@@ -27,19 +27,19 @@ struct census *census_open(struct kernel *kernel, struct error *error)
 	if (!err) {
 		err = thread_list_bpf__attach(programs);
 		if (!err)
-			return census;
+			return lister;
 		refusal_explain(err, "list threads", error);
 	}
-	census_close(census);
+	thread_lister_close(lister);
 	return NULL;
 }
 
-void census_close(struct census *census)
+void thread_lister_close(struct thread_lister *lister)
 {
-	if (!census)
+	if (!lister)
 		return;
-	thread_list_bpf__destroy(census->programs);
-	free(census);
+	thread_list_bpf__destroy(lister->programs);
+	free(lister);
 }
 
 static int by_tid(const void *a, const void *b)
@@ -87,19 +87,19 @@ static int look_up(const struct thread_list_bpf *programs, const pid_list *pids,
 	return err;
 }
 
-int census_take(struct census *census, const pid_list *pids, raw_thread_list *threads,
-		struct error *error)
+int thread_lister_read(struct thread_lister *lister, const pid_list *pids, raw_thread_list *threads,
+		       struct error *error)
 {
-	const struct bpf_link *iterator = census->programs->links.pybpf_threads;
+	const struct bpf_link *iterator = lister->programs->links.pybpf_threads;
 	int err;
 
 	threads->count = 0;
-	err = iterator ? iterate(iterator, threads) : look_up(census->programs, pids, threads);
+	err = iterator ? iterate(iterator, threads) : look_up(lister->programs, pids, threads);
 	vec_sort(threads, by_tid);
 	return err ? refusal_explain(err, "list threads", error) : 0;
 }
 
-const struct raw_thread *census_find(const raw_thread_list *threads, int tid)
+const struct raw_thread *thread_list_find(const raw_thread_list *threads, int tid)
 {
 	struct raw_thread key = { .tid = tid };
 

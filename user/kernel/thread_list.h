@@ -1,4 +1,4 @@
-/* A census of the threads of the processes that the kernel has been told are Python. */
+/* Lists the threads of the processes that the kernel has been told are Python. */
 #pragma once
 
 #include "base/vec.h"
@@ -9,11 +9,11 @@
 /* In order of tid. */
 typedef VEC(struct raw_thread) raw_thread_list;
 
-struct census *census_open(struct kernel *kernel, struct error *error);
-void census_close(struct census *census);
+struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error);
+void thread_lister_close(struct thread_lister *lister);
 
 /* Replaces what the list holds, with the threads of those processes at least. */
-int census_take(struct census *census, const pid_list *pids, raw_thread_list *threads,
-		struct error *error);
+int thread_lister_read(struct thread_lister *lister, const pid_list *pids, raw_thread_list *threads,
+		       struct error *error);
 
-const struct raw_thread *census_find(const raw_thread_list *threads, int tid);
+const struct raw_thread *thread_list_find(const raw_thread_list *threads, int tid);

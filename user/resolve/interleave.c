@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-struct merge {
+struct interleaving {
 	const struct native_options *options;
 	struct draft *merged;
 	const struct draft_frame *python, *python_end; /* those that are still to be placed */
@@ -15,7 +15,8 @@ static bool is_interpreter(const struct native_frame *native)
 	return native->role == ROLE_INTERPRETER || native->role == ROLE_EVAL;
 }
 
-static bool is_shown(const struct merge *merge, const struct native_frame *native, bool between)
+static bool is_shown(const struct interleaving *merge, const struct native_frame *native,
+		     bool between)
 {
 	if (merge->options->all)
 		return native->role != ROLE_OWNER;
@@ -34,7 +35,8 @@ static void add_gap(struct draft *merged)
 }
 
 /* Places the native frames before `end`. More Python frames are to come if `before_python`. */
-static void place_native(struct merge *merge, const struct native_frame *end, bool before_python)
+static void place_native(struct interleaving *merge, const struct native_frame *end,
+			 bool before_python)
 {
 	for (; merge->native < end; merge->native++) {
 		if (merge->native->role == ROLE_GAP) {
@@ -46,7 +48,7 @@ static void place_native(struct merge *merge, const struct native_frame *end, bo
 	}
 }
 
-static void place_python(struct merge *merge, const struct draft_frame *end)
+static void place_python(struct interleaving *merge, const struct draft_frame *end)
 {
 	for (; merge->python < end; merge->python++) {
 		merge->started = true;
@@ -58,7 +60,7 @@ static void place_python(struct merge *merge, const struct draft_frame *end)
 }
 
 /* Puts the Python frames before `end` in the place of `eval`, and of what was inlined into it. */
-static void replace(struct merge *merge, const struct native_frame *eval,
+static void replace(struct interleaving *merge, const struct native_frame *eval,
 		    const struct draft_frame *end)
 {
 	const struct native_frame *first = eval;
@@ -77,7 +79,7 @@ static void replace(struct merge *merge, const struct native_frame *eval,
 }
 
 /* Just past the outermost frame of the next call from C, or NULL. */
-static const struct draft_frame *next_entry(const struct merge *merge)
+static const struct draft_frame *next_entry(const struct interleaving *merge)
 {
 	for (const struct draft_frame *python = merge->python; python < merge->python_end; python++)
 		if (python->entry)
@@ -86,7 +88,7 @@ static const struct draft_frame *next_entry(const struct merge *merge)
 }
 
 /* From 3.11. An eval loop that is just starting or ending owns an entry with no frames. */
-static void pair_by_address(struct merge *merge)
+static void pair_by_address(struct interleaving *merge)
 {
 	const struct draft_frame *end = next_entry(merge);
 	const struct native_frame *owner = NULL;
@@ -101,7 +103,7 @@ static void pair_by_address(struct merge *merge)
 	}
 }
 
-static const struct draft_frame *past_python_frame(const struct merge *merge)
+static const struct draft_frame *past_python_frame(const struct interleaving *merge)
 {
 	const struct draft_frame *python = merge->python;
 
@@ -115,7 +117,7 @@ static const struct draft_frame *past_python_frame(const struct merge *merge)
  * Up to 3.10 each Python frame has an eval loop of its own, and only their order pairs them. The
  * innermost loop may have no frame yet, or none any more, which a whole stack shows by its count.
  */
-static void pair_by_order(struct merge *merge)
+static void pair_by_order(struct interleaving *merge)
 {
 	bool whole = merge->python_end[-1].frame != &frame_truncated;
 	const struct native_frame *at;
@@ -140,7 +142,7 @@ static void pair_by_order(struct merge *merge)
  * root unless frames are missing. A loop is left over if its frame went over to compiled code, and
  * a frame if the JIT's tracer runs it.
  */
-static void pair_interpreted(struct merge *merge, const struct draft_frame *end,
+static void pair_interpreted(struct interleaving *merge, const struct draft_frame *end,
 			     const struct native_frame *limit)
 {
 	const struct native_frame *at;
@@ -165,7 +167,7 @@ static void pair_interpreted(struct merge *merge, const struct draft_frame *end,
 }
 
 /* Compiled frames are paired by address, and the interpreted ones between those by order. */
-static void pair_by_both(struct merge *merge)
+static void pair_by_both(struct interleaving *merge)
 {
 	while (merge->python < merge->python_end) {
 		const struct draft_frame *end = next_entry(merge);
@@ -182,7 +184,7 @@ static void pair_by_both(struct merge *merge)
 }
 
 /* Of the native frames that are left, only those that lie below all Python have a sure place. */
-static bool place_apart(struct merge *merge)
+static bool place_apart(struct interleaving *merge)
 {
 	const struct native_frame *end = merge->native;
 	bool explained = merge->python_end[-1].frame == &frame_truncated ||
@@ -205,11 +207,11 @@ static bool is_task(const struct frame *frame)
 	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[task ");
 }
 
-bool merge_stacks(const struct draft *python, native_list *natives,
-		  const struct native_options *options, struct draft *merged)
+bool interleave_stacks(const struct draft *python, native_list *natives,
+		       const struct native_options *options, struct draft *merged)
 {
-	struct merge merge = { options, merged, .python = python->frames.items,
-			       .native = natives->items };
+	struct interleaving merge = { options, merged, .python = python->frames.items,
+				      .native = natives->items };
 
 	merge.python_end =
 		python->frames.count ? merge.python + python->frames.count : merge.python;

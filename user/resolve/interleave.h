@@ -1,4 +1,4 @@
-/* Weaves a thread's Python frames into its native stack. */
+/* Interleaves a thread's Python frames with its native stack. */
 #pragma once
 
 #include "model/native.h"
@@ -20,7 +20,8 @@ struct native_frame {
 	uint64_t address; /* its pc, where the walk was asked for those */
 	enum native_role role;
 	bool inlined;	/* into the next */
-	uint32_t place; /* set by the merge: 1 + its index in the result, or 0 if it is hidden */
+	uint32_t place; /* set by the interleaving: 1 + its index in the result, or 0 if it is
+			   hidden */
 };
 
 /* Leaf first. */
@@ -30,5 +31,5 @@ typedef VEC(struct native_frame) native_list;
  * Appends to `merged` the frames of both. Returns false if the eval loops and the Python frames
  * could not be paired, so that some of those stand apart, beyond a marker.
  */
-bool merge_stacks(const struct draft *python, native_list *natives,
-		  const struct native_options *options, struct draft *merged);
+bool interleave_stacks(const struct draft *python, native_list *natives,
+		       const struct native_options *options, struct draft *merged);

@@ -160,7 +160,7 @@ void natives_resolve(struct natives *natives, const struct instance *instance,
 	for (uint32_t at = 0; at < raw->length; at++)
 		take_word(natives, draft, raw->words[at]);
 	name_generated(natives, instance, draft);
-	if (!merge_stacks(draft, &natives->frames, &natives->options, &natives->merged))
+	if (!interleave_stacks(draft, &natives->frames, &natives->options, &natives->merged))
 		draft->flaw = draft->flaw ?: LOSS_UNMERGED;
 
 	python = *draft;

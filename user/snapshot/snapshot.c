@@ -42,7 +42,7 @@ struct snapshot {
 	struct session *session;
 	struct session_parts parts;
 	struct snapshot_options options;
-	struct census *census;
+	struct thread_lister *lister;
 	struct walker *walker;
 
 	raw_thread_list threads;
@@ -55,16 +55,16 @@ struct snapshot *snapshot_new(struct session *session, const struct snapshot_opt
 			      struct error *error)
 {
 	struct session_parts parts = session_parts(session);
-	struct census *census = census_open(parts.kernel, error);
+	struct thread_lister *lister = thread_lister_open(parts.kernel, error);
 	struct snapshot *snapshot;
 
-	if (!census)
+	if (!lister)
 		return NULL;
 	snapshot = xcalloc(1, sizeof(*snapshot));
 	snapshot->session = session;
 	snapshot->parts = parts;
 	snapshot->options = *options;
-	snapshot->census = census;
+	snapshot->lister = lister;
 	snapshot->walker = walker_new(&parts);
 	return snapshot;
 }
@@ -86,7 +86,7 @@ void snapshot_free(struct snapshot *snapshot)
 	snapshot_clear(snapshot);
 	vec_release(&snapshot->threads);
 	walker_free(snapshot->walker);
-	census_close(snapshot->census);
+	thread_lister_close(snapshot->lister);
 	free(snapshot);
 }
 
@@ -95,7 +95,7 @@ const thread_view_list *snapshot_threads(const struct snapshot *snapshot)
 	return &snapshot->views;
 }
 
-static int take_census(struct snapshot *snapshot, struct error *error)
+static int list_threads(struct snapshot *snapshot, struct error *error)
 {
 	struct instance *instance;
 	pid_list pids = { 0 };
@@ -103,7 +103,7 @@ static int take_census(struct snapshot *snapshot, struct error *error)
 
 	table_for_each(tracker_instances(snapshot->parts.tracker), instance)
 		vec_push(&pids, instance->process.pid);
-	err = census_take(snapshot->census, &pids, &snapshot->threads, error);
+	err = thread_lister_read(snapshot->lister, &pids, &snapshot->threads, error);
 	vec_release(&pids);
 	return err;
 }
@@ -248,7 +248,8 @@ static size_t confirm(struct snapshot *snapshot)
 	size_t pending = 0;
 
 	vec_for_each(&snapshot->subjects, subject) {
-		const struct raw_thread *now = census_find(&snapshot->threads, subject->seen.tid);
+		const struct raw_thread *now =
+			thread_list_find(&snapshot->threads, subject->seen.tid);
 
 		if (subject->progress != WALKED)
 			continue;
@@ -356,7 +357,7 @@ static int pursue(struct snapshot *snapshot, struct error *error)
 		size_t pending;
 
 		walk_pending(snapshot);
-		err = take_census(snapshot, error);
+		err = list_threads(snapshot, error);
 		if (err)
 			return err;
 		pending = confirm(snapshot);
@@ -382,7 +383,7 @@ int snapshot_take(struct snapshot *snapshot, struct error *error)
 
 	snapshot_clear(snapshot);
 	snapshot->started_ns = clock_now();
-	err = take_census(snapshot, error);
+	err = list_threads(snapshot, error);
 	if (err)
 		return err;
 	enrol(snapshot);

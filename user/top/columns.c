@@ -55,7 +55,7 @@ static const char *process_backend(const struct row *row)
 	return row->member->jit_backend;
 }
 
-static double tier_share(const struct member *member, enum tier tier)
+static double tier_share(const struct process_row *member, enum tier tier)
 {
 	if (!member->jit_backend || !member->samples)
 		return NAN;

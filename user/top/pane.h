@@ -14,9 +14,9 @@ struct twig {
 };
 
 struct row {
-	uint64_t id;		     /* the same from one refresh to the next */
-	const char *heading;	     /* a row that has one has nothing else */
-	const struct member *member; /* in the upper pane */
+	uint64_t id;			  /* the same from one refresh to the next */
+	const char *heading;		  /* a row that has one has nothing else */
+	const struct process_row *member; /* in the upper pane */
 
 	const struct frame *frame; /* in the lower pane */
 	uint32_t line;		   /* 0 where the row is a whole function */

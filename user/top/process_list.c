@@ -11,25 +11,25 @@
 /* The kernel reports CPU time in steps of 10 ms, so a shorter stretch would give mostly noise. */
 #define USAGE_SPAN_MIN_NS (150 * NS_PER_MS)
 
-static const char *user_name(struct roster *roster, unsigned int uid)
+static const char *user_name(struct process_list *process_list, unsigned int uid)
 {
-	char *name = table_find(&roster->users, hash_number(uid), NULL, NULL);
+	char *name = table_find(&process_list->users, hash_number(uid), NULL, NULL);
 
 	if (!name) {
 		const struct passwd *account = getpwuid(uid);
 
 		name = account ? text_printable(account->pw_name) : xasprintf("%u", uid);
-		table_insert(&roster->users, hash_number(uid), name);
+		table_insert(&process_list->users, hash_number(uid), name);
 	}
 	return name;
 }
 
-static struct member *member_find(const struct roster *roster, int pid)
+static struct process_row *member_find(const struct process_list *process_list, int pid)
 {
-	return table_find(&roster->members, hash_number(pid), NULL, NULL);
+	return table_find(&process_list->members, hash_number(pid), NULL, NULL);
 }
 
-static void member_clear(struct member *member)
+static void member_clear(struct process_row *member)
 {
 	free(member->version);
 	free(member->command);
@@ -43,35 +43,36 @@ static void member_free(void *member)
 	free(member);
 }
 
-static void member_drop(struct roster *roster, struct member *member)
+static void member_drop(struct process_list *process_list, struct process_row *member)
 {
-	table_remove(&roster->members, hash_number(member->pid), member);
-	roster->exited--;
+	table_remove(&process_list->members, hash_number(member->pid), member);
+	process_list->exited--;
 	member_free(member);
 }
 
-static void member_summarise(struct member *member, const char *remark)
+static void member_summarise(struct process_row *member, const char *remark)
 {
 	free(member->summary);
 	member->summary =
 		remark ? xasprintf("[%s] %s", remark, member->command) : xstrdup(member->command);
 }
 
-void roster_add(struct roster *roster, const struct process *process, uint64_t now_ns)
+void process_list_add(struct process_list *process_list, const struct process *process,
+		      uint64_t now_ns)
 {
-	struct member *member = member_find(roster, process->pid);
+	struct process_row *member = member_find(process_list, process->pid);
 
 	/* After an exec, or where a pid is used again, the newcomer takes over the row. */
 	if (member) {
-		roster->exited -= !!member->exited_ns;
+		process_list->exited -= !!member->exited_ns;
 		member_clear(member);
 	} else {
 		member = xcalloc(1, sizeof(*member));
-		table_insert(&roster->members, hash_number(process->pid), member);
+		table_insert(&process_list->members, hash_number(process->pid), member);
 	}
-	*member = (struct member){
+	*member = (struct process_row){
 		.pid = process->pid,
-		.user = user_name(roster, process->uid),
+		.user = user_name(process_list, process->uid),
 		.version = xasprintf("%s%s", process->version ?: "?",
 				     process->traits & TRAIT_FREE_THREADED ? "t" : ""),
 		.command = xstrdup(process->command_line ?: ""),
@@ -81,25 +82,26 @@ void roster_add(struct roster *roster, const struct process *process, uint64_t n
 		.has_no_gil = process->traits & TRAIT_FREE_THREADED,
 	};
 	member_summarise(member, member->problem);
-	if (roster->read_usage(member->pid, &member->usage))
+	if (process_list->read_usage(member->pid, &member->usage))
 		member->usage_ns = now_ns;
 }
 
-void roster_remove(struct roster *roster, int pid, uint64_t now_ns)
+void process_list_remove(struct process_list *process_list, int pid, uint64_t now_ns)
 {
-	struct member *member = member_find(roster, pid);
+	struct process_row *member = member_find(process_list, pid);
 
 	if (!member || member->exited_ns)
 		return;
 	member->exited_ns = now_ns;
 	member_summarise(member, "exited");
-	if (++roster->exited > ROSTER_EXITED_MAX && !member->listed)
-		member_drop(roster, member);
+	if (++process_list->exited > PROCESS_LIST_EXITED_MAX && !member->listed)
+		member_drop(process_list, member);
 }
 
-void roster_count(struct roster *roster, const struct sample *sample, uint64_t period_ns)
+void process_list_count(struct process_list *process_list, const struct sample *sample,
+			uint64_t period_ns)
 {
-	struct member *member = member_find(roster, sample->process->pid);
+	struct process_row *member = member_find(process_list, sample->process->pid);
 	uint64_t time_ns = sample->count * period_ns;
 
 	if (!member)
@@ -109,11 +111,12 @@ void roster_count(struct roster *roster, const struct sample *sample, uint64_t p
 	member->share_ns[SHARE_COLLECTOR] += sample->collecting ? time_ns : 0;
 }
 
-static void member_measure(const struct roster *roster, struct member *member, uint64_t now_ns)
+static void member_measure(const struct process_list *process_list, struct process_row *member,
+			   uint64_t now_ns)
 {
 	struct usage usage;
 
-	if (member->exited_ns || !roster->read_usage(member->pid, &usage)) {
+	if (member->exited_ns || !process_list->read_usage(member->pid, &usage)) {
 		member->cpu_percent = 0;
 		member->usage.threads = 0;
 		memset(member->share_percent, 0, sizeof(member->share_percent));
@@ -148,14 +151,14 @@ static enum tier tier_of(const struct profile *profile, const struct profile_ent
 	return TIER_RUNTIME;
 }
 
-void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,
-		   uint64_t now_ns)
+void process_list_update(struct process_list *process_list, const struct profile *recent,
+			 int kept_pid, uint64_t now_ns)
 {
-	VEC(struct member *) gone = { 0 };
-	struct member *member;
+	VEC(struct process_row *) gone = { 0 };
+	struct process_row *member;
 
-	table_for_each(&roster->members, member) {
-		member_measure(roster, member, now_ns);
+	table_for_each(&process_list->members, member) {
+		member_measure(process_list, member, now_ns);
 		member->samples = 0;
 		memset(member->tiers, 0, sizeof(member->tiers));
 		member->listed = true;
@@ -163,30 +166,31 @@ void roster_update(struct roster *roster, const struct profile *recent, int kept
 	for (size_t id = 0; id < profile_entry_count(recent); id++) {
 		const struct profile_entry *entry = profile_entry(recent, id);
 
-		member = roster_find(roster, profile_labels(recent, entry->labels));
+		member = process_list_find(process_list, profile_labels(recent, entry->labels));
 		if (member)
 			member->samples += entry->count;
 		if (member && member->jit_backend)
 			member->tiers[tier_of(recent, entry)] += entry->count;
 	}
-	table_for_each(&roster->members, member)
+	table_for_each(&process_list->members, member)
 		if (member->exited_ns && member->pid != kept_pid &&
 		    (!member->samples || now_ns - member->exited_ns > HISTORY_SPAN_NS))
 			vec_push(&gone, member);
 	vec_for_each(&gone, each)
-		member_drop(roster, *each);
+		member_drop(process_list, *each);
 	vec_release(&gone);
 }
 
-struct member *roster_find(const struct roster *roster, const struct labels *labels)
+struct process_row *process_list_find(const struct process_list *process_list,
+				      const struct labels *labels)
 {
 	const struct label *pid = labels_find(labels, LABEL_PID);
 
-	return pid ? member_find(roster, pid->number) : NULL;
+	return pid ? member_find(process_list, pid->number) : NULL;
 }
 
-void roster_release(struct roster *roster)
+void process_list_release(struct process_list *process_list)
 {
-	table_release(&roster->members, member_free);
-	table_release(&roster->users, free);
+	table_release(&process_list->members, member_free);
+	table_release(&process_list->users, free);
 }

@@ -4,7 +4,7 @@
 #include "aggregate/profile.h"
 #include "base/table.h"
 
-#define ROSTER_EXITED_MAX 256
+#define PROCESS_LIST_EXITED_MAX 256
 
 /* What the kernel has charged a process with so far. */
 struct usage {
@@ -30,13 +30,13 @@ enum share {
 	SHARES,
 };
 
-struct member {
+struct process_row {
 	int pid;
 	const char *user;
 	char *version, *command, *problem;
 	char *summary; /* the command, after any reason why it gives no stacks */
 	uint64_t exited_ns;
-	bool listed; /* it has been through roster_update(), and only that may free it */
+	bool listed; /* it has been through process_list_update(), and only that may free it */
 
 	struct usage usage;
 	uint64_t usage_ns;  /* when that was read */
@@ -51,21 +51,24 @@ struct member {
 };
 
 /* All zeroes but for `read_usage` is an empty one. */
-struct roster {
+struct process_list {
 	usage_read_fn *read_usage;
 	struct table members, users;
 	size_t exited;
 };
 
-void roster_add(struct roster *roster, const struct process *process, uint64_t now_ns);
-void roster_remove(struct roster *roster, int pid, uint64_t now_ns);
+void process_list_add(struct process_list *process_list, const struct process *process,
+		      uint64_t now_ns);
+void process_list_remove(struct process_list *process_list, int pid, uint64_t now_ns);
 
-void roster_count(struct roster *roster, const struct sample *sample, uint64_t period_ns);
+void process_list_count(struct process_list *process_list, const struct sample *sample,
+			uint64_t period_ns);
 
 /* Reads each one's usage and counts its samples in `recent`. It keeps `kept_pid` in any case. */
-void roster_update(struct roster *roster, const struct profile *recent, int kept_pid,
-		   uint64_t now_ns);
+void process_list_update(struct process_list *process_list, const struct profile *recent,
+			 int kept_pid, uint64_t now_ns);
 
 /* The process that these labels are of, or NULL. */
-struct member *roster_find(const struct roster *roster, const struct labels *labels);
-void roster_release(struct roster *roster);
+struct process_row *process_list_find(const struct process_list *process_list,
+				      const struct labels *labels);
+void process_list_release(struct process_list *process_list);

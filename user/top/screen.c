@@ -203,7 +203,7 @@ static void draw_summary(const struct screen *screen)
 static void draw_title(const struct top *top, int y)
 {
 	const struct profile *profile = top_shown(top);
-	const struct member *chosen = top_chosen(top);
+	const struct process_row *chosen = top_chosen(top);
 	uint64_t span_ns = top->options.span_ns;
 	struct pen line = pen_at(y);
 
@@ -230,7 +230,7 @@ static const char *why_empty(const struct top *top)
 					  : "To see tasks, start top with --async.";
 	if (profile_total(top_shown(top)))
 		return "Nothing matches the filter. Esc clears it.";
-	if (!top->roster.members.count)
+	if (!top->process_list.members.count)
 		return "Waiting for a Python process.";
 	return "No samples yet: no Python code has been running here.";
 }

@@ -8,7 +8,7 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 
 	*top = (struct top){
 		.options = *options,
-		.roster = { .read_usage = options->read_usage },
+		.process_list = { .read_usage = options->read_usage },
 		.processes = { .columns = process_columns,
 			       .sort = column_find(process_columns, "cpu") },
 		.functions = { .columns = function_columns },
@@ -25,7 +25,7 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 void top_free(struct top *top)
 {
 	history_release(&top->history);
-	roster_release(&top->roster);
+	process_list_release(&top->process_list);
 	profile_free(top->recent);
 	profile_free(top->selection);
 	vec_release(&top->processes.rows);
@@ -49,11 +49,11 @@ void top_update(struct top *top, const struct tally *tally, uint64_t now_ns)
 	profile_free(top->recent);
 	top->recent = history_recent(&top->history, top->options.span_ns, now_ns);
 	describe_sampling(top, top->recent);
-	roster_update(&top->roster, top->recent, top->processes.cursor_id, now_ns);
+	process_list_update(&top->process_list, top->recent, top->processes.cursor_id, now_ns);
 	top_rebuild(top);
 }
 
-static bool member_admitted(const struct top *top, const struct member *member)
+static bool member_admitted(const struct top *top, const struct process_row *member)
 {
 	const struct row row = { .member = member };
 	char buffer[32];
@@ -70,12 +70,13 @@ static bool member_admitted(const struct top *top, const struct member *member)
 static void processes_build(struct top *top)
 {
 	struct pane *pane = &top->processes;
-	struct member *member, *sum = &top->everyone;
+	struct process_row *member, *sum = &top->everyone;
 
-	*sum = (struct member){ .summary = *pane->filter ? "all that match" : "all processes" };
+	*sum = (struct process_row){ .summary =
+					     *pane->filter ? "all that match" : "all processes" };
 	pane->rows.count = 0;
 	vec_push(&pane->rows, (struct row){ .member = sum });
-	table_for_each(&top->roster.members, member) {
+	table_for_each(&top->process_list.members, member) {
 		if (!member_admitted(top, member))
 			continue;
 		vec_push(&pane->rows, (struct row){ .id = member->pid, .member = member });
@@ -95,7 +96,8 @@ static void processes_build(struct top *top)
 static bool is_selected(const struct labels *labels, const void *context)
 {
 	const struct top *top = context;
-	const struct member *member = roster_find(&top->roster, labels), *chosen = top_chosen(top);
+	const struct process_row *member = process_list_find(&top->process_list, labels),
+				 *chosen = top_chosen(top);
 
 	return chosen ? member == chosen : member && member_admitted(top, member);
 }
@@ -142,7 +144,7 @@ void top_show_everything(struct top *top)
 	top->options.span_ns = 0;
 }
 
-const struct member *top_chosen(const struct top *top)
+const struct process_row *top_chosen(const struct top *top)
 {
 	return top->processes.cursor ? pane_current(&top->processes)->member : NULL;
 }
@@ -154,7 +156,7 @@ struct profile *top_shown(const struct top *top)
 
 int top_save(struct top *top, const char *path, struct error *error)
 {
-	const struct member *chosen = top_chosen(top);
+	const struct process_row *chosen = top_chosen(top);
 	struct profile *profile = top_shown(top);
 	struct profile_info *info = profile_info(profile);
 

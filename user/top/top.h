@@ -24,16 +24,16 @@ struct top_options {
 struct top {
 	struct top_options options;
 	struct history history;
-	struct roster roster;
+	struct process_list process_list;
 
 	/* These change only in top_update(), so that no key disturbs the figures. */
 	struct profile *recent;
 	struct tally tally;
 
 	struct pane processes, functions;
-	struct pane tasks;	   /* with `async`, for a report: on the screen they are a view */
-	struct member everyone;	   /* the first row: the sum of the others */
-	struct profile *selection; /* the samples of the chosen rows; NULL for all of `recent` */
+	struct pane tasks;	     /* with `async`, for a report: on the screen they are a view */
+	struct process_row everyone; /* the first row: the sum of the others */
+	struct profile *selection;   /* the samples of the chosen rows; NULL for all of `recent` */
 	const struct view *view;
 	struct frame *subject;
 	struct table folded;
@@ -54,7 +54,7 @@ void top_set_view(struct top *top, const struct view *view);
 void top_show_everything(struct top *top);
 
 /* The process under the cursor, or NULL for all that are listed. */
-const struct member *top_chosen(const struct top *top);
+const struct process_row *top_chosen(const struct top *top);
 
 /* The samples that the lower pane shows. */
 struct profile *top_shown(const struct top *top);

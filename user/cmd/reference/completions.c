@@ -63,13 +63,13 @@ static void put_bash_value(const struct flag *flag)
 	puts("; return; } ;;");
 }
 
-static void put_bash(const struct catalogue *catalogue)
+static void put_bash(const struct code_list *code_list)
 {
 	fputs(bash_start, stdout);
-	catalogue_for_each(catalogue, command)
-		printf(" %s", command->name);
+	code_list_for_each(code_list, command) printf(" %s", command->name);
 	puts("' ;;");
-	catalogue_for_each(catalogue, command) {
+	code_list_for_each(code_list, command)
+	{
 		flag_list flags = flags_of(command);
 
 		printf("\t%s)\n\t\tcase $prev in\n", command->name);
@@ -123,16 +123,18 @@ static void put_zsh_spelling(const struct flag *flag, const char *joint)
 	puts("' \\");
 }
 
-static void put_zsh(const struct catalogue *catalogue)
+static void put_zsh(const struct code_list *code_list)
 {
 	fputs(zsh_start, stdout);
-	catalogue_for_each(catalogue, command) {
+	code_list_for_each(code_list, command)
+	{
 		printf("\t\t'%s:", command->name);
 		put_quoted(command->summary, "");
 		puts("'");
 	}
 	puts("\t)\n\t_describe command subcommands\n\treturn\nfi\n\ncase $command in");
-	catalogue_for_each(catalogue, command) {
+	code_list_for_each(code_list, command)
+	{
 		flag_list flags = flags_of(command);
 
 		printf("%s)\n\t_arguments -s \\\n", command->name);
@@ -188,10 +190,11 @@ static void put_fish_flag(const struct command *command, const struct flag *flag
 	puts("'");
 }
 
-static void put_fish(const struct catalogue *catalogue)
+static void put_fish(const struct code_list *code_list)
 {
 	fputs(fish_start, stdout);
-	catalogue_for_each(catalogue, command) {
+	code_list_for_each(code_list, command)
+	{
 		flag_list flags = flags_of(command);
 
 		printf("\ncomplete -c pybpf -n __pybpf_is -a %s -d '", command->name);
@@ -205,16 +208,16 @@ static void put_fish(const struct catalogue *catalogue)
 	}
 }
 
-int completions_print(const struct catalogue *catalogue, const char *shell)
+int completions_print(const struct code_list *code_list, const char *shell)
 {
 	static const struct {
 		const char *name;
-		void (*put)(const struct catalogue *catalogue);
+		void (*put)(const struct code_list *code_list);
 	} shells[] = { { "bash", put_bash }, { "zsh", put_zsh }, { "fish", put_fish } };
 
 	for (size_t i = 0; shell && i < ARRAY_SIZE(shells); i++)
 		if (!strcmp(shell, shells[i].name)) {
-			shells[i].put(catalogue);
+			shells[i].put(code_list);
 			return stdout_finish(0);
 		}
 	log_info("--completions takes the name of a shell: bash, zsh or fish");

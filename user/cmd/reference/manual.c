@@ -114,30 +114,31 @@ static void put_command(const struct command *command)
 	flags_release(&flags);
 }
 
-static void put_overview(const struct catalogue *catalogue)
+static void put_overview(const struct code_list *code_list)
 {
 	put_title(NULL, "observe Python processes from the kernel");
 	puts("\\fBpybpf\\fR COMMAND [OPTION...]\n.br\n\\fBpybpf\\-top\\fR [OPTION...]");
 	fputs(description, stdout);
 	puts(".SH COMMANDS");
-	catalogue_for_each(catalogue, command) {
+	code_list_for_each(code_list, command)
+	{
 		printf(".TP\n.BR pybpf\\-%s (1)\n", command->name);
 		put_line(command->summary, "");
 	}
 	fputs(general, stdout);
 }
 
-int manual_print(const struct catalogue *catalogue, const char *name)
+int manual_print(const struct code_list *code_list, const char *name)
 {
 	if (!name) {
-		put_overview(catalogue);
+		put_overview(code_list);
 		return stdout_finish(0);
 	}
-	catalogue_for_each(catalogue, command)
-		if (!strcmp(command->name, name)) {
-			put_command(command);
-			return stdout_finish(0);
-		}
+	code_list_for_each(code_list, command) if (!strcmp(command->name, name))
+	{
+		put_command(command);
+		return stdout_finish(0);
+	}
 	log_info("there is no command '%s'\n`pybpf --help` lists them.", name);
 	return EXIT_USAGE;
 }

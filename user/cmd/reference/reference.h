@@ -3,18 +3,18 @@
 
 #include "cmd/command.h"
 
-struct catalogue {
+struct code_list {
 	const struct command *const *commands;
 	size_t count;
 };
 
-#define catalogue_for_each(catalogue, command)                                                     \
-	for (const struct command *const *at_ = (catalogue)->commands, *(command);                 \
-	     at_ < (catalogue)->commands + (catalogue)->count; at_++)                              \
+#define code_list_for_each(code_list, command)                                                     \
+	for (const struct command *const *at_ = (code_list)->commands, *(command);                 \
+	     at_ < (code_list)->commands + (code_list)->count; at_++)                              \
 		if (((command) = *at_))
 
 /* Both print on stdout and return the exit status. */
 
 /* The page of the command with this name, or for NULL that of pybpf as a whole. */
-int manual_print(const struct catalogue *catalogue, const char *name);
-int completions_print(const struct catalogue *catalogue, const char *shell);
+int manual_print(const struct code_list *code_list, const char *name);
+int completions_print(const struct code_list *code_list, const char *shell);

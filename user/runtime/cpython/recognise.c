@@ -13,10 +13,10 @@
 #define RODATA_MAX (64 << 20)
 
 /* Up to 3.10 no symbol holds the version, but each release added some. Newest first. */
-static const struct landmark {
+static const struct code_mark {
 	const char *symbol;
 	uint32_t major, minor;
-} landmarks[] = {
+} ranges[] = {
 	{ "Py_NewRef", 3, 10 },
 	{ "PyFrame_GetBack", 3, 9 },
 	{ "PyConfig_InitPythonConfig", 3, 8 },
@@ -75,8 +75,7 @@ static uint32_t find_version(const struct symbols *symbols)
 		elf_read(symbols->file, address, &version, sizeof(version));
 		return version;
 	}
-	for (const struct landmark *mark = landmarks; mark < landmarks + ARRAY_SIZE(landmarks);
-	     mark++)
+	for (const struct code_mark *mark = ranges; mark < ranges + ARRAY_SIZE(ranges); mark++)
 		if (address_of(symbols, mark->symbol))
 			return mark->major << 24 | mark->minor << 16 |
 			       (find_micro(symbols->file, mark->major, mark->minor) & 0xff) << 8 |

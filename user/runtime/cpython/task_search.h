@@ -3,8 +3,8 @@
 
 #include "runtime/cpython/task_reader.h"
 
-/* What the censuses of all of a process's interpreters have used up. It starts as zeroes. */
-struct census_cost {
+/* What the searches of all of a process's interpreters have used up. It starts as zeroes. */
+struct search_cost {
 	size_t steps, retries;
 };
 
@@ -13,5 +13,5 @@ struct census_cost {
  * and others that are no longer tasks. Returns -ENOENT if the interpreter has not imported asyncio,
  * and -EAGAIN if some may be missing.
  */
-int task_census_take(struct task_reader *reader, const struct instance *instance,
-		     uint64_t interpreter, struct census_cost *cost, address_list *tasks);
+int task_search(struct task_reader *reader, const struct instance *instance, uint64_t interpreter,
+		struct search_cost *cost, address_list *tasks);

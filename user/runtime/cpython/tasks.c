@@ -16,7 +16,7 @@ struct listing {
 	struct task_list *list;
 	thread_list threads;
 	struct reading reading;
-	struct census_cost census_cost;
+	struct search_cost search_cost;
 	size_t pure_python;
 };
 
@@ -208,7 +208,7 @@ static bool add_asyncio(struct listing *listing, const struct instance *instance
 						"only those of CPython 3.11 and later can be read");
 		return true;
 	}
-	err = task_census_take(listing->reader, instance, interpreter, &listing->census_cost, &ids);
+	err = task_search(listing->reader, instance, interpreter, &listing->search_cost, &ids);
 	if (err == -ENOENT)
 		return false;
 	if (err)

@@ -28,7 +28,7 @@ struct handle {
 	uint64_t id;	  /* of the code that it led to, or 0 */
 };
 
-struct catalogue {
+struct code_list {
 	VEC(struct handle) handles; /* mirrors the process's list */
 	uint64_t reread_after;
 	struct budget budget;
@@ -97,7 +97,7 @@ static void function_free(void *item)
 }
 
 /* What was read counts only if the code object has stayed as it was. */
-static struct pypy_function *read_function(struct catalogue *catalogue,
+static struct pypy_function *read_function(struct code_list *code_list,
 					   const struct instance *instance, uint64_t handle,
 					   uint64_t id)
 {
@@ -106,7 +106,7 @@ static struct pypy_function *read_function(struct catalogue *catalogue,
 	struct code_object code, again;
 	bool steady;
 
-	catalogue->budget.spent += READS_PER_FUNCTION;
+	code_list->budget.spent += READS_PER_FUNCTION;
 	if (read_code(instance, handle, &code) != id)
 		return NULL;
 	function = xcalloc(1, sizeof(*function));
@@ -146,16 +146,16 @@ static uint64_t *read_list(const struct instance *instance, size_t *count)
 	return NULL;
 }
 
-static bool can_afford(const struct catalogue *catalogue)
+static bool can_afford(const struct code_list *code_list)
 {
-	return catalogue->budget.spent < search_terms.at_once;
+	return code_list->budget.spent < search_terms.at_once;
 }
 
 /*
  * Follows the references that have changed since they were last read, until one leads to `id`.
  * New code is put in the last free place, so the search runs backward.
  */
-static struct pypy_function *search(struct catalogue *catalogue, const struct instance *instance,
+static struct pypy_function *search(struct code_list *code_list, const struct instance *instance,
 				    uint64_t id)
 {
 	struct pypy_function *function = NULL;
@@ -164,20 +164,20 @@ static struct pypy_function *search(struct catalogue *catalogue, const struct in
 	size_t count, at;
 	uint64_t *addresses;
 
-	if (!budget_remains(&catalogue->budget, search_terms))
+	if (!budget_remains(&code_list->budget, search_terms))
 		return NULL;
 	addresses = read_list(instance, &count);
 	if (!addresses)
 		return NULL;
-	catalogue->budget.spent += count / HANDLES_PER_READ;
-	while (catalogue->handles.count < count)
-		vec_push(&catalogue->handles, (struct handle){ 0 });
-	handles = catalogue->handles.items;
+	code_list->budget.spent += count / HANDLES_PER_READ;
+	while (code_list->handles.count < count)
+		vec_push(&code_list->handles, (struct handle){ 0 });
+	handles = code_list->handles.items;
 
-	for (at = 0; at < count && !function && can_afford(catalogue); at++)
+	for (at = 0; at < count && !function && can_afford(code_list); at++)
 		if (handles[at].id == id)
-			function = read_function(catalogue, instance, addresses[at], id);
-	for (at = count; at-- && !function && can_afford(catalogue);) {
+			function = read_function(code_list, instance, addresses[at], id);
+	for (at = count; at-- && !function && can_afford(code_list);) {
 		if (handles[at].address == addresses[at])
 			continue;
 
@@ -185,71 +185,71 @@ static struct pypy_function *search(struct catalogue *catalogue, const struct in
 		if (last.address != addresses[at]) {
 			last = (struct handle){ addresses[at],
 						read_code(instance, addresses[at], &code) };
-			catalogue->budget.spent += READS_PER_HANDLE;
+			code_list->budget.spent += READS_PER_HANDLE;
 		}
 		handles[at] = last;
 		if (last.id == id)
-			function = read_function(catalogue, instance, last.address, id);
+			function = read_function(code_list, instance, last.address, id);
 	}
 	free(addresses);
 	return function;
 }
 
 /* A new reference may have taken the very address of the one that it replaces. */
-static struct pypy_function *search_anew(struct catalogue *catalogue,
+static struct pypy_function *search_anew(struct code_list *code_list,
 					 const struct instance *instance, uint64_t id)
 {
 	struct pypy_function *function;
 	uint64_t start = clock_now();
 
-	if (start < catalogue->reread_after)
+	if (start < code_list->reread_after)
 		return NULL;
-	catalogue->handles.count = 0;
-	function = search(catalogue, instance, id);
-	catalogue->reread_after = start + PATIENCE * (clock_now() - start);
+	code_list->handles.count = 0;
+	function = search(code_list, instance, id);
+	code_list->reread_after = start + PATIENCE * (clock_now() - start);
 	return function;
 }
 
-static void keep(struct catalogue *catalogue, uint64_t id, struct pypy_function *function)
+static void keep(struct code_list *code_list, uint64_t id, struct pypy_function *function)
 {
-	if (catalogue->kept_bytes > KEPT_BYTES_MAX) {
-		table_release(&catalogue->functions, function_free);
-		catalogue->kept_bytes = 0;
+	if (code_list->kept_bytes > KEPT_BYTES_MAX) {
+		table_release(&code_list->functions, function_free);
+		code_list->kept_bytes = 0;
 	}
-	catalogue->kept_bytes += sizeof(*function);
+	code_list->kept_bytes += sizeof(*function);
 	for (size_t part = 0; part < CODE_PARTS; part++)
-		catalogue->kept_bytes += function->parts[part].size;
-	table_insert(&catalogue->functions, hash_number(id), function);
+		code_list->kept_bytes += function->parts[part].size;
+	table_insert(&code_list->functions, hash_number(id), function);
 }
 
-const struct pypy_function *pypy_catalogue_find(struct instance *instance, uint64_t id)
+const struct pypy_function *pypy_code_list_find(struct instance *instance, uint64_t id)
 {
-	struct catalogue *catalogue;
+	struct code_list *code_list;
 	struct pypy_function *function;
 
 	if (!instance->runtime_state)
-		instance->runtime_state = xcalloc(1, sizeof(*catalogue));
-	catalogue = instance->runtime_state;
-	function = table_find(&catalogue->functions, hash_number(id), NULL, NULL);
+		instance->runtime_state = xcalloc(1, sizeof(*code_list));
+	code_list = instance->runtime_state;
+	function = table_find(&code_list->functions, hash_number(id), NULL, NULL);
 	if (function || !id)
 		return function;
 
 	for (int tries = 0; !function && tries < TRIES; tries++)
-		function = search(catalogue, instance, id);
+		function = search(code_list, instance, id);
 	if (!function)
-		function = search_anew(catalogue, instance, id);
+		function = search_anew(code_list, instance, id);
 	if (function)
-		keep(catalogue, id, function);
+		keep(code_list, id, function);
 	return function;
 }
 
-void pypy_catalogue_release(struct instance *instance)
+void pypy_code_list_release(struct instance *instance)
 {
-	struct catalogue *catalogue = instance->runtime_state;
+	struct code_list *code_list = instance->runtime_state;
 
-	if (!catalogue)
+	if (!code_list)
 		return;
-	vec_release(&catalogue->handles);
-	table_release(&catalogue->functions, function_free);
-	free(catalogue);
+	vec_release(&code_list->handles);
+	table_release(&code_list->functions, function_free);
+	free(code_list);
 }

@@ -17,6 +17,6 @@ struct pypy_function {
 };
 
 /* It lasts until the next call. NULL if the code is gone, or was never listed. */
-const struct pypy_function *pypy_catalogue_find(struct instance *instance, uint64_t id);
+const struct pypy_function *pypy_code_list_find(struct instance *instance, uint64_t id);
 
-void pypy_catalogue_release(struct instance *instance);
+void pypy_code_list_release(struct instance *instance);

@@ -16,7 +16,7 @@ static const struct part {
 };
 
 struct search {
-	struct landmarks *landmarks;
+	struct code_ranges *ranges;
 	struct section span; /* of all the names */
 	struct {
 		uint64_t address;
@@ -73,30 +73,30 @@ static bool find_records(void *context, const struct window *window)
 			enum pypy_part part = search->names[i].part;
 
 			if (words[at] == search->names[i].address)
-				widen(&search->landmarks->records[part],
+				widen(&search->ranges->records[part],
 				      window->address + 8 * (at - parts[part].word));
 		}
 	}
 	return false;
 }
 
-void landmarks_find(struct landmarks *landmarks, const struct elf_file *file)
+void code_ranges_find(struct code_ranges *ranges, const struct elf_file *file)
 {
-	struct search search = { .landmarks = landmarks };
+	struct search search = { .ranges = ranges };
 
 	scan_section(file, section_named(file, ".rodata"), find_names, &search);
 	scan_section(file, section_named(file, ".data"), find_records, &search);
 }
 
-void landmarks_note(struct landmarks *landmarks, uint64_t instruction, uint64_t target)
+void code_ranges_note(struct code_ranges *ranges, uint64_t instruction, uint64_t target)
 {
 	for (enum pypy_part part = 0; part < PARTS; part++)
-		if (section_has(landmarks->records[part], target))
-			widen(&landmarks->code[part], instruction);
+		if (section_has(ranges->records[part], target))
+			widen(&ranges->code[part], instruction);
 }
 
 struct rounding {
-	struct landmarks *landmarks;
+	struct code_ranges *ranges;
 	uint64_t base, last;
 };
 
@@ -110,7 +110,7 @@ static bool round_to_functions(void *context, const struct window *window)
 		uint64_t start = rounding->last, end = rounding->base + pairs[2 * at];
 
 		for (enum pypy_part part = 0; start && start < end && part < PARTS; part++) {
-			struct section *code = &rounding->landmarks->code[part];
+			struct section *code = &rounding->ranges->code[part];
 
 			if (code->size && start < code->address + code->size &&
 			    end > code->address) {
@@ -123,10 +123,10 @@ static bool round_to_functions(void *context, const struct window *window)
 	return false;
 }
 
-void landmarks_settle(struct landmarks *landmarks, const struct elf_file *file)
+void code_ranges_finish(struct code_ranges *ranges, const struct elf_file *file)
 {
 	struct section table = section_named(file, ".eh_frame_hdr");
-	struct rounding rounding = { landmarks, table.address, 0 };
+	struct rounding rounding = { ranges, table.address, 0 };
 	uint64_t text_size = section_named(file, ".text").size;
 
 	if (table.size > FUNCTION_TABLE_AT)
@@ -135,6 +135,6 @@ void landmarks_settle(struct landmarks *landmarks, const struct elf_file *file)
 					       table.size - FUNCTION_TABLE_AT },
 			     round_to_functions, &rounding);
 	for (enum pypy_part part = 0; part < PARTS; part++)
-		if (landmarks->code[part].size > text_size / parts[part].share)
-			landmarks->code[part] = (struct section){ 0 };
+		if (ranges->code[part].size > text_size / parts[part].share)
+			ranges->code[part] = (struct section){ 0 };
 }

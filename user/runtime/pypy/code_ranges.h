@@ -16,15 +16,15 @@ enum pypy_part {
 	PARTS,
 };
 
-struct landmarks {
+struct code_ranges {
 	struct section records[PARTS], code[PARTS];
 };
 
 /* Finds the records, in a zeroed struct. */
-void landmarks_find(struct landmarks *landmarks, const struct elf_file *file);
+void code_ranges_find(struct code_ranges *ranges, const struct elf_file *file);
 
 /* Tells of an instruction that takes the address `target`. */
-void landmarks_note(struct landmarks *landmarks, uint64_t instruction, uint64_t target);
+void code_ranges_note(struct code_ranges *ranges, uint64_t instruction, uint64_t target);
 
 /* Widens the code to whole functions, and empties what a linker has not kept together. */
-void landmarks_settle(struct landmarks *landmarks, const struct elf_file *file);
+void code_ranges_finish(struct code_ranges *ranges, const struct elf_file *file);

@@ -38,7 +38,7 @@ static struct code *pypy_decode(struct instance *instance, const struct raw_code
 	size_t used = 0;
 
 	if (!raw->parts[CODE_NAME].copied) {
-		found = pypy_catalogue_find(instance, raw->address);
+		found = pypy_code_list_find(instance, raw->address);
 		return found ? code_of(instance, found) : NULL;
 	}
 	for (size_t part = 0; part < CODE_PARTS; part++) {
@@ -88,5 +88,5 @@ const struct runtime_ops pypy_ops = {
 	.decode = pypy_decode,
 	.translate = pypy_translate,
 	.threads = pypy_threads,
-	.release = pypy_catalogue_release,
+	.release = pypy_code_list_release,
 };

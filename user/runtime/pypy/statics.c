@@ -24,7 +24,7 @@ struct poll {
 struct search {
 	struct section bss;
 	struct poll codemap, gil;
-	struct landmarks landmarks;
+	struct code_ranges ranges;
 };
 
 static void poll_vote(struct poll *poll, uint64_t address)
@@ -94,7 +94,7 @@ static bool visit_text(void *context, const struct window *window)
 	for (at = window->bytes; (at = window_find(window, at, &lea, 1)); at++) {
 		uint64_t target = is_wide_prefix(at[-1]) ? operand(window, at + 1) : 0;
 
-		landmarks_note(&search->landmarks, window->address + (at - window->bytes), target);
+		code_ranges_note(&search->ranges, window->address + (at - window->bytes), target);
 		if (section_has(search->bss, target) && has_link_test(at + RELATIVE_SIZE - 1) &&
 		    has_top_level(at))
 			poll_vote(&search->codemap, target);
@@ -112,14 +112,14 @@ void pypy_statics_find(const struct elf_file *file, struct pypy_statics *statics
 {
 	struct search search = { .bss = section_named(file, ".bss") };
 
-	landmarks_find(&search.landmarks, file);
+	code_ranges_find(&search.ranges, file);
 	scan_section(file, section_named(file, ".text"), visit_text, &search);
 	*statics = (struct pypy_statics){
 		.codemap = poll_winner(&search.codemap),
 		.gil = poll_winner(&search.gil),
 	};
-	landmarks_settle(&search.landmarks, file);
-	statics->compiler = search.landmarks.code[PART_COMPILER];
-	statics->collector = search.landmarks.code[PART_COLLECTOR];
-	statics->eval = search.landmarks.code[PART_EVAL];
+	code_ranges_finish(&search.ranges, file);
+	statics->compiler = search.ranges.code[PART_COMPILER];
+	statics->collector = search.ranges.code[PART_COLLECTOR];
+	statics->eval = search.ranges.code[PART_EVAL];
 }
