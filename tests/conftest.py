@@ -17,6 +17,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the whole matrix")
+    parser.addoption(
+        "--pass",
+        choices=("together", "alone"),
+        help="run only the tests that can share the machine, or only the `timed` ones",
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -38,9 +43,15 @@ def pytest_generate_tests(metafunc):
     )
 
 
+def is_timed(item):
+    return item.get_closest_marker("timed") is not None
+
+
 def pytest_collection_modifyitems(config, items):
     def chosen(item):
         if SANITIZED and any(name in item.nodeid for name in UNSANITIZED):
+            return False
+        if config.getoption("--pass") == ("together" if is_timed(item) else "alone"):
             return False
         return config.getoption("--all") or not item.get_closest_marker("full")
 
