@@ -20,7 +20,7 @@ fuzzers-chosen = $(if $(filter file,$(origin ONLY)),$(FUZZERS),$(ONLY))
 # The parsers, and what they call.
 FUZZED := $(filter $(addprefix user/,base/% model/% binary/% target/% runtime/% resolve/% \
 	aggregate/% format/% print/% web/% discover/discovery.c agent/settings% agent/text_file.c \
-	net/message.c net/server.c net/url.c),$(SOURCES))
+	net/host.c net/message.c net/server.c),$(SOURCES))
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) tests/unit/fake_pypy.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c)))
 

@@ -9,7 +9,7 @@ debian-x86    := amd64
 debian-arm64  := arm64
 
 # libdw opens compressed files, and its pkg-config file does not name all that this takes.
-STATIC_LIBS = $(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) -lbz2 -liberty -lm -pthread
+STATIC_LIBS = $(shell $(PKG_CONFIG) --static --libs $(PACKAGES) libcares) -lbz2 -liberty -lm -pthread
 
 # GNU ld warns of each function that might load an NSS module; see packaging/static.c.
 STATIC_FLAGS = -static-pie -s -Wl,--gc-sections,-z,now $(if $(SYSROOT),,-Wl,--no-warnings)
@@ -18,9 +18,18 @@ STATIC_FLAGS = -static-pie -s -Wl,--gc-sections,-z,now $(if $(SYSROOT),,-Wl,--no
 
 static: $(BUILD)/pybpf-static
 
-$(BUILD)/pybpf-static: $(OBJECTS) $(BUILD)/packaging/static.o
+STATIC_OBJECTS := $(filter-out %/net/libcurl.o,$(OBJECTS)) $(BUILD)/libcurl-linked-in.o \
+		  $(BUILD)/packaging/static.o
+
+$(BUILD)/libcurl-linked-in.o: user/net/libcurl.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(COMPILE) -DLIBCURL_LINKED_IN $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/pybpf-static: $(STATIC_OBJECTS) scripts/static-curl
 	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC_FLAGS) -o $@ $^ -Wl,--start-group $(STATIC_LIBS) -Wl,--end-group
+	$(Q)curl=$$(PYBPF_CACHE=$(CACHE) scripts/static-curl $(ARCH) $(CC)) && \
+	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC_FLAGS) -o $@ $(STATIC_OBJECTS) "$$curl" \
+		-Wl,--start-group $(STATIC_LIBS) -Wl,--end-group
 
 cross: TRIPLE := $(machine-$(OTHER_ARCH))-linux-gnu
 cross:

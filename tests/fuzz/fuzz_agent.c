@@ -1,12 +1,11 @@
 /*
- * What the agent reads: its config, URLs, HTTP messages, times and cgroup paths. All is only
+ * What the agent reads: its config, HTTP requests, times and cgroup paths. All is only
  * parsed. No file that an input names is opened, and no address is looked up or connected to.
  */
 #include "agent/settings.h"
 #include "base/clock.h"
 #include "base/moment.h"
 #include "net/message.h"
-#include "net/url.h"
 #include "target/container.h"
 #include "tests/fuzz/harness.h"
 
@@ -32,31 +31,6 @@ static void read_config(struct cursor input)
 	free(path);
 }
 
-/* Each part goes into a request as it is. */
-static void check_url(struct url *url, int err, const char *no_proxy)
-{
-	if (!err) {
-		expect(*url->host && url->port > 0 && url->port <= UINT16_MAX);
-		expect(http_field_valid("Host", url->authority) && !strpbrk(url->path, " \r\n"));
-		expect(!url->query || !strpbrk(url->query, " \r\n"));
-		url_is_listed(url, no_proxy);
-		host_is_loopback(url->host);
-	}
-	url_release(url);
-}
-
-static void parse_url(struct cursor input)
-{
-	char *text = fuzz_line(&input), *no_proxy = fuzz_line(&input);
-	struct url url = { 0 }, proxy = { 0 };
-	struct error error;
-
-	check_url(&url, url_parse(text, &url, &error), no_proxy);
-	check_url(&proxy, url_parse_proxy(text, &proxy, &error), no_proxy);
-	free(no_proxy);
-	free(text);
-}
-
 static void parse_request(struct cursor input)
 {
 	static struct http_head head;
@@ -68,17 +42,6 @@ static void parse_request(struct cursor input)
 	for (size_t at = 0; at < head.count; at++)
 		expect(http_head_find(&head, head.fields[at].name) &&
 		       !strpbrk(head.fields[at].value, "\r\n"));
-}
-
-static void parse_response(struct cursor input)
-{
-	static struct http_response response;
-	uint64_t wait_ns;
-
-	if (http_response_parse((const char *)input.at, fuzz_size(input), &response))
-		return;
-	expect(response.size <= HTTP_BODY_MAX && !response.body[response.size]);
-	http_retry_after(&response.head, NOW_NS, &wait_ns);
 }
 
 static void parse_times(struct cursor input)
@@ -110,8 +73,10 @@ static void parse_cgroup(struct cursor input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct parser parsers[] = {
-		{ 'c', read_config },	 { 'u', parse_url },   { 'q', parse_request },
-		{ 'r', parse_response }, { 't', parse_times }, { 'g', parse_cgroup },
+		{ 'c', read_config },
+		{ 'q', parse_request },
+		{ 't', parse_times },
+		{ 'g', parse_cgroup },
 	};
 
 	return fuzz_one_of(parsers, data, size);

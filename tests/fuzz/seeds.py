@@ -209,16 +209,7 @@ def agent(build):
         "listen = [::1]:80\nno-auth = yes\nproxy =\n[labels]\n\u00a0team.name = a b\n"
     )
     yield from (b"c" + config.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16"))
-    yield b"uhttps://user:p%40@a.example:8/p?q=1\n.example:8, 192.0.2.0/24,*"
-    yield b"uhttp://[::1]:80\n::1/64,localhost"
-    yield b"u192.0.2.1:3128\n192.0.2.0/25"
     yield b"qGET /?since=1h HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer x\r\n\r\n"
-    for rest in (
-        "100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nok",
-        "429 \r\nRetry-After: 3\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nno\r\n0\r\na:b\r\n\r\n",
-        "503 x\nRetry-After: Sat, 01 Mar 2025 03:06:00 GMT\nContent-Length: 0\n\n",
-    ):
-        yield f"rHTTP/1.1 {rest}".encode()
     yield from (b"t10m\nnow", b"t03:05\n03:07:09", b"t2025-03-01T03:05:07+01:00\n@1740798300")
     pod, container = "pod01234567_89ab_cdef_0123_456789abcdef", "0123abcd" * 8
     yield f"g/kubepods.slice/kubepods-{pod}.slice/cri-containerd-{container}.scope".encode()

@@ -218,4 +218,6 @@ def test_the_dockerfile_installs_each_library_that_the_binary_needs():
         ["dpkg", "-S", *(f"*-linux-gnu/{n}" for n in needed)], text=True
     )
     packages = {line.split(":")[0] for line in owners.splitlines()}
+    assert "libcurl4" not in packages, "it would slow the start of every command"
+    packages.add("libcurl4")
     assert packages - {"libc6"} <= set((DAEMONSET.parent / "Dockerfile").read_text().split())

@@ -15,15 +15,19 @@ from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 i
     ExportProfilesServiceResponse,
 )
 
+from support import builds
 from support.agent import Agent, Window, assert_no_gap, start_service, window_paths
+from support.paths import PYBPF
 from support.pprof import SECOND
 from support.receivers import (
     OK,
+    NameServer,
     Receiver,
     certificate,
     closed_port,
     collector_program,
     otlp_window,
+    own_network,
     response,
     tls_server,
 )
@@ -289,6 +293,35 @@ def test_tls_is_verified_and_may_be_mutual(processes, start, tmp_path):
     assert agent.stop() == receiver.windows()
 
 
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("build", [lambda: PYBPF, builds.static], ids=["dynamic", "static"])
+def test_a_silent_name_server_and_red_hats_authorities(processes, start, tmp_path, build):
+    own = certificate(tmp_path, "server", "DNS:collector.test")
+    (etc := tmp_path / "etc").mkdir()
+    (etc / "pki/tls/certs").mkdir(parents=True)
+    (etc / "pki/tls/certs/ca-bundle.crt").write_bytes(own[0].read_bytes())
+    (etc / "resolv.conf").write_text("nameserver 127.0.0.2\nnameserver 127.0.0.3\n")
+    wrapper = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', etc]
+    program = build()
+
+    def send():
+        with (
+            NameServer("127.0.0.2", silent=True) as silent,
+            NameServer("127.0.0.3"),
+            Receiver(tls=tls_server(own)) as receiver,
+        ):
+            url = f"https://me:p%2540@collector.test:{receiver.server_port}"
+            agent = start("--otlp", url, wrapper=wrapper, program=program)
+            wait_until(lambda: receiver.requests, "a request", 60)
+            wait_for_empty_queue(agent)
+            assert agent.stop() == receiver.windows()
+            assert silent.queries
+            assert receiver.requests[0].headers["Authorization"] == "Basic bWU6cCU0MA=="
+
+    with own_network() as network:
+        network.submit(send).result()
+
+
 def test_https_goes_through_a_proxy_by_connect(processes, start, tmp_path):
     own = certificate(tmp_path, "server", "DNS:localhost")
     receiver = processes.enter_context(Receiver(tls=tls_server(own)))
@@ -309,7 +342,7 @@ def test_http_goes_through_the_proxy_of_the_environment(start, receiver):
     # Only the proxy hears of this name: the agent does not look it up.
     agent = start("--otlp", "http://collector.invalid", env={"HTTP_PROXY": receiver.url})
     assert agent.stop() == receiver.windows()
-    assert receiver.requests[0].path == "http://collector.invalid:80/v1development/profiles"
+    assert receiver.requests[0].path == "http://collector.invalid/v1development/profiles"
     assert receiver.requests[0].headers["Host"] == "collector.invalid"
 
 

@@ -1,19 +1,24 @@
 """What the agent sends to, all on loopback: a scripted receiver, a proxy, and the real programs."""
 
 import contextlib
+import ctypes
+import fcntl
 import gzip
 import select
 import shutil
 import socket
 import ssl
+import struct
 import subprocess
 import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import ThreadingUDPServer
 
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
     ExportProfilesServiceRequest,
@@ -165,6 +170,41 @@ def closed_port():
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]
+
+
+def own_network():
+    """An executor whose thread, with its sockets and children, has only a loopback of its own."""
+
+    def enter():
+        clone_newnet, siocsifflags, iff_up = 0x40000000, 0x8914, 1
+        assert ctypes.CDLL(None).unshare(clone_newnet) == 0
+        with socket.socket() as handle:
+            fcntl.ioctl(handle, siocsifflags, struct.pack("16sH22x", b"lo", iff_up))
+
+    return ThreadPoolExecutor(1, initializer=enter)
+
+
+class NameServer(ThreadingUDPServer):
+    """Says that every name is 127.0.0.1, or says nothing. It takes port 53: see own_network()."""
+
+    def __init__(self, address, silent=False):
+        super().__init__((address, 53), None)
+        self.silent, self.queries = silent, 0
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, request, client):
+        query, channel = request
+        question = query[12 : query.index(0, 12) + 5]
+        for_ipv4 = question[-4:-2] == b"\0\1"
+        head = query[:2] + struct.pack(">5H", 0x8180, 1, for_ipv4, 0, 0)
+        record = struct.pack(">3HIH4B", 0xC00C, 1, 1, 60, 4, 127, 0, 0, 1)
+        self.queries += 1
+        if not self.silent:
+            channel.sendto(head + question + record * for_ipv4, client)
 
 
 def certificate(directory, name, covers):

@@ -1,13 +1,14 @@
 #include "agent/config.h"
 
 #include <event2/http.h>
-#include <openssl/ssl.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "agent/text_file.h"
 #include "base/text.h"
 #include "format/otlp.h"
+#include "net/message.h"
+#include "net/url.h"
 
 /* The kernel wakes us sooner if its buffer fills. */
 #define DRAIN_INTERVAL_NS NS_PER_S
@@ -194,14 +195,11 @@ static int check_tls_files(const struct config *config, struct error *error)
 
 	for (int step = 0; step < 2; step++) {
 		enum setting_id id = step ? SETTING_CERT_FILE : SETTING_CA_FILE;
-		SSL_CTX *context;
 
 		if (step ? !certificate && !key : !authorities)
 			continue;
-		if ((context = tls_context_new(&steps[step], error))) {
-			SSL_CTX_free(context);
+		if (!tls_files_check(&steps[step], error))
 			continue;
-		}
 		if (step && key && strstr(error->text, key))
 			id = SETTING_KEY_FILE;
 		return error_blame(error, config_origin(config, id));

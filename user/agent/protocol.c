@@ -11,8 +11,13 @@
 #include "base/text.h"
 #include "format/otlp.h"
 
-#define OTLP_HEADERS "Content-Type: application/x-protobuf\r\n" OTLP_VERSION_HEADER "\r\n"
 #define QUOTED_MAX 200
+
+/* A request that is not compressed starts at the second. */
+static const char *const otlp_headers[] = { "Content-Encoding: gzip",
+					    "Content-Type: application/x-protobuf",
+					    OTLP_VERSION_HEADER, NULL };
+static const char *const pyroscope_headers[] = { "Content-Type: application/octet-stream", NULL };
 
 static bool pack_otlp(const struct profile *window, size_t number, bool compress,
 		      struct payload *payload)
@@ -22,9 +27,10 @@ static bool pack_otlp(const struct profile *window, size_t number, bool compress
 	if (number)
 		return false;
 	otlp_encode(window, &request);
-	*payload = (struct payload){ NULL, OTLP_HEADERS, request.bytes.items, request.bytes.count };
+	*payload = (struct payload){ NULL, otlp_headers + 1, request.bytes.items,
+				     request.bytes.count };
 	if (compress) {
-		payload->headers = OTLP_HEADERS "Content-Encoding: gzip\r\n";
+		payload->headers = otlp_headers;
 		payload->body =
 			gzip_compress(request.bytes.items, request.bytes.count, &payload->size);
 		protobuf_release(&request);
@@ -74,7 +80,7 @@ static bool pack_pyroscope(const struct profile *window, size_t number, bool com
 	payload->query = xasprintf("name=%s&from=%llu&until=%llu&format=pprof&spyName=pybpf", name,
 				   info->start_wall_ns / NS_PER_S,
 				   (info->start_wall_ns + info->duration_ns) / NS_PER_S);
-	payload->headers = "Content-Type: application/octet-stream\r\n";
+	payload->headers = pyroscope_headers;
 	payload->body = profile_selection_pprof(window, &selection, &payload->size);
 	free(name);
 	return true;
@@ -82,14 +88,12 @@ static bool pack_pyroscope(const struct profile *window, size_t number, bool com
 
 const struct protocol protocol_pyroscope = { "pyroscope", pack_pyroscope };
 
-static bool has_type(const struct http_response *response, const char *type)
+static bool has_type(const struct client_response *response, const char *type)
 {
-	const char *given = http_head_find(&response->head, "Content-Type");
-
-	return given && !strncasecmp(given, type, strlen(type));
+	return !strncasecmp(response->type, type, strlen(type));
 }
 
-static char *explain_status(const struct http_response *response)
+static char *explain_status(const struct client_response *response)
 {
 	char *said = NULL, *why;
 
@@ -103,7 +107,7 @@ static char *explain_status(const struct http_response *response)
 	return why;
 }
 
-static enum verdict judge_success(const struct http_response *response, char **why)
+static enum verdict judge_success(const struct client_response *response, char **why)
 {
 	char *said = NULL;
 	uint64_t rejected = 0;
@@ -123,7 +127,7 @@ static enum verdict judge_success(const struct http_response *response, char **w
 }
 
 /* OTLP allows a retry after these four errors alone. A redirect says nothing against the window. */
-enum verdict response_judge(const struct http_response *response, char **why)
+enum verdict response_judge(const struct client_response *response, char **why)
 {
 	int status = response->status;
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "net/message.h"
+#include "net/client.h"
 
 /* One request. Its query and body are for free(). */
 struct payload {
 	char *query;
-	const char *headers;
+	const char *const *headers;
 	void *body;
 	size_t size;
 };
@@ -30,4 +30,4 @@ struct protocol {
 extern const struct protocol protocol_otlp, protocol_pyroscope;
 
 /* Unless it was accepted, sets *why to a printable text for free(). */
-enum verdict response_judge(const struct http_response *response, char **why);
+enum verdict response_judge(const struct client_response *response, char **why);

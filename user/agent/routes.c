@@ -7,6 +7,8 @@
 #include "agent/metrics.h"
 #include "agent/page.h"
 #include "agent/scrape.h"
+#include "net/host.h"
+#include "net/message.h"
 
 #define CHALLENGES                                                                                 \
 	"WWW-Authenticate: Bearer realm=\"pybpf\"\r\nWWW-Authenticate: Basic realm=\"pybpf\"\r\n"

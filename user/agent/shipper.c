@@ -76,7 +76,7 @@ static enum verdict send_payload(struct shipper *shipper, const struct payload *
 {
 	struct client_request request = { payload->query, payload->headers, payload->body,
 					  payload->size, shipper->cancel_fd };
-	struct http_response response;
+	struct client_response response;
 	enum verdict verdict;
 	struct error error;
 	char *why;
@@ -90,9 +90,9 @@ static enum verdict send_payload(struct shipper *shipper, const struct payload *
 	free(why);
 	if (verdict != VERDICT_LATER)
 		attempt->bytes += payload->size;
-	else if (http_retry_after(&response.head, clock_wall(), &attempt->asked_ns))
+	else if (response.has_retry_after)
 		attempt->asked_ns =
-			MIN(MAX(attempt->asked_ns, RETRY_AFTER_MIN_NS), RETRY_AFTER_MAX_NS);
+			MIN(MAX(response.retry_after_ns, RETRY_AFTER_MIN_NS), RETRY_AFTER_MAX_NS);
 	return verdict;
 }
 

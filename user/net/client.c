@@ -1,83 +1,149 @@
 #include "net/client.h"
 
-#include <openssl/ssl.h>
+#include <openssl/x509.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "net/libcurl.h"
+#include "net/message.h"
+#include "net/url.h"
 
-/* Room for a head, and for a body in small chunks. */
-#define ANSWER_MAX (HTTP_HEAD_MAX + 2 * HTTP_BODY_MAX)
+#define POLL_MS 60000 /* libcurl wakes sooner for its own time-outs */
+
+/* A number must be passed as a long. */
+#define set_option(client, option, value)                                                          \
+	libcurl.easy_setopt((client)->easy, CURLOPT_##option, value)
 
 struct client {
 	struct url url, proxy; /* the proxy's host is NULL where there is none */
 	char *address;
-	const char *path; /* within the address */
 	VEC(struct http_field) headers;
-	SSL_CTX *tls;
-	uint64_t timeout_ns;
-	struct connection connection;
+	CURL *easy;
+	CURLM *multi; /* holds the connection between requests */
+
+	/* These describe the request that is under way. */
+	char detail[CURL_ERROR_SIZE];
+	size_t head_size;
+	bool head_complete;
 };
 
-static int choose_proxy(struct client *client, const char *proxy, struct error *error)
+static char *join_route(const struct url *url, const char *route)
 {
-	if (!proxy && !(proxy = url_proxy_from_environment(&client->url)))
-		return 0;
-	return url_parse_proxy(proxy, &client->proxy, error);
-}
+	int length = strlen(url->path);
 
-static void join_route(struct client *client, const char *route)
-{
-	const char *path = client->url.path;
-	int length = strlen(path);
-
-	while (*route && length && path[length - 1] == '/')
+	while (*route && length && url->path[length - 1] == '/')
 		length--;
 	/* Someone who gives the whole URL means no second route. */
-	if (length >= (int)strlen(route) && text_starts_with(path + length - strlen(route), route))
-		route = length ? "" : "/";
-	client->address = xasprintf("%s://%s%.*s%s", client->url.tls ? "https" : "http",
-				    client->url.authority, length, path, route);
-	client->path = strchr(strstr(client->address, "://") + 3, '/');
+	if (length >= (int)strlen(route) &&
+	    text_starts_with(url->path + length - strlen(route), route))
+		route = "";
+	return xasprintf("%s://%s%.*s%s", url->tls ? "https" : "http", url->authority, length,
+			 url->path, route);
+}
+
+static int use_proxy(struct client *client, const char *given, struct error *error)
+{
+	const char *proxy = given ?: url_proxy_from_environment(&client->url);
+	int result = proxy ? url_parse_proxy(proxy, &client->proxy, error) : 0;
+	char *exceptions = given ? xstrdup("") : url_no_proxy_from_environment(&client->url);
+	/* The port is spelled out, because libcurl would take 1080 for a proxy that has none. */
+	char *whole =
+		xasprintf("%s%s", client->proxy.credentials ?: "", client->proxy.authority ?: "");
+
+	set_option(client, PROXY, whole);
+	set_option(client, NOPROXY, exceptions);
+	free(whole);
+	free(exceptions);
+	return result;
+}
+
+static void use_tls(struct client *client, const struct tls_files *files)
+{
+	set_option(client, SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	set_option(client, CAINFO, files->authorities ?: tls_system_authorities());
+	set_option(client, CAPATH,
+		   files->authorities ? NULL : getenv("SSL_CERT_DIR") ?: "/etc/ssl/certs");
+	set_option(client, SSLCERT, files->certificate);
+	set_option(client, SSLKEY, files->key);
+	set_option(client, KEYPASSWD, ""); /* or OpenSSL would ask on the terminal */
+}
+
+/* A server that never ends its headers is cut off. */
+static size_t on_header(const char *line, size_t one, size_t size, void *context)
+{
+	struct client *client = context;
+
+	client->head_size += size;
+	client->head_complete |= size && (*line == '\r' || *line == '\n');
+	if (size > strlen("HTTP/") && text_starts_with(line, "HTTP/"))
+		client->head_complete = false;
+	return client->head_size <= HTTP_HEAD_MAX ? size : 0;
+}
+
+static size_t on_body(const char *bytes, size_t one, size_t size, void *context)
+{
+	struct client_response *response = context;
+	size_t kept = MIN(size, CLIENT_BODY_MAX - response->size);
+
+	*(char *)mempcpy(response->body + response->size, bytes, kept) = '\0';
+	response->size += kept;
+	return kept;
+}
+
+static void use_defaults(struct client *client, uint64_t timeout_ns)
+{
+	set_option(client, USERAGENT, "pybpf/" PYBPF_VERSION);
+	set_option(client, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1); /* as in the static binary */
+	set_option(client, TIMEOUT_MS, (long)(timeout_ns / NS_PER_MS));
+	set_option(client, NOSIGNAL, 1L);
+	set_option(client, QUICK_EXIT, 1L); /* or giving up would wait for getaddrinfo() */
+	set_option(client, ERRORBUFFER, client->detail);
+	set_option(client, SUPPRESS_CONNECT_HEADERS, 1L);
+	set_option(client, HEADERFUNCTION, on_header);
+	set_option(client, HEADERDATA, client);
+	set_option(client, WRITEFUNCTION, on_body);
+}
+
+static int client_open(struct client *client, const struct client_options *options,
+		       struct error *error)
+{
+	int result = url_parse(options->url, &client->url, error);
+
+	if (result)
+		return result;
+	client->address = join_route(&client->url, options->route);
+	if (!(client->easy = libcurl.easy_init()) || !(client->multi = libcurl.multi_init()))
+		return error_set(error, -ENOMEM, "cannot start libcurl: %m");
+	use_defaults(client, options->timeout_ns);
+	use_tls(client, &options->tls);
+	return use_proxy(client, options->proxy, error);
 }
 
 struct client *client_new(const struct client_options *options, struct error *error)
 {
 	struct client *client = xcalloc(1, sizeof(*client));
-	struct url *url = &client->url;
-	char *host;
 
-	client->connection.fd = -1;
-	client->timeout_ns = options->timeout_ns;
-	if (url_parse(options->url, url, error) || choose_proxy(client, options->proxy, error) ||
-	    (url->tls && !(client->tls = tls_context_new(&options->tls, error)))) {
-		client_free(client);
-		return NULL;
-	}
-	join_route(client, options->route);
-	host = xstrdup(url->authority);
-	if (url->port == (url->tls ? 443 : 80))
-		*strrchr(host, ':') = '\0';
-	client_set_header(client, "Host", host, error);
-	free(host);
-	client_set_header(client, "User-Agent", "pybpf/" PYBPF_VERSION, error);
-	if (url->authorization)
-		client_set_header(client, "Authorization", url->authorization, error);
-	return client;
+	if (!client_open(client, options, error))
+		return client;
+	client_free(client);
+	return NULL;
 }
 
 void client_free(struct client *client)
 {
 	if (!client)
 		return;
-	connection_close(&client->connection);
+	if (client->easy) {
+		libcurl.easy_cleanup(client->easy);
+		libcurl.multi_cleanup(client->multi);
+	}
 	vec_for_each(&client->headers, header) {
 		free(header->name);
 		free(header->value);
 	}
 	vec_release(&client->headers);
-	SSL_CTX_free(client->tls);
 	url_release(&client->url);
 	url_release(&client->proxy);
 	free(client->address);
@@ -113,109 +179,129 @@ const char *client_address(const struct client *client)
 	return client->address;
 }
 
-static int receive(struct connection *connection, bool head_only, struct http_response *response,
-		   struct error *error)
+/* To libcurl, "Name:" leaves a header out, and "Name;" sends an empty one. */
+static struct curl_slist *list_headers(const struct client *client, const char *const *more)
 {
-	char bytes[ANSWER_MAX];
-	int result = -EAGAIN;
-	size_t size = 0;
+	struct curl_slist *list = libcurl.slist_append(NULL, "Expect:");
 
-	response->status = 0;
-	while (result == -EAGAIN && size < sizeof(bytes) && !(head_only && response->status)) {
-		ssize_t some =
-			connection_read(connection, bytes + size, sizeof(bytes) - size, error);
+	vec_for_each(&client->headers, header) {
+		char *line = xasprintf("%s%s%s", header->name, *header->value ? ": " : ";",
+				       header->value);
 
-		if (some < 0)
-			return response->status ? 0 : some;
-		size += some;
-		result = http_response_parse(bytes, size, response);
+		list = libcurl.slist_append(list, line);
+		free(line);
 	}
-	return response->status ? 0 : error_set(error, -EBADMSG, "the answer is not HTTP");
+	for (; *more; more++)
+		list = libcurl.slist_append(list, *more);
+	return list;
 }
 
-static int open_tunnel(struct client *client, struct http_response *response, struct error *error)
+static void aim_at(struct client *client, const char *query)
 {
-	const char *to = client->url.authority, *credentials = client->proxy.authorization;
-	char *head = xasprintf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n", to, to,
-			       credentials ? "Proxy-Authorization: " : "",
-			       credentials ? credentials : "", credentials ? "\r\n" : "");
-	int result = connection_write(&client->connection, head, strlen(head), error);
+	const char *own = client->url.query, *host = strstr(client->address, "//") + 2;
+	char *url = xasprintf("%.*s%s%s%s%s%s%s", (int)(host - client->address), client->address,
+			      client->url.credentials, host, own || query ? "?" : "", own ?: "",
+			      own && query ? "&" : "", query ?: "");
 
-	free(head);
-	if (result || (result = receive(&client->connection, true, response, error)))
-		return result;
-	if (response->status / 100 != 2)
-		return error_set(error, -ECONNREFUSED, "the proxy %s answered CONNECT with %d",
-				 client->proxy.authority, response->status);
-	return 0;
+	set_option(client, URL, url);
+	free(url);
 }
 
-static int reconnect(struct client *client, struct http_response *response, struct error *error)
+/* Unlike curl_easy_perform(), this can be called off at once. */
+static CURLcode perform(struct client *client, int cancel_fd)
 {
-	const struct url *next = client->proxy.host ? &client->proxy : &client->url;
-	int result = connection_open(&client->connection, next, error);
+	struct curl_waitfd cancel = { cancel_fd, CURL_WAIT_POLLIN, 0 };
+	const CURLMsg *done;
+	CURLcode code;
+	int count;
 
-	if (result || !client->tls)
-		return result;
-	if (client->proxy.host && (result = open_tunnel(client, response, error)))
-		return result;
-	return connection_secure(&client->connection, client->tls, client->url.host, error);
+	libcurl.multi_add_handle(client->multi, client->easy);
+	while (!cancel.revents && !libcurl.multi_perform(client->multi, &count) && count)
+		libcurl.multi_poll(client->multi, &cancel, 1, POLL_MS, NULL);
+	done = libcurl.multi_info_read(client->multi, &count);
+	code = done ? done->data.result : CURLE_OPERATION_TIMEDOUT;
+	libcurl.multi_remove_handle(client->multi, client->easy);
+	return code;
 }
 
-static char *request_head(const struct client *client, const struct client_request *request)
+static long number_of(const struct client *client, CURLINFO what)
 {
-	bool forwarded = client->proxy.host && !client->tls;
-	char *head = NULL;
-	size_t size;
-	FILE *out = open_memstream(&head, &size);
+	long number = 0;
 
-	fprintf(out, "POST %s", forwarded ? client->address : client->path);
-	if (client->url.query)
-		fprintf(out, "?%s", client->url.query);
-	if (request->query)
-		fprintf(out, "%c%s", client->url.query ? '&' : '?', request->query);
-	fputs(" HTTP/1.1\r\n", out);
-	vec_for_each(&client->headers, header)
-		fprintf(out, "%s: %s\r\n", header->name, header->value);
-	if (forwarded && client->proxy.authorization)
-		fprintf(out, "Proxy-Authorization: %s\r\n", client->proxy.authorization);
-	fprintf(out, "%sContent-Length: %zu\r\n\r\n", request->headers, request->size);
-	fclose(out);
-	return head;
+	libcurl.easy_getinfo(client->easy, what, &number);
+	return number;
 }
 
-static int exchange(struct client *client, const struct client_request *request,
-		    struct http_response *response, struct error *error)
+static void describe_response(const struct client *client, struct client_response *response)
 {
-	struct connection *connection = &client->connection;
-	char *head = request_head(client, request);
-	int result = connection_write(connection, head, strlen(head), error);
-	struct error unheard;
+	struct curl_header *header;
+	curl_off_t seconds = 0;
+	const char *type = NULL;
 
-	free(head);
-	if (!result &&
-	    !(result = connection_write(connection, request->body, request->size, error)))
-		return receive(connection, false, response, error);
-	/* A server may refuse a request, and hang up, before it has all of it. */
-	if (receive(connection, false, response, &unheard) || response->status < 400)
-		return result;
-	response->reusable = false;
-	return 0;
+	response->status = number_of(client, CURLINFO_RESPONSE_CODE);
+	libcurl.easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
+	snprintf(response->type, sizeof(response->type), "%s", type ?: "");
+	if (libcurl.easy_header(client->easy, "Retry-After", 0, CURLH_HEADER, -1, &header))
+		return;
+	/* libcurl also gives 0 for a value that it cannot read. */
+	libcurl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &seconds);
+	response->has_retry_after = seconds || !strcmp(header->value, "0");
+	response->retry_after_ns = MIN(MAX(seconds, 0), UINT32_MAX) * NS_PER_S;
+}
+
+/* libcurl's own messages hold timings, so a fault that goes on would be logged at every try. */
+static int explain(const struct client *client, CURLcode code, struct error *error)
+{
+	long tunnel = number_of(client, CURLINFO_HTTP_CONNECTCODE);
+	long verdict = number_of(client, CURLINFO_SSL_VERIFYRESULT);
+	int problem = number_of(client, CURLINFO_OS_ERRNO);
+	char *detail;
+
+	if (tunnel >= 300)
+		return error_set(error, -ECONNREFUSED, "the proxy %s answered CONNECT with %ld",
+				 client->proxy.authority, tunnel);
+	if (code == CURLE_COULDNT_CONNECT && problem)
+		return error_set(error, -problem, "cannot connect%s: %m",
+				 client->proxy.host ? " to it or its proxy" : "");
+	if (code == CURLE_OPERATION_TIMEDOUT)
+		return error_set(error, -ETIMEDOUT, "no answer came in time%s",
+				 strstr(client->detail, "esolv") ? " from a name server" : "");
+	if (code == CURLE_PEER_FAILED_VERIFICATION)
+		return error_set(
+			error, -EKEYREJECTED, "the certificate of %s is not trusted: %s",
+			client->url.host,
+			X509_verify_cert_error_string(verdict > X509_V_ERR_UNSPECIFIED
+							      ? verdict
+							      : X509_V_ERR_HOSTNAME_MISMATCH));
+	if (code == CURLE_GOT_NOTHING || code == CURLE_OK)
+		return error_set(error, -ECONNRESET, "the connection was closed");
+	if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY ||
+	    code == CURLE_WRITE_ERROR)
+		return error_set(error, -EBADMSG, "the answer is not HTTP");
+	detail = text_printable(*client->detail ? client->detail : libcurl.easy_strerror(code));
+	error_format(error, "%s", detail);
+	free(detail);
+	return -EIO;
 }
 
 int client_post(struct client *client, const struct client_request *request,
-		struct http_response *response, struct error *error)
+		struct client_response *response, struct error *error)
 {
-	struct connection *connection = &client->connection;
-	int result = 0;
+	struct curl_slist *headers = list_headers(client, request->headers);
+	CURLcode code;
 
-	connection->deadline_ns = clock_now() + client->timeout_ns;
-	connection->cancel_fd = request->cancel_fd;
-	if (!connection_is_idle(connection))
-		result = reconnect(client, response, error);
-	if (!result)
-		result = exchange(client, request, response, error);
-	if (result || !response->reusable)
-		connection_close(connection);
-	return result;
+	*response = (struct client_response){ 0 };
+	client->head_size = 0;
+	client->head_complete = false;
+	aim_at(client, request->query);
+	set_option(client, HTTPHEADER, headers);
+	set_option(client, POSTFIELDSIZE_LARGE, (curl_off_t)request->size);
+	set_option(client, POSTFIELDS, request->body ?: "");
+	set_option(client, WRITEDATA, response);
+	code = perform(client, request->cancel_fd);
+	libcurl.slist_free_all(headers);
+
+	/* The status stands even where the body is then cut short, or is too long. */
+	describe_response(client, response);
+	return client->head_complete && response->status >= 200 ? 0 : explain(client, code, error);
 }

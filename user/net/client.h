@@ -1,14 +1,9 @@
-/*
- * Posts to one HTTP server, directly or through a proxy. It waits, so it wants a thread.
- *
- * It is not libcurl, which Debian 12 cannot link statically. Nor is it evhttp, which in libevent
- * 2.1 closes a connected socket that it is given and dials the host itself, so that https could
- * not go through a tunnel that CONNECT has opened.
- */
+/* Posts to one HTTP server through libcurl. It waits, so it needs a thread. */
 #pragma once
 
-#include "net/connection.h"
-#include "net/message.h"
+#include "net/tls.h"
+
+#define CLIENT_BODY_MAX 16384 /* all that is kept of a response's */
 
 struct client;
 
@@ -21,11 +16,20 @@ struct client_options {
 };
 
 struct client_request {
-	const char *query;   /* may be NULL */
-	const char *headers; /* whole lines, each with its CRLF */
+	const char *query;	    /* may be NULL */
+	const char *const *headers; /* "Name: value", up to a NULL */
 	const void *body;
 	size_t size;
-	int cancel_fd; /* see struct connection */
+	int cancel_fd; /* the request is given up once this is readable */
+};
+
+struct client_response {
+	int status;
+	char type[64]; /* the start of its Content-Type, or "" */
+	bool has_retry_after;
+	uint64_t retry_after_ns;
+	size_t size;
+	char body[CLIENT_BODY_MAX + 1]; /* with a NUL after it */
 };
 
 /* It connects to nothing yet. */
@@ -41,4 +45,4 @@ const char *client_address(const struct client *client);
 
 /* Succeeds if a status came back, whichever it was. */
 int client_post(struct client *client, const struct client_request *request,
-		struct http_response *response, struct error *error);
+		struct client_response *response, struct error *error);

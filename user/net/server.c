@@ -14,8 +14,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "net/host.h"
 #include "net/message.h"
-#include "net/url.h"
 
 #define LINGER_NS NS_PER_S
 

@@ -1,7 +1,5 @@
-/* http and https URLs, and which proxy the environment names for one. */
+/* http and https URLs, and which proxy leads to one. libcurl parses them. */
 #pragma once
-
-#include <sys/socket.h>
 
 #include "base/error.h"
 
@@ -9,11 +7,11 @@
 struct url {
 	bool tls;
 	char *host; /* an IPv6 address has no brackets here */
-	int port;
-	char *authority;     /* host:port */
-	char *path;	     /* may be empty */
-	char *query;	     /* may be NULL */
-	char *authorization; /* "Basic ...", where the URL has a user; or NULL */
+	char *port;
+	char *authority;   /* host:port */
+	char *path;	   /* begins with a slash */
+	char *query;	   /* may be NULL */
+	char *credentials; /* "user:password@", or "" */
 };
 
 /* The error does not repeat the URL, which may hold a password. */
@@ -23,12 +21,8 @@ int url_parse(const char *text, struct url *url, struct error *error);
 int url_parse_proxy(const char *text, struct url *url, struct error *error);
 void url_release(struct url *url);
 
-/* By http_proxy, https_proxy and no_proxy, in either case. NULL for none, as for loopback. */
+/* By http_proxy and https_proxy, in either case. NULL for none, as for loopback. */
 const char *url_proxy_from_environment(const struct url *url);
 
-/* Whether an entry of a no_proxy list covers it: *, a domain, an address or a CIDR block. */
-bool url_is_listed(const struct url *url, const char *list);
-
-/* "localhost", or an address in 127.0.0.0/8 or ::1. */
-bool host_is_loopback(const char *host);
-bool host_is_address(const char *host);
+/* The environment's no_proxy as libcurl needs it for this URL, for free(). */
+char *url_no_proxy_from_environment(const struct url *url);
