@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import settings
 
+from support.ground import Backends, Server
 from support.paths import SANITIZED
 from support.pythons import CPYTHONS, Python
 from support.sanitizers import UNSANITIZED, collect_reports, take_reports
@@ -80,3 +81,22 @@ def processes():
     """Starts processes, and ends them and their descendants after the test."""
     with Processes() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def backends():
+    """The proving ground's PostgreSQL, Redis and slow HTTP service."""
+    with Backends() as started:
+        yield started
+
+
+@pytest.fixture
+def serve(backends, processes):
+    """Starts a Server of the proving ground, and ends it after the test."""
+    return lambda *kind, **options: processes.enter_context(Server(backends, *kind, **options))
+
+
+@pytest.fixture
+def server(request, serve):
+    """Each Server that the test's `on_servers` names."""
+    return serve(**request.param)

@@ -1,0 +1,19 @@
+"""The frameworks of the proving ground, installed once for each interpreter."""
+
+from support.paths import TARGETS
+
+APPLICATIONS = TARGETS / "ground"
+
+
+def environment_of(python):
+    """An environment in which `python` can import the applications and all that they need."""
+    lines = (APPLICATIONS / "requirements.txt").read_text().splitlines()
+    pins = [line for line in lines if not line.startswith("#")]
+    # Compiling every module would double the time to install, and few of them are imported.
+    environment = python.environment_with("--no-deps", "--no-compile", *pins)
+    site = environment["PYTHONPATH"]
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    return environment | {
+        "PYTHONPATH": f"{APPLICATIONS}:{site}",
+        "PYTHONPYCACHEPREFIX": f"{site}/__pycache__",
+    }
