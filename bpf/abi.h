@@ -30,6 +30,7 @@ struct settings {
 	__u32 wake_above;    /* bytes in the ring at which user space is woken early */
 	__u32 walk_options;
 	__u32 announce_at_once;	       /* wake user space for each new process */
+	__u32 copy_environment;	       /* into each RECORD_PROCESS, for the name of its service */
 	__u32 page_size, address_bits; /* of user space */
 	__u32 typed_pointers; /* the kernel has BTF of its own, so its helpers can give them */
 };

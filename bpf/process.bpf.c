@@ -25,7 +25,7 @@ static __always_inline void process_inherit(__u32 parent_pid, __u32 pid)
 	child.instance = 0;
 	walk = walk_acquire();
 	if (walk) {
-		process_announce(walk, pid, &child);
+		process_announce(walk, pid, true, &child);
 		walk_release(walk);
 	}
 	if (bpf_map_update_elem(&processes, &pid, &child, BPF_ANY)) {

@@ -39,8 +39,19 @@ static __always_inline bool process_notify(enum record_kind kind, __u32 pid, boo
 	return ring_send(&notice, sizeof(notice), urgent);
 }
 
-/* Describes the current process to user space under `pid`, which may be that of a new child. */
-static __always_inline void process_announce(struct walk *walk, __u32 pid,
+/* A title may soon overwrite it, or the process may be gone. Returns how much was copied. */
+static __always_inline __u64 process_copy_environment(struct walk *walk, struct mm_struct *mm)
+{
+	__u64 start = BPF_CORE_READ(mm, env_start), size = BPF_CORE_READ(mm, env_end) - start;
+
+	if (size > ENVIRONMENT_MAX)
+		size = ENVIRONMENT_MAX;
+	return walk_read_span(walk, walk->process.environment, size, ENVIRONMENT_MAX, start) ? size
+											     : 0;
+}
+
+/* Describes the current process to user space under `pid`, or the child that it has `forked`. */
+static __always_inline void process_announce(struct walk *walk, __u32 pid, bool forked,
 					     struct process_state *process)
 {
 	struct task_struct *task = task_current();
@@ -59,7 +70,19 @@ static __always_inline void process_announce(struct walk *walk, __u32 pid,
 	record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
 	record->arguments_size =
 		walk_read_span(walk, record->arguments, size, ARGUMENTS_MAX, start) ? size : 0;
-	if (ring_send(record, sizeof(*record), settings.announce_at_once))
+	record->forked = forked;
+	record->parent = task_pid(forked ? task : BPF_CORE_READ(task, real_parent));
+
+	/* execve() puts its path right after the environment. */
+	bpf_probe_read_user_str(record->exec_path, EXEC_PATH_MAX,
+				(void *)BPF_CORE_READ(mm, env_end));
+	size = settings.copy_environment && !forked ? process_copy_environment(walk, mm) : 0;
+	bounded(size);
+	if (size > ENVIRONMENT_MAX)
+		size = 0;
+	record->environment_size = size;
+	if (ring_send(record, __builtin_offsetof(struct raw_process, environment) + size,
+		      settings.announce_at_once))
 		process->instance = bpf_get_prandom_u32() | 1;
 }
 
@@ -120,6 +143,6 @@ WALK_ROUTINE(process_recognise)
 	if (process->layout == LAYOUT_NONE)
 		process_search(walk, pid, process, mm);
 	if (process_runs_python(process) && !process->instance)
-		process_announce(walk, pid, process);
+		process_announce(walk, pid, false, process);
 	return 0;
 }

@@ -115,7 +115,7 @@ enum maple_type {
 
 struct mm_struct {
 	struct maple_tree mm_mt;
-	unsigned long exec_vm, start_stack, arg_start, arg_end;
+	unsigned long exec_vm, start_stack, arg_start, arg_end, env_start, env_end;
 };
 
 struct vm_area_struct___5_10 {
@@ -131,7 +131,7 @@ struct task_struct {
 	void *stack;
 	int pid, tgid;
 	unsigned long nvcsw;
-	struct task_struct *group_leader;
+	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	const struct cred *cred;

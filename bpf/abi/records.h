@@ -19,6 +19,8 @@ struct raw_notice {
 };
 
 #define ARGUMENTS_MAX 1024
+#define EXEC_PATH_MAX 256
+#define ENVIRONMENT_MAX 16384
 
 /* A Python process, ahead of its samples. It may be gone when this is read. */
 struct raw_process {
@@ -30,7 +32,12 @@ struct raw_process {
 	__u64 cgroup; /* its id in the v2 hierarchy */
 	__u32 mount_namespace;
 	__u32 arguments_size;
+	__u32 parent;
+	__u16 forked; /* it has made no exec since */
+	__u16 environment_size;
 	char arguments[ARGUMENTS_MAX];
+	char exec_path[EXEC_PATH_MAX];
+	char environment[ENVIRONMENT_MAX]; /* only as much as its size says is sent */
 };
 
 /*

@@ -94,6 +94,7 @@ static void resolve(const struct raw_sample *raw, struct native_options options)
 {
 	struct resolver *resolver = resolver_new(&(struct resolver_options){ 0 });
 	struct instance instance = {
+		.program = "python",
 		.interpreter = &(struct interpreter){ .ops = &(struct runtime_ops){ 0 } },
 		.process.traits = TRAIT_JIT
 	};

@@ -18,6 +18,7 @@ import pytest
 from support.agent import (
     CLEAN_ENVIRONMENT,
     Agent,
+    Window,
     ask_cpu_time,
     assert_no_gap,
     read_store,
@@ -105,10 +106,11 @@ def cgroup():
 
 def test_the_service_is_else_the_unit_pod_container_or_script(cgroup, processes, tmp_path):
     pod, first, second = str(uuid.uuid4()), "ab" * 32, "cd" * 32
+    name = "web-7d9f8b6c5-x2k4p"
     places = {
         "billing": "system.slice/billing.service",
         "abababababab": f"system.slice/docker-{first}.scope",
-        "web-7d9f": f"kubepods-pod{pod.replace('-', '_')}.slice/cri-containerd-{second}.scope",
+        "web": f"kubepods-pod{pod.replace('-', '_')}.slice/cri-containerd-{second}.scope",
         "agent_service.py": "user.slice/session-3.scope",
     }
     pids = []
@@ -116,18 +118,25 @@ def test_the_service_is_else_the_unit_pod_container_or_script(cgroup, processes,
         (cgroup / place).mkdir(parents=True)
         pids.append(start_service(processes, name=None).pid)
         (cgroup / place / "cgroup.procs").write_text(str(pids[-1]))
-    logs = (
-        f'mount -t tmpfs none /var/log && mkdir -p /var/log/pods/shop_web-7d9f_{pod} && exec "$@"'
-    )
+    logs = f'mount -t tmpfs none /var/log && mkdir -p /var/log/pods/shop_{name}_{pod} && exec "$@"'
     wrapper = ["unshare", "--mount", "sh", "-c", logs, "sh"]
-    agent = Agent(processes, tmp_path, *QUICK, "--cgroup", cgroup, wrapper=wrapper)
+    agent = Agent(processes, tmp_path, *QUICK, "--cgroup", cgroup, "--listen", "0", wrapper=wrapper)
 
     unit, container, in_pod, script = (agent.wait_for_samples(name)[0] for name in places)
     assert [labels["pid"] for labels in (unit, container, in_pod, script)] == pids
     assert unit["unit"] == "billing.service"
     assert container["container"] == first
-    assert (in_pod["namespace"], in_pod["pod"], in_pod["pod_uid"]) == ("shop", "web-7d9f", pod)
+    assert (in_pod["namespace"], in_pod["pod"], in_pod["pod_uid"]) == ("shop", name, pod)
     assert in_pod["container"] == second
+
+    scraped = Window.from_pprof(agent.get(f"/debug/pprof/profile?seconds=1&service={name}").body)
+    assert {labels["service"] for labels in scraped.labels()} == {"web"}
+    agent.stop()
+    by_pod, by_workload = (
+        pybpf("report", tmp_path, "--service", each, "-f", "folded").stdout
+        for each in (name, "web")
+    )
+    assert by_pod == by_workload != ""
 
 
 def test_short_lived_children_keep_their_service(processes, tmp_path):

@@ -31,6 +31,7 @@ from support.guest import Apt
 # OpenTelemetry's semantic conventions, and the store's label for each.
 LABELS = {
     "service.name": "service",
+    "service.version": "version",
     "host.name": "host",
     "process.pid": "pid",
     "process.command": "command",

@@ -1,4 +1,4 @@
-/* What the agent takes from a target's environment and from its config, and what it bounds. */
+/* What the agent takes from its config, and what it bounds. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -10,9 +10,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/identity.h"
 #include "agent/service_totals.h"
 #include "agent/settings.h"
+#include "base/table.h"
 
 static int file_of(const void *bytes, size_t size)
 {
@@ -20,41 +20,6 @@ static int file_of(const void *bytes, size_t size)
 
 	assert_int_equal(pwrite(fd, bytes, size, 0), size);
 	return fd;
-}
-
-static void assert_service(const char *block, size_t size, const char *expected)
-{
-	int fd = file_of(block, size);
-	bool readable;
-	char *service = environment_service(fd, &readable);
-
-	assert_int_equal(readable, size > 0);
-	assert_string_equal(service ? service : "(none)", expected);
-	free(service);
-	close(fd);
-}
-
-#define assert_literal(block, expected) assert_service(block, sizeof(block), expected)
-
-static void only_the_one_variable_is_taken(void **state)
-{
-	assert_service("", 0, "(none)");
-	assert_literal("A=1\0OTEL_SERVICE_NAME=api\0OTEL_SERVICE_NAME=second", "api");
-	assert_literal("MY_OTEL_SERVICE_NAME=x\0OTEL_SERVICE_NAMES=y\0OTEL_SERVICE\0=z", "(none)");
-	assert_literal("OTEL_SERVICE_NAME=\0SECRET=x", "(none)");
-	assert_literal("OTEL_SERVICE_NAME=a\nb\xff", "a\\x0ab\\xff");
-}
-
-static void it_is_found_across_reads_and_cut_to_length(void **state)
-{
-	char block[8192], expected[SERVICE_NAME_MAX + 1] = "";
-
-	memset(expected, 'x', SERVICE_NAME_MAX);
-	for (size_t at = 4070; at < 4100; at++) {
-		memset(block, 'x', sizeof(block));
-		mempcpy(block + at, "\0OTEL_SERVICE_NAME=", 19);
-		assert_service(block, sizeof(block), expected);
-	}
 }
 
 static void services_are_bounded_in_number(void **state)
@@ -131,8 +96,6 @@ static void any_mutated_config_is_read_or_refused_by_name(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(only_the_one_variable_is_taken),
-		cmocka_unit_test(it_is_found_across_reads_and_cut_to_length),
 		cmocka_unit_test(services_are_bounded_in_number),
 		cmocka_unit_test(sizes_are_in_powers_of_1024),
 		cmocka_unit_test(any_mutated_config_is_read_or_refused_by_name),

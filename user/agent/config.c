@@ -284,6 +284,7 @@ static void derive_session(struct config *config, const struct flags *flags)
 	/* They need a hook in the scheduler, and only /metrics shows them. */
 	session->gil_waits =
 		config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS);
+	session->service_labels = true;
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 

@@ -4,13 +4,8 @@
 #include "base/table.h"
 #include "model/process.h"
 
-#define SERVICE_NAME_MAX 255
-
 /*
- * Adds its executable, runtime, container, unit, pod and service to its labels. `live` holds the
- * other processes: one that exits before it can be read takes after one that it was forked from.
+ * Adds its executable, runtime, container, unit and pod to its labels, and its service unless it
+ * has declared one. `live` holds the other processes.
  */
 void identity_label(struct process *process, const struct table *live);
-
-/* The value of OTEL_SERVICE_NAME in an environment block, printable and for free(); or NULL. */
-char *environment_service(int fd, bool *readable);

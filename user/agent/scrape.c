@@ -42,7 +42,8 @@ static void vacate(struct scrape *scrape)
 static void encode(void *context)
 {
 	struct scrape *scrape = context;
-	struct selection selection = { scrape->service, scrape->state, .stamp = &scrape->labels };
+	struct selection selection = { scrape->service, scrape->state, .or_replica = true,
+				       .stamp = &scrape->labels };
 
 	scrape->reply = (struct reply){
 		200, "application/octet-stream",

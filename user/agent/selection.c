@@ -9,9 +9,11 @@ static uint32_t relabel(const void *context, const struct labels *labels, struct
 {
 	const struct selection *selection = context;
 	struct labels stamped = { 0 };
+	char replica[LABEL_REPLICA_MAX];
 	uint32_t id;
 
-	if (selection->service && strcmp(selection->service, labels_service(labels)))
+	if (selection->service && strcmp(selection->service, labels_service(labels)) &&
+	    (!selection->or_replica || strcmp(selection->service, labels_replica(labels, replica))))
 		return COPIER_LEFT_OUT;
 	labels_set_all(&stamped, labels);
 	if (selection->stamp)

@@ -11,6 +11,7 @@ struct selection {
 		STATE_RUNNING,
 		STATE_WAITING,
 	} state;
+	bool or_replica;	    /* `service` may also name a pod, as in labels_replica() */
 	bool timeline;		    /* keep the times and the pauses */
 	const struct labels *stamp; /* added to every sample's */
 };

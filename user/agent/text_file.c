@@ -48,24 +48,6 @@ int text_file_open(struct text_file *file, const char *path, struct error *error
 	return 0;
 }
 
-char *text_trim(char *text)
-{
-	static const char *const spaces[] = { " ", "\t", "\u00a0", "\u200b", "\ufeff", "\x1a" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(spaces);) {
-		if (text_starts_with(text, spaces[i])) {
-			text += strlen(spaces[i]);
-			i = 0;
-		} else if (text_ends_with(text, spaces[i])) {
-			text[strlen(text) - strlen(spaces[i])] = '\0';
-			i = 0;
-		} else {
-			i++;
-		}
-	}
-	return text;
-}
-
 char *text_file_line(struct text_file *file)
 {
 	char *line = file->rest, *end = line + strcspn(line, "\r\n");

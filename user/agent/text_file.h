@@ -18,6 +18,3 @@ char *text_file_line(struct text_file *file);
 
 /* Wipes the text, which may be a secret. */
 void text_file_close(struct text_file *file);
-
-/* Cuts the space from both ends, in place. No-break spaces count. */
-char *text_trim(char *text);

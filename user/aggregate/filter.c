@@ -58,11 +58,22 @@ static bool wants_label(const struct filter *filter, const struct label *label)
 	return false;
 }
 
+static bool wants_replica(const struct filter *filter, const struct labels *labels)
+{
+	char buffer[LABEL_REPLICA_MAX];
+	struct label replica = { .key = LABEL_SERVICE,
+				 .text = (char *)labels_replica(labels, buffer) };
+
+	return *replica.text && wants_label(filter, &replica);
+}
+
 bool filter_wants_labels(const struct filter *filter, const struct labels *labels)
 {
 	vec_for_each(&filter->labels, wanted) {
 		const struct label *label = labels_find(labels, wanted->key);
 
+		if (!strcmp(wanted->key, LABEL_SERVICE) && wants_replica(filter, labels))
+			continue;
 		if (!label || !wants_label(filter, label))
 			return false;
 	}

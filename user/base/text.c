@@ -135,3 +135,21 @@ bool text_to_number(const char *text, uint64_t low, uint64_t high, uint64_t *num
 	*number = strtoull(text, &end, 10);
 	return !errno && !*end && *number >= low && *number <= high;
 }
+
+char *text_trim(char *text)
+{
+	static const char *const spaces[] = { " ", "\t", "\u00a0", "\u200b", "\ufeff", "\x1a" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(spaces);) {
+		if (text_starts_with(text, spaces[i])) {
+			text += strlen(spaces[i]);
+			i = 0;
+		} else if (text_ends_with(text, spaces[i])) {
+			text[strlen(text) - strlen(spaces[i])] = '\0';
+			i = 0;
+		} else {
+			i++;
+		}
+	}
+	return text;
+}

@@ -25,6 +25,9 @@ bool text_same(const char *one, const char *other);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* Cuts the space from both ends, in place. No-break spaces count. */
+char *text_trim(char *text);
+
 /* What follows the last slash. */
 const char *text_basename(const char *path);
 

@@ -5,45 +5,14 @@
 #include "base/text.h"
 #include "target/cgroup.h"
 #include "target/proc.h"
-
-static const char *argument_after(const char *argument, const char *end)
-{
-	argument += strlen(argument) + 1;
-	return argument < end ? argument : NULL;
-}
-
-/* Python's own options come first; of those, -c, -m, -W and -X take a value. */
-static const char *script_of(const char *program, const char *end)
-{
-	for (const char *at = program; (at = argument_after(at, end));) {
-		const char *option;
-
-		if (*at != '-')
-			return text_basename(at);
-		option = at[1] == '-' ? NULL : strpbrk(at, "cmWX");
-		if (!option)
-			continue;
-		if (*option == 'c')
-			return NULL;
-		if (*option == 'm')
-			return option[1] ? option + 1 : argument_after(at, end);
-		if (!option[1] && !(at = argument_after(at, end)))
-			return NULL;
-	}
-	return NULL;
-}
+#include "target/title.h"
 
 char *arguments_name(const char *arguments, size_t size)
 {
-	char *copy = xcalloc(size + 1, 1), *name;
-	const char *program, *script = NULL;
+	char *first = xstrndup(arguments, size);
+	char *name = arguments_script(arguments, size) ?: text_printable(text_basename(first));
 
-	memcpy(copy, arguments, size);
-	program = text_basename(copy);
-	if (text_starts_with(program, "python") || text_starts_with(program, "pypy"))
-		script = script_of(copy, copy + size);
-	name = text_printable(script && *script ? script : program);
-	free(copy);
+	free(first);
 	return name;
 }
 
@@ -61,7 +30,29 @@ char *arguments_join(const char *arguments, size_t size)
 	return joined;
 }
 
+static char *program_of(const struct raw_process *record)
+{
+	char *path = xstrndup(record->exec_path, sizeof(record->exec_path));
+	char *program = text_printable(*path ? text_basename(path) : "python");
+
+	free(path);
+	return program;
+}
+
+/* The name becomes a label, so nothing of a title may get into it. */
+static char *name_of(const struct instance *instance, const char *arguments, size_t size)
+{
+	const struct runtime_ops *ops = instance->interpreter->ops;
+	char *name = arguments_script(arguments, size);
+
+	if (!name && program_is_interpreter(instance->program) &&
+	    arguments_are_title(arguments, size) && ops->main_name && !instance->process.problem)
+		name = ops->main_name(instance);
+	return name ?: xstrdup(instance->program);
+}
+
 static struct instance *instance_new(const struct raw_process *record,
+				     const struct instance *parent,
 				     const struct interpreter *interpreter)
 {
 	struct instance *instance = xcalloc(1, sizeof(*instance));
@@ -72,6 +63,7 @@ static struct instance *instance_new(const struct raw_process *record,
 	instance->memory = memory_of_process(record->pid);
 	instance->anchor = record->anchor;
 	instance->mount_namespace = record->mount_namespace;
+	instance->program = program_of(record);
 
 	process->pid = record->pid;
 	process->uid = record->uid;
@@ -79,18 +71,20 @@ static struct instance *instance_new(const struct raw_process *record,
 	process->version = xstrdup(interpreter->version);
 	process->traits = interpreter->traits;
 	process->command_line = arguments_join(record->arguments, size);
-	process->name = arguments_name(record->arguments, size);
 	process->cgroup = cgroup_of_process(record->pid);
 	process->problem = *interpreter->problem ? xstrdup(interpreter->problem) : NULL;
+	process->name = parent && record->forked ? xstrdup(parent->process.name)
+						 : name_of(instance, record->arguments, size);
 	labels_set_number(&process->labels, LABEL_PID, process->pid);
 	labels_set_text(&process->labels, LABEL_COMMAND, process->name);
 	return instance;
 }
 
 struct instance *instance_from_record(const struct raw_process *record,
+				      const struct instance *parent,
 				      const struct interpreter *interpreter)
 {
-	struct instance *instance = instance_new(record, interpreter);
+	struct instance *instance = instance_new(record, parent, interpreter);
 
 	if (!instance->process.cgroup)
 		instance->process.cgroup = cgroup_with_id(record->cgroup);
@@ -113,7 +107,8 @@ struct instance *instance_from_finding(int pid, const struct finding *finding)
 	proc_status_number(pid, "Uid", &uid);
 	record.uid = uid;
 	record.arguments_size = MAX(size, 0);
-	instance = instance_new(&record, finding->interpreter);
+	proc_exec_path(pid, record.exec_path, sizeof(record.exec_path));
+	instance = instance_new(&record, NULL, finding->interpreter);
 	if (!instance->process.problem && ops->check && ops->check(instance, &error))
 		instance->process.problem = xstrdup(error.text);
 	return instance;
@@ -124,5 +119,6 @@ void instance_free(struct instance *instance)
 	if (instance->interpreter->ops->release)
 		instance->interpreter->ops->release(instance);
 	process_release(&instance->process);
+	free(instance->program);
 	free(instance);
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "discover/instance.h"
+#include "discover/service.h"
 #include "target/proc.h"
 
 #define INSPECT_TRIES 3
@@ -93,8 +94,23 @@ static bool tracker_has(const struct tracker *tracker, int pid,
 	return known && known->interpreter == interpreter && known->anchor == anchor;
 }
 
-static void tracker_add(struct tracker *tracker, struct instance *instance)
+static struct instance *parent_of(const struct tracker *tracker, int pid,
+				  const struct raw_process *record)
 {
+	struct proc_stat stat;
+
+	if (record)
+		return tracker_find(tracker, record->parent);
+	return proc_stat_read(pid, &stat) ? NULL : tracker_find(tracker, stat.parent);
+}
+
+/* `record` is NULL for a process that was found in /proc. */
+static void tracker_add(struct tracker *tracker, struct instance *instance,
+			const struct raw_process *record)
+{
+	if (kernel_settings(tracker->kernel)->copy_environment)
+		instance_label_service(instance, record,
+				       parent_of(tracker, instance->process.pid, record));
 	tracker_end(tracker, instance->process.pid);
 	table_insert(&tracker->instances, hash_number(instance->process.pid), instance);
 	tracker->hooks.started(tracker->hooks.context, instance);
@@ -109,7 +125,10 @@ void tracker_announce(struct tracker *tracker, const struct raw_process *record)
 	if (!interpreter)
 		tracker_request(tracker, record->pid);
 	else if (!tracker_has(tracker, record->pid, interpreter, record->anchor))
-		tracker_add(tracker, instance_from_record(record, interpreter));
+		tracker_add(tracker,
+			    instance_from_record(record, tracker_find(tracker, record->parent),
+						 interpreter),
+			    record);
 }
 
 /* Tells the kernel of a finding. From then on it is the kernel that tells us when that ends. */
@@ -130,7 +149,7 @@ static int tracker_adopt(struct tracker *tracker, int pid, const struct finding 
 	if (err)
 		instance_free(instance);
 	else
-		tracker_add(tracker, instance);
+		tracker_add(tracker, instance, NULL);
 	return err;
 }
 

@@ -48,6 +48,7 @@ static const struct convention {
 	bool of_sample;
 } conventions[] = {
 	{ LABEL_SERVICE, "service.name", false },
+	{ LABEL_VERSION, "service.version", false },
 	{ LABEL_HOST, "host.name", false },
 	{ LABEL_PID, "process.pid", false },
 	{ LABEL_COMMAND, "process.command", false },
@@ -88,6 +89,9 @@ struct encoder {
 
 bool otlp_label_is_reserved(const char *key)
 {
+	/* A config may give a whole host one version. */
+	if (!strcmp(key, LABEL_VERSION) || !strcmp(key, "service.version"))
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
 		if (!strcmp(key, conventions[i].label) || !strcmp(key, conventions[i].attribute))
 			return true;

@@ -1,6 +1,9 @@
 #include "model/labels.h"
 
+#include <stdio.h>
 #include <string.h>
+
+#include "base/text.h"
 
 static void labels_set(struct labels *labels, const char *key, const char *text, int64_t number)
 {
@@ -50,6 +53,21 @@ const char *labels_service(const struct labels *labels)
 	const struct label *label = labels_find(labels, LABEL_SERVICE);
 
 	return label && label->text ? label->text : "unknown";
+}
+
+const char *labels_replica(const struct labels *labels, char buffer[static LABEL_REPLICA_MAX])
+{
+	const struct label *pod = labels_find(labels, LABEL_POD);
+	const struct label *unit = labels_find(labels, LABEL_UNIT);
+
+	if (pod && pod->text)
+		return pod->text;
+	if (!unit || !unit->text || !strchr(unit->text, '@') ||
+	    !text_ends_with(unit->text, ".service"))
+		return "";
+	snprintf(buffer, LABEL_REPLICA_MAX, "%.*s", (int)(strlen(unit->text) - strlen(".service")),
+		 unit->text);
+	return buffer;
 }
 
 void labels_release(struct labels *labels)

@@ -11,6 +11,7 @@
 #define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
 /* The agent adds these. */
 #define LABEL_SERVICE "service"
+#define LABEL_VERSION "version" /* of the service */
 #define LABEL_HOST "host"
 #define LABEL_EXECUTABLE "executable"
 #define LABEL_RUNTIME "runtime"
@@ -20,6 +21,8 @@
 #define LABEL_POD "pod"
 #define LABEL_POD_UID "pod_uid"
 #define LABEL_NAMESPACE "namespace"
+
+#define LABEL_REPLICA_MAX 256
 
 struct label {
 	char *key;
@@ -38,6 +41,9 @@ void labels_set_number(struct labels *labels, const char *key, int64_t number);
 void labels_set_all(struct labels *labels, const struct labels *from);
 const struct label *labels_find(const struct labels *labels, const char *key);
 void labels_release(struct labels *labels);
+
+/* The name of this replica of its service, which selects it too: its pod, or worker@1; or "". */
+const char *labels_replica(const struct labels *labels, char buffer[static LABEL_REPLICA_MAX]);
 
 /* "unknown" where they name none. */
 const char *labels_service(const struct labels *labels);

@@ -1,8 +1,7 @@
 #include "resolve/thread_labels.h"
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "target/proc.h"
+#include "target/title.h"
 
 /* Nobody tells us when a thread ends, so the table is emptied when it has grown to this. */
 #define THREADS_KEPT 8192
@@ -37,14 +36,9 @@ static void thread_name(struct thread *thread, struct instance *instance, int ti
 	char *name = ops->thread_name && thread->thread_id
 			     ? ops->thread_name(instance, thread->thread_id)
 			     : NULL;
-	char comm[64];
 
-	if (!name && !labels_find(&thread->labels, LABEL_THREAD)) {
-		ssize_t length = proc_read(tid, "comm", comm, sizeof(comm));
-
-		if (length > 1)
-			name = text_printable_bytes(comm, length - 1);
-	}
+	if (!name && !labels_find(&thread->labels, LABEL_THREAD))
+		name = proc_thread_name(instance->process.pid, tid, instance->program);
 	if (name)
 		labels_set_text(&thread->labels, LABEL_THREAD, name);
 	free(name);

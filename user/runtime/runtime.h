@@ -38,6 +38,8 @@ struct instance {
 	struct memory memory;
 	uint64_t anchor; /* where the runtime's state is in this process */
 	uint32_t mount_namespace;
+	char *program;		   /* the name of the file that it was started as */
+	bool service_is_declared;  /* see discover/service.h */
 	struct budget code_budget; /* see resolve/codes.c */
 	struct table threads;	   /* see resolve/thread_labels.h */
 	struct thread_registry thread_registry;
@@ -89,6 +91,12 @@ struct runtime_ops {
 
 	/* Optional: adds the entries of sys.path, each for free(). */
 	void (*import_roots)(const struct instance *instance, path_list *roots);
+
+	/* Optional: the script or module that it runs, printable and for free(); or NULL. */
+	char *(*main_name)(const struct instance *instance);
+
+	/* Optional: a variable of its own copy of the environment, raw and for free(); or NULL. */
+	char *(*variable)(const struct instance *instance, const char *name);
 
 	/* With layout.asyncio: fills in the offsets for this process. True if it exports them. */
 	bool (*task_layout)(const struct instance *instance, struct task_layout *layout);

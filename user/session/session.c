@@ -264,6 +264,7 @@ static int open_kernel(struct session *session, struct error *error)
 		.settings = {
 			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
 			.follow_children = !targets->no_children,
+			.copy_environment = session->options.service_labels,
 			.announce_at_once = session->options.pause_kinds != 0,
 		},
 		.rate = session->options.rate,

@@ -17,6 +17,7 @@ struct session_options {
 	enum mode mode;
 	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;
+	bool service_labels;  /* give each process those that its environment declares */
 	bool frame_addresses; /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
 	struct native_options native;

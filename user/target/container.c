@@ -9,6 +9,10 @@
 #include "base/vec.h"
 
 #define HEX "0123456789abcdef"
+#define DIGITS "0123456789"
+#define GENERATED "bcdfghjklmnpqrstvwxz" DIGITS /* Kubernetes leaves out the vowels */
+#define POD_NAME_MAX 63
+#define POD_SUFFIX_LENGTH 5
 #define DEPTH_MAX 32
 #define CANDIDATES_SHOWN 6
 
@@ -64,6 +68,64 @@ void placement_of_cgroup(const char *cgroup, struct placement *placement)
 		}
 	}
 	free(copy);
+}
+
+/* Cuts off what follows the last `separator`, if that is `least` to `most` of these characters. */
+static bool cut_last_part(char *name, char separator, const char *characters, size_t least,
+			  size_t most)
+{
+	char *part = strrchr(name, separator);
+	size_t length = part ? strlen(part + 1) : 0;
+
+	if (!part || part == name || length < least || length > most ||
+	    strspn(part + 1, characters) != length)
+		return false;
+	*part = '\0';
+	return true;
+}
+
+/*
+ * A StatefulSet adds -ORDINAL. The others add five random characters, before which a Deployment
+ * puts its template's hash and a CronJob its minute. A long name is cut short before those five.
+ */
+char *workload_of_pod(const char *pod)
+{
+	char *name = xstrdup(pod),
+	     *cut = name + MIN(strlen(name), POD_NAME_MAX - POD_SUFFIX_LENGTH);
+
+	if (cut_last_part(name, '-', GENERATED, POD_SUFFIX_LENGTH, POD_SUFFIX_LENGTH)) {
+		cut_last_part(name, '-', GENERATED, 6, 10);
+	} else if (strlen(name) == POD_NAME_MAX && strspn(cut, GENERATED) == POD_SUFFIX_LENGTH) {
+		*cut = '\0';
+		cut_last_part(name, '-', GENERATED, 1, 10);
+	} else {
+		cut_last_part(name, '-', DIGITS, 1, 4);
+	}
+	return name;
+}
+
+/* systemd-run makes up a name such as run-u42, run-r1f3c or run-p812-i813 for each command. */
+static bool is_transient(const char *name)
+{
+	const char *rest = text_starts_with(name, "run-") ? name + strlen("run-") : "";
+
+	return *rest && strchr("upr", *rest) && strpbrk(rest, DIGITS) &&
+	       !rest[1 + strspn(rest + 1, HEX "-i")];
+}
+
+/* worker@1 and worker@2 are replicas, but uwsgi@shop and uwsgi@blog are two services. */
+char *service_of_unit(const char *unit)
+{
+	char *name;
+
+	if (!text_ends_with(unit, ".service") || text_starts_with(unit, "user@"))
+		return NULL;
+	name = xstrndup(unit, strlen(unit) - strlen(".service"));
+	cut_last_part(name, '@', DIGITS, 1, NAME_MAX);
+	if (*name && !is_transient(name))
+		return name;
+	free(name);
+	return NULL;
 }
 
 struct search {

@@ -16,6 +16,12 @@ struct placement {
 /* `cgroup` is a path in the v2 hierarchy, or NULL. */
 void placement_of_cgroup(const char *cgroup, struct placement *placement);
 
+/* A pod's name less what its controller has added, for free(): checkout, for checkout-0. */
+char *workload_of_pod(const char *pod);
+
+/* A unit's name as a service's, for free(); or NULL where it holds whatever someone has started. */
+char *service_of_unit(const char *unit);
+
 /*
  * These search the hierarchy mounted at `root`, and give a path in the file system, for free().
  * A unit without a suffix is a service. More than one match is an error that lists them.

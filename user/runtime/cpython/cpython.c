@@ -7,6 +7,7 @@
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/recognise.h"
+#include "runtime/cpython/startup.h"
 #include "runtime/cpython/tasks.h"
 #include "runtime/cpython/threads.h"
 
@@ -21,6 +22,8 @@ const struct runtime_ops cpython_ops = {
 	.threads = cpython_list_threads,
 	.locals = cpython_locals,
 	.import_roots = cpython_import_roots,
+	.main_name = cpython_main_name,
+	.variable = cpython_variable,
 	.task_layout = asyncio_task_layout,
 	.tasks = cpython_tasks,
 	.jit = cpython_jit_report,
