@@ -65,14 +65,20 @@ static void python_strings_come_in_three_widths(void **state)
 
 static void durations(void **state)
 {
-	static const char *const wrong[] = { "",      "s",   "-1",  "1e3",	  "0x10",
-					     "1.2.3", "5 s", "inf", "9999999999d" };
+	static const char *const wrong[] = { "",      "s",   "-1",   "1e3",	   "0x10",
+					     "1.2.3", "5 x", "1h30", "1m1h",	   "1 2",
+					     " ",     ".",   "inf",  "9999999999d" };
 	uint64_t ns;
 
 	assert_true(duration_parse("90", &ns) && ns == 90 * NS_PER_S);
 	assert_true(duration_parse("1.5s", &ns) && ns == 1500 * NS_PER_MS);
 	assert_true(duration_parse("250ms", &ns) && ns == 250 * NS_PER_MS);
 	assert_true(duration_parse("2h", &ns) && ns == 7200 * NS_PER_S);
+	assert_true(duration_parse("1h30m", &ns) && ns == 5400 * NS_PER_S);
+	assert_true(duration_parse("5min", &ns) && ns == 300 * NS_PER_S);
+	assert_true(duration_parse(" 30 s ", &ns) && ns == 30 * NS_PER_S);
+	assert_true(duration_parse("1W 2 Days", &ns) && ns == 9 * NS_PER_DAY);
+	assert_true(duration_parse("1798225277.123", &ns) && ns == 1798225277123 * NS_PER_MS);
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
 		assert_false(duration_parse(wrong[i], &ns));
 	assert_string_equal(duration_text(412345678), "412ms");

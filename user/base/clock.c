@@ -4,17 +4,21 @@
 #include <string.h>
 #include <time.h>
 
+#define DIGITS "0123456789."
+#define SPACES " \t\r\n"
+
 static const struct unit {
-	const char *suffix;
 	uint64_t ns;
+	const char *names[6]; /* the first is the one that is printed */
 } units[] = {
-	{ "d", 86400 * NS_PER_S },
-	{ "h", 3600 * NS_PER_S },
-	{ "m", 60 * NS_PER_S },
-	{ "s", NS_PER_S },
-	{ "ms", NS_PER_MS },
-	{ "us", NS_PER_US },
-	{ "ns", 1 },
+	{ 7 * NS_PER_DAY, { "w", "wk", "wks", "week", "weeks" } },
+	{ NS_PER_DAY, { "d", "day", "days" } },
+	{ 3600 * NS_PER_S, { "h", "hr", "hrs", "hour", "hours" } },
+	{ 60 * NS_PER_S, { "m", "min", "mins", "minute", "minutes" } },
+	{ NS_PER_S, { "s", "sec", "secs", "second", "seconds" } },
+	{ NS_PER_MS, { "ms", "msec", "millisecond", "milliseconds" } },
+	{ NS_PER_US, { "us", "µs", "usec", "microsecond", "microseconds" } },
+	{ 1, { "ns", "nsec", "nanosecond", "nanoseconds" } },
 };
 
 static uint64_t clock_read(clockid_t clock)
@@ -35,29 +39,49 @@ uint64_t clock_wall(void)
 	return clock_read(CLOCK_REALTIME);
 }
 
+/* The nanoseconds in the unit that has this name, or 0. */
+static uint64_t unit_by_name(const char *name, size_t length)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		for (const char *const *known = units[i].names; *known; known++)
+			if (strlen(*known) == length && !strncasecmp(*known, name, length))
+				return units[i].ns;
+	return 0;
+}
+
 bool duration_parse(const char *text, uint64_t *ns)
 {
-	const char *suffix = text + strspn(text, "0123456789.");
-	char *end;
-	double amount = strtod(text, &end);
+	/* A double would round a time since 1970 to hundreds of nanoseconds. */
+	long double total = 0.5;
+	uint64_t last_unit = UINT64_MAX;
 
-	if (end == text || end != suffix)
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-		if (strcmp(*suffix ? suffix : "s", units[i].suffix))
-			continue;
-		amount = amount * units[i].ns + 0.5;
-		if (amount >= 0x1p62)
+	text += strspn(text, SPACES);
+	do {
+		size_t digits = strspn(text, DIGITS), length;
+		char *end;
+		long double amount = strtold(text, &end);
+		uint64_t unit;
+
+		if (!digits || end != text + digits)
 			return false;
-		*ns = amount;
-		return true;
-	}
-	return false;
+		text = end + strspn(end, SPACES);
+		length = strcspn(text, DIGITS SPACES);
+		unit = !*text && last_unit == UINT64_MAX ? NS_PER_S : unit_by_name(text, length);
+		if (!unit || unit >= last_unit)
+			return false;
+		total += amount * unit;
+		last_unit = unit;
+		text += length + strspn(text + length, SPACES);
+	} while (*text);
+	if (total >= 0x1p62)
+		return false;
+	*ns = total;
+	return true;
 }
 
 struct duration_buffer duration_format(uint64_t ns)
 {
-	const struct unit *unit = units;
+	const struct unit *unit = &units[1]; /* days, which are easier to read than weeks */
 	struct duration_buffer buffer;
 	double amount;
 	int decimals;
@@ -66,7 +90,7 @@ struct duration_buffer duration_format(uint64_t ns)
 		unit++;
 	amount = (double)ns / unit->ns;
 	decimals = amount >= 99.95 || unit->ns == 1 ? 0 : amount >= 9.995 ? 1 : 2;
-	snprintf(buffer.text, sizeof(buffer.text), "%.*f%s", decimals, amount, unit->suffix);
+	snprintf(buffer.text, sizeof(buffer.text), "%.*f%s", decimals, amount, unit->names[0]);
 	return buffer;
 }
 

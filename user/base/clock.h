@@ -8,6 +8,7 @@
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
+#define NS_PER_DAY (86400 * NS_PER_S)
 
 /* CLOCK_MONOTONIC, the clock of samples and events. */
 uint64_t clock_now(void);
@@ -15,7 +16,7 @@ uint64_t clock_now(void);
 /* Since the epoch. */
 uint64_t clock_wall(void);
 
-/* Reads 90, 1.5s, 250ms, 10m, 2h and the like; a bare number is in seconds. */
+/* Reads 1.5s, 250ms, 5min, 1h30m, "2 Weeks" and the like; a bare number is in seconds. */
 bool duration_parse(const char *text, uint64_t *ns);
 
 /* Three significant digits and a unit: 412ms, 1.50s. It lasts to the end of the expression. */

@@ -64,6 +64,9 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 		if (time_range_parse(inputs->since, inputs->until, clock_wall(),
 				     &inputs->filter.range, &error))
 			argp_error(state, "%s", error.text);
+		if (moment_is_doubtful(inputs->since, &error) ||
+		    moment_is_doubtful(inputs->until, &error))
+			log_info("%s", error.text);
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
