@@ -230,6 +230,19 @@ def test_windows_are_kept_by_age_and_size(processes, tmp_path):
     assert recent.exists() and notes.exists()
 
 
+def test_a_keep_with_no_unit_warns_and_spares_what_was_there(processes, tmp_path):
+    earlier = plant(tmp_path, 7200)
+    agent = Agent(processes, tmp_path, *QUICK, "-p", start_service(processes).pid, "--keep", "1")
+    own = wait_until(lambda: window_paths(tmp_path)[1:], "a window")[0]
+    wait_until(lambda: not own.exists(), "pruning after a second")
+    agent.stop()
+    assert earlier.exists()
+    warning = "warning: --keep: 1 has no unit, and so means 1 seconds"
+    assert warning in agent.log
+    assert warning in pybpf("agent", "--check-config", "--keep", "1", env=CLEAN_ENVIRONMENT).stderr
+    assert not pybpf("agent", "--check-config", "--keep", "1s", env=CLEAN_ENVIRONMENT).stderr
+
+
 def test_a_full_disk_is_counted_and_sampling_goes_on(processes, tmp_path):
     wrapper = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m x "$0" && exec "$@"']
     flags = [*QUICK, "-p", start_service(processes).pid, "--listen", "0"]

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from support.agent import CLEAN_ENVIRONMENT, Agent, assert_no_gap, start_service
+from support.agent import CLEAN_ENVIRONMENT, Agent, ask_cpu_time, assert_no_gap, start_service
 from support.paths import PYBPF, ROOT
 from support.pprof import SECOND
 from support.pybpf import pybpf
@@ -168,6 +168,30 @@ def test_sighup_applies_a_good_config_and_keeps_the_old_one_for_a_bad(processes,
     assert_no_gap(windows)
     sent = receiver.windows()
     assert sent and sent == windows[-len(sent) :]
+
+
+def test_a_reload_says_what_changed_and_ends_no_window_for_less(processes, tmp_path):
+    receiver = processes.enter_context(Receiver())
+    config, headers = tmp_path / "agent.conf", tmp_path / "headers"
+    config.write_text("interval = 1h\nrate = 199\n")
+    headers.write_text("X-Key: old\n")
+    service = start_service(processes)
+    agent = Agent(processes, tmp_path / "store", "--config", config, "-p", service.pid)
+    for _ in range(10):
+        agent.reload(says="reloaded the config: nothing has changed\n")
+
+    url = receiver.url.replace("//", "//me:hunter2@")
+    config.write_text(f"interval = 60m\nrate = 199\notlp = {url}\notlp-headers = headers\n")
+    shown = url.replace("me:hunter2", "***")
+    agent.reload(says=f"reloaded the config: otlp = {shown}, otlp-headers = {headers}\n")
+    (newer := tmp_path / "newer").write_text("X-Key: new\n")
+    newer.replace(headers)
+    agent.reload(says="reloaded the config: otlp-headers has a newer file\n")
+    before = ask_cpu_time(service)
+    wait_until(lambda: ask_cpu_time(service) > before + 0.2, "CPU time", 60)
+
+    assert len(agent.stop()) == 1
+    assert [request.headers["X-Key"] for request in receiver.requests] == ["new"]
 
 
 def test_systemd_accepts_the_unit_and_rates_it_safe(tmp_path):

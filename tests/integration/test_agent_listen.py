@@ -1,6 +1,7 @@
 """What --listen serves: pprof, metrics and the page; and what it refuses."""
 
 import base64
+import contextlib
 import json
 import os
 import signal
@@ -136,6 +137,33 @@ def test_the_page_shows_a_range_and_a_service_of_the_store(processes, tmp_path):
         assert viewer.page.is_visible("#query")
         assert viewer.problems == []
     assert agent.get("/?since=teatime").status == 400
+
+
+def test_slow_pages_hold_up_no_quick_one_and_end_with_their_clients(processes, tmp_path):
+    start = time.time_ns() - 86400 * SECOND
+    heavy = Pprof(start=start)
+    for number in range(2000):
+        heavy.add([f"f{number + depth}" for depth in range(200)], 1)
+    heavy.write(tmp_path / "heavy")
+    for number in range(10_000):
+        os.link(tmp_path / "heavy", tmp_path / f"{start + number}-{heavy.duration}.pb.gz")
+    agent = Agent(
+        processes, tmp_path, *FLAGS, "--max-size", "1T", "-p", start_service(processes).pid
+    )
+
+    def pages():
+        command = ["ps", "-L", "-o", "comm=", "-p", str(agent.process.pid)]
+        return subprocess.check_output(command, text=True).count("pybpf-job")
+
+    with contextlib.ExitStack() as clients:
+        for _ in range(4):
+            client = clients.enter_context(socket.create_connection(("127.0.0.1", agent.port)))
+            client.sendall(b"GET /?since=2d HTTP/1.1\r\n\r\n")
+        wait_until(lambda: pages() == 4, "four slow pages")
+        assert agent.get("/?since=3d").status == 503
+        assert agent.get("/").status == 200
+        assert pages() >= 4
+    wait_until(lambda: pages() == 0, "the pages to be given up")
 
 
 def test_a_token_guards_all_but_the_health_check(processes, tmp_path):

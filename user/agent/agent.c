@@ -76,6 +76,13 @@ static int listen_as(struct agent *agent, const struct config *config, struct er
 	return error_blame(error, config_origin(config, SETTING_LISTEN));
 }
 
+/* A window has one set of labels and one length, so only a change in those ends it early. */
+static bool ends_window(const struct config *old, const struct config *new)
+{
+	return config_labels_differ(old, new) ||
+	       config_number(old, SETTING_INTERVAL) != config_number(new, SETTING_INTERVAL);
+}
+
 /* All or nothing. On success every window that had to end has ended. */
 static int change_over(struct agent *agent, const struct config *config, struct error *error)
 {
@@ -93,7 +100,9 @@ static int change_over(struct agent *agent, const struct config *config, struct 
 	if (store_writer_prepare(agent->writer, config, error) || listen_as(agent, config, error))
 		return -EINVAL;
 	if (!resample) {
-		close_window(agent, agent->window_due_ns = recorder_catch_up(&agent->recorder));
+		if (ends_window(agent->config, config))
+			close_window(agent,
+				     agent->window_due_ns = recorder_catch_up(&agent->recorder));
 		return 0;
 	}
 	if (recorder_start(&agent->recorder, &config->session, end_windows, error)) {
@@ -108,6 +117,7 @@ static void reload(struct agent *agent)
 {
 	struct error error;
 	struct config *config = config_load(agent->flags, &error);
+	char *changes;
 
 	if (!config || change_over(agent, config, &error)) {
 		log_info("%s\nThe reload has changed nothing: the old config stays.", error.text);
@@ -115,12 +125,17 @@ static void reload(struct agent *agent)
 		config_free(config);
 		return;
 	}
+	changes = config_changes(agent->config, config);
 	config_free(agent->config);
 	agent->config = config;
 	store_writer_configure(agent->writer, config);
-	open_window(agent, agent->window_due_ns);
+	if (!agent->window.profile)
+		open_window(agent, agent->window_due_ns);
 	agent->reloads++;
-	log_info("reloaded the config");
+	if (changes)
+		config_warn(config);
+	log_info("reloaded the config: %s", changes ?: "nothing has changed");
+	free(changes);
 }
 
 static void on_signal(int fd, short what, void *context)
@@ -174,6 +189,7 @@ static int start(struct agent *agent, struct error *error)
 	struct config *config = agent->config;
 	char *targets;
 
+	config_warn(config);
 	if (!(agent->writer = store_writer_open(config_text(config, SETTING_DIR), error)) ||
 	    store_writer_prepare(agent->writer, config, error) || listen_as(agent, config, error) ||
 	    recorder_start(&agent->recorder, &config->session, NULL, error))

@@ -2,9 +2,11 @@
 
 #include <event2/http.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "agent/text_file.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "format/otlp.h"
 #include "net/message.h"
@@ -288,6 +290,20 @@ static void derive_session(struct config *config, const struct flags *flags)
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 
+/* A file's number changes when the file does, so that a reload can tell. */
+static void stamp_files(struct settings *settings)
+{
+	for (int id = 0; id < SETTING_COUNT; id++) {
+		struct value *value = &settings->values[id];
+		struct stat status;
+
+		if (setting_table[id].type == TYPE_FILE && value->text &&
+		    !stat(value->text, &status))
+			value->number =
+				hash_bytes(&status.st_mtim, sizeof(status.st_mtim), status.st_ino);
+	}
+}
+
 struct config *config_load(const struct flags *flags, struct error *error)
 {
 	struct config *config = xcalloc(1, sizeof(*config));
@@ -298,6 +314,7 @@ struct config *config_load(const struct flags *flags, struct error *error)
 		config_free(config);
 		return NULL;
 	}
+	stamp_files(&config->settings);
 	derive_labels(config);
 	derive_session(config, flags);
 	return config;
@@ -313,25 +330,4 @@ void config_free(struct config *config)
 	labels_release(&config->labels);
 	free(config->token);
 	free(config);
-}
-
-void config_print(const struct config *config, FILE *out)
-{
-	for (int id = 0; id < SETTING_COUNT; id++) {
-		const char *text = config_text(config, id);
-		const char *secret_end =
-			text && setting_table[id].type == TYPE_URL ? strrchr(text, '@') : NULL;
-		const char *scheme_end = secret_end ? strstr(text, "//") : NULL;
-
-		fprintf(out, "%s =", setting_table[id].name);
-		if (secret_end)
-			fprintf(out, " %.*s***%s", scheme_end ? (int)(scheme_end + 2 - text) : 0,
-				text, secret_end);
-		else if (text)
-			fprintf(out, " %s", text);
-		fputc('\n', out);
-	}
-	fputs("\n[labels]\n", out);
-	vec_for_each(&config->settings.labels.list, label)
-		fprintf(out, "%s = %s\n", label->key, label->text);
 }

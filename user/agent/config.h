@@ -40,6 +40,14 @@ void config_free(struct config *config);
 /* Writes it as a config file, less any passwords. */
 void config_print(const struct config *config, FILE *out);
 
+/* Logs what is allowed, but is probably not what was meant. */
+void config_warn(const struct config *config);
+bool config_keep_lacks_unit(const struct config *config);
+
+/* What differs, in one line and for free(); or NULL where nothing does. */
+char *config_changes(const struct config *old, const struct config *new);
+bool config_labels_differ(const struct config *old, const struct config *new);
+
 static inline const char *config_text(const struct config *config, enum setting_id id)
 {
 	return config->settings.values[id].text;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "format/format.h"
 
-#define PAGES_WAITING_MAX 4
+#define PAGES_MAX 4 /* of long ranges, and as many of brief ones */
 #define PAGE_DEFAULT_SINCE "15m"
 #define PAGE_STACKS_MAX 200000
 
@@ -18,17 +18,18 @@
 struct page {
 	struct pages *pages;
 	struct exchange *exchange; /* NULL once the client has gone */
+	struct job *job;
 
 	/* All that the job touches. */
 	char *directory, *since, *until, *service;
 	struct filter filter;
+	bool brief; /* see TIMELINE_MAX_NS */
+	atomic_bool abandoned;
 	struct reply reply;
 };
 
 struct pages {
-	struct event_base *loop;
-	VEC(struct page *) waiting; /* the job is on the first */
-	struct job *job;
+	VEC(struct page *) in_progress;
 };
 
 static void page_free(struct page *page)
@@ -64,11 +65,8 @@ static int write_page(const struct page *page, struct profile_sum *merge, FILE *
 static void render(void *context)
 {
 	struct page *page = context;
-	const struct time_range *range = &page->filter.range;
-	bool brief =
-		(range->until_ns ?: clock_wall()) - range->since_ns <= TIMELINE_MAX_NS + NS_PER_S;
 	struct profile_sum merge = { &page->filter,
-				     { brief, PAGE_STACKS_MAX },
+				     { page->brief, PAGE_STACKS_MAX },
 				     .drop_labels = false };
 	struct reply *reply = &page->reply;
 	struct error error;
@@ -76,7 +74,8 @@ static void render(void *context)
 
 	*reply = (struct reply){ 200, .type = "text/html; charset=utf-8" };
 	out = open_memstream(&reply->body, &reply->size);
-	if (store_read(page->directory, &merge, &error) || write_page(page, &merge, out, &error)) {
+	if (store_read_unless(&page->abandoned, page->directory, &merge, &error) ||
+	    write_page(page, &merge, out, &error)) {
 		reply->status = 500;
 		reply->type = NULL;
 		fprintf(out, "%s\nFor another range, add ?since=TIME&until=TIME.\n", error.text);
@@ -84,29 +83,6 @@ static void render(void *context)
 	fclose(out);
 	sum_release(&merge);
 	malloc_trim(0);
-}
-
-static void deliver(void *context);
-
-static struct page *take_first(struct pages *pages)
-{
-	struct page **waiting = pages->waiting.items, *first = waiting[0];
-
-	memmove(waiting, waiting + 1, --pages->waiting.count * sizeof(*waiting));
-	return first;
-}
-
-static void start_next(struct pages *pages)
-{
-	while (!pages->job && pages->waiting.count) {
-		struct page *page = pages->waiting.items[0];
-
-		if (page->exchange && (pages->job = job_start(pages->loop, render, deliver, page)))
-			return;
-		if (page->exchange)
-			exchange_say(page->exchange, 503, "The agent cannot start a thread.");
-		page_free(take_first(pages));
-	}
 }
 
 static void deliver(void *context)
@@ -118,9 +94,10 @@ static void deliver(void *context)
 		exchange_reply(page->exchange, &page->reply);
 	else
 		free(page->reply.body);
-	page_free(take_first(pages));
-	pages->job = NULL;
-	start_next(pages);
+	vec_for_each(&pages->in_progress, each)
+		if (*each == page)
+			*each = pages->in_progress.items[--pages->in_progress.count];
+	page_free(page);
 }
 
 static void on_abandoned(void *context)
@@ -128,6 +105,7 @@ static void on_abandoned(void *context)
 	struct page *page = context;
 
 	page->exchange = NULL;
+	page->abandoned = true;
 }
 
 static char *parameter(const struct exchange *exchange, const char *name, const char *fallback)
@@ -137,36 +115,58 @@ static char *parameter(const struct exchange *exchange, const char *name, const 
 	return text_printable(value ? value : fallback);
 }
 
-void page_serve(struct agent *agent, struct exchange *exchange)
+static struct page *page_new(struct agent *agent, struct exchange *exchange)
 {
-	struct pages *pages = agent->pages;
-	struct error error;
-	struct page *page;
+	struct page *page = xmalloc(sizeof(*page));
 
-	if (pages->waiting.count >= PAGES_WAITING_MAX) {
-		exchange_say(exchange, 503, "%d pages are already being made.", PAGES_WAITING_MAX);
-		return;
-	}
-	page = xmalloc(sizeof(*page));
 	*page = (struct page){
-		.pages = pages,
+		.pages = agent->pages,
 		.exchange = exchange,
 		.directory = xstrdup(config_text(agent->config, SETTING_DIR)),
 		.until = parameter(exchange, "until", ""),
 		.service = parameter(exchange, "service", ""),
 	};
 	page->since = parameter(exchange, "since", *page->until ? "" : PAGE_DEFAULT_SINCE);
-	if (time_range_parse(page->since, page->until, clock_wall(), &page->filter.range, &error)) {
-		exchange_say(exchange, 400, "%s", error.text);
-		page_free(page);
-		return;
-	}
 	if (*page->service)
 		filter_add_label(&page->filter, LABEL_SERVICE, page->service);
-	exchange_defer(exchange, on_abandoned, page);
-	pages->loop = agent->loop;
-	vec_push(&pages->waiting, page);
-	start_next(pages);
+	return page;
+}
+
+/* Long ranges have room of their own, so that they cannot keep a brief one out. */
+static bool has_room(const struct pages *pages, bool brief)
+{
+	size_t count = 0;
+
+	vec_for_each(&pages->in_progress, page)
+		count += (*page)->brief == brief;
+	return count < PAGES_MAX;
+}
+
+static bool is_brief(const struct time_range *range)
+{
+	return (range->until_ns ?: clock_wall()) - range->since_ns <= TIMELINE_MAX_NS + NS_PER_S;
+}
+
+void page_serve(struct agent *agent, struct exchange *exchange)
+{
+	struct page *page = page_new(agent, exchange);
+	struct error error;
+	int wrong = time_range_parse(page->since, page->until, clock_wall(), &page->filter.range,
+				     &error);
+
+	page->brief = is_brief(&page->filter.range);
+	if (wrong) {
+		exchange_say(exchange, 400, "%s", error.text);
+	} else if (!has_room(agent->pages, page->brief)) {
+		exchange_say(exchange, 503, "%d pages are already being made.", PAGES_MAX);
+	} else if (!(page->job = job_start(agent->loop, render, deliver, page))) {
+		exchange_say(exchange, 503, "The agent cannot start a thread.");
+	} else {
+		exchange_defer(exchange, on_abandoned, page);
+		vec_push(&agent->pages->in_progress, page);
+		return;
+	}
+	page_free(page);
 }
 
 struct pages *pages_new(void)
@@ -176,10 +176,8 @@ struct pages *pages_new(void)
 
 void pages_free(struct pages *pages)
 {
-	if (pages->job)
-		job_abandon(pages->job);
-	for (size_t i = !!pages->job; i < pages->waiting.count; i++)
-		page_free(pages->waiting.items[i]);
-	vec_release(&pages->waiting);
+	vec_for_each(&pages->in_progress, page)
+		job_abandon((*page)->job);
+	vec_release(&pages->in_progress);
 	free(pages);
 }

@@ -1,7 +1,4 @@
-/*
- * /: the HTML page, over a range of the store. One is merged at a time, off the sampler's
- * thread.
- */
+/* /: the HTML page, over a range of the store. Each is merged on a thread of its own. */
 #pragma once
 
 #include "agent/agent.h"

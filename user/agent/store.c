@@ -181,25 +181,36 @@ int store_put(struct store *store, struct span span, const void *bytes, size_t s
 	return result;
 }
 
+static bool is_expired(struct span span, struct retention retention, uint64_t wall_ns)
+{
+	uint64_t end_ns = span.start_ns + span.duration_ns;
+
+	return end_ns > retention.spared_until_ns && end_ns + retention.age_ns < wall_ns;
+}
+
+static void remove_window(struct store *store, const struct stored *window)
+{
+	char *path = store_path(store, window->span);
+
+	if (unlinkat(store->fd, text_basename(path), 0) && errno != ENOENT)
+		log_info("cannot remove %s: %m", path);
+	free(path);
+	store->bytes -= window->bytes;
+}
+
 void store_prune(struct store *store, struct retention retention, uint64_t wall_ns)
 {
 	struct stored *windows = store->windows.items;
-	size_t gone = 0;
+	size_t kept = 0;
 
-	for (; gone + 1 < store->windows.count; gone++) {
-		struct span span = windows[gone].span;
-		char *path;
+	for (size_t at = 0; at < store->windows.count; at++) {
+		bool newest = at + 1 == store->windows.count;
 
-		if (store->bytes <= retention.bytes &&
-		    wall_ns - MIN(wall_ns, span.start_ns + span.duration_ns) <= retention.age_ns)
-			break;
-		path = store_path(store, span);
-		if (unlinkat(store->fd, text_basename(path), 0) && errno != ENOENT)
-			log_info("cannot remove %s: %m", path);
-		free(path);
-		store->bytes -= windows[gone].bytes;
+		if (!newest && (store->bytes > retention.bytes ||
+				is_expired(windows[at].span, retention, wall_ns)))
+			remove_window(store, &windows[at]);
+		else
+			windows[kept++] = windows[at];
 	}
-	store->windows.count -= gone;
-	if (gone)
-		memmove(windows, windows + gone, store->windows.count * sizeof(*windows));
+	store->windows.count = kept;
 }

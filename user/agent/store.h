@@ -15,6 +15,7 @@ struct span_name {
 
 struct retention {
 	uint64_t age_ns, bytes;
+	uint64_t spared_until_ns; /* a window that had ended by then is not removed for its age */
 };
 
 struct store {

@@ -98,6 +98,12 @@ static int name_compare(const void *left, const void *right)
 
 int store_read(const char *directory, struct profile_sum *merge, struct error *error)
 {
+	return store_read_unless(&(atomic_bool){ false }, directory, merge, error);
+}
+
+int store_read_unless(const atomic_bool *cancelled, const char *directory,
+		      struct profile_sum *merge, struct error *error)
+{
 	int result = check_format(directory, error);
 	VEC(char *) paths = { 0 };
 	uint64_t start, duration;
@@ -120,6 +126,8 @@ int store_read(const char *directory, struct profile_sum *merge, struct error *e
 
 	vec_sort(&paths, name_compare);
 	vec_for_each(&paths, path) {
+		if (!result && *cancelled)
+			result = error_set(error, -ECANCELED, "the reading was called off");
 		if (!result)
 			result = add_window(*path, merge, error);
 		free(*path);

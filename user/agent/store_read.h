@@ -1,6 +1,7 @@
 /* Reading an agent's directory: a FORMAT file, beside windows named START-DURATION.pb.gz. */
 #pragma once
 
+#include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "aggregate/sum.h"
@@ -21,3 +22,7 @@ void store_say_skipped(const struct error *why);
  * stays as it was.
  */
 int store_read(const char *directory, struct profile_sum *merge, struct error *error);
+
+/* The same, but it gives up with -ECANCELED once another thread has set `cancelled`. */
+int store_read_unless(const atomic_bool *cancelled, const char *directory,
+		      struct profile_sum *merge, struct error *error);

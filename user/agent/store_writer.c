@@ -147,11 +147,23 @@ int store_writer_prepare(struct store_writer *writer, const struct config *confi
 	return result;
 }
 
+/* Whoever writes "keep = 30" may mean days, so that removes only what is stored from then on. */
+static void set_retention(struct retention *retention, const struct config *config)
+{
+	uint64_t age_ns = config_number(config, SETTING_KEEP);
+
+	if (!config_keep_lacks_unit(config))
+		retention->spared_until_ns = 0;
+	else if (age_ns != retention->age_ns || !retention->spared_until_ns)
+		retention->spared_until_ns = clock_wall();
+	retention->age_ns = age_ns;
+	retention->bytes = config_number(config, SETTING_MAX_SIZE);
+}
+
 void store_writer_configure(struct store_writer *writer, struct config *config)
 {
 	pthread_mutex_lock(&writer->lock);
-	writer->retention = (struct retention){ config_number(config, SETTING_KEEP),
-						config_number(config, SETTING_MAX_SIZE) };
+	set_retention(&writer->retention, config);
 	pthread_mutex_unlock(&writer->lock);
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
 		shipper_use(writer->shippers[i], config->clients[i],

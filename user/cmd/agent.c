@@ -145,6 +145,7 @@ static int run(int argc, char **argv)
 		error_report(&error);
 		status = strncmp(error.text, "--", 2) ? EXIT_FAILED : EXIT_USAGE;
 	} else if (arguments.check) {
+		config_warn(config);
 		config_print(config, stdout);
 		config_free(config);
 	} else {
