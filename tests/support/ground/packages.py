@@ -1,5 +1,8 @@
 """The frameworks of the proving ground, installed once for each interpreter."""
 
+import contextlib
+from pathlib import Path
+
 from support.paths import TARGETS
 
 APPLICATIONS = TARGETS / "ground"
@@ -11,7 +14,10 @@ def environment_of(python):
     pins = [line for line in lines if not line.startswith("#")]
     # Compiling every module would double the time to install, and few of them are imported.
     environment = python.environment_with("--no-deps", "--no-compile", *pins)
-    site = environment["PYTHONPATH"]
+    # A library is told from an application by the name of its directory.
+    site = Path(environment["PYTHONPATH"], "site-packages")
+    with contextlib.suppress(FileExistsError):
+        site.symlink_to(".")
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     return environment | {
         "PYTHONPATH": f"{APPLICATIONS}:{site}",
