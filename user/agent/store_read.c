@@ -98,7 +98,9 @@ static int name_compare(const void *left, const void *right)
 
 int store_read(const char *directory, struct profile_sum *merge, struct error *error)
 {
-	return store_read_unless(&(atomic_bool){ false }, directory, merge, error);
+	static const atomic_bool never;
+
+	return store_read_unless(&never, directory, merge, error);
 }
 
 int store_read_unless(const atomic_bool *cancelled, const char *directory,
