@@ -97,7 +97,7 @@ static const char *other_format(const struct input *input)
 		{ "{\n", "JSON" },
 		{ "MOJ", "in Austin's binary format, which mojo2austin turns into text" },
 		{ "PERFILE2", "perf's data, which stackcollapse-perf.pl folds" },
-		{ "PK\3\4", "a zip writer" },
+		{ "PK\3\4", "a zip archive" },
 		{ "\3757zXZ", "compressed with xz" },
 		{ "\x28\xb5\x2f\xfd", "compressed with zstd" },
 		{ "\x1f\x8b", "compressed twice" },
