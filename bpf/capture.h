@@ -1,7 +1,7 @@
 /*
  * Takes the current thread's stack, for any trigger:
  *
- *	walk = capture_begin(count);
+ *	walk = capture_begin(trigger, count);
  *	if (walk) {
  *		capture_stack(walk);
  *		capture_kernel(walk, context);
@@ -45,7 +45,7 @@ static __always_inline bool capture_aim(struct walk *walk, const struct process_
 }
 
 /* Returns a walk with an empty sample worth `count`, if this is a Python that we are to observe. */
-static __always_inline struct walk *capture_begin(__u32 count)
+static __always_inline struct walk *capture_begin(enum trigger trigger, __u32 count)
 {
 	__u32 pid = current_pid();
 	struct process_state *process;
@@ -70,6 +70,7 @@ static __always_inline struct walk *capture_begin(__u32 count)
 	}
 	if (process && process->instance && capture_aim(walk, process)) {
 		walk_begin(walk, pid, current_tid(), bpf_ktime_get_ns());
+		walk->sample.trigger = trigger;
 		walk->sample.count = count;
 		return walk;
 	}
@@ -136,4 +137,16 @@ static __always_inline enum loss capture_end(struct walk *walk)
 	capture_count(loss, walk->sample.count);
 	walk_release(walk);
 	return loss;
+}
+
+/* All of it, for a trigger that has nothing to add. */
+static __always_inline void capture_sample(enum trigger trigger, void *context)
+{
+	struct walk *walk = capture_begin(trigger, 1);
+
+	if (walk) {
+		capture_stack(walk);
+		capture_kernel(walk, context);
+		capture_end(walk);
+	}
 }

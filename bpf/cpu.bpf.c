@@ -4,12 +4,6 @@
 SEC("perf_event")
 int pybpf_sample(void *context)
 {
-	struct walk *walk = capture_begin(1);
-
-	if (walk) {
-		capture_stack(walk);
-		capture_kernel(walk, context);
-		capture_end(walk);
-	}
+	capture_sample(TRIGGER_CPU, context);
 	return 0;
 }

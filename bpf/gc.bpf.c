@@ -8,7 +8,7 @@
 #include <linux/bpf_perf_event.h>
 #undef pt_regs
 
-#include "bpf/pause.h"
+#include "bpf/event.h"
 
 const volatile __u64 threshold_ns = 0;
 
@@ -66,14 +66,15 @@ static __always_inline bool collection_end(struct walk *walk, struct collection_
 		sum->count++;
 		sum->duration_ns += length;
 	}
-	if (!threshold_ns || length < threshold_ns || !allowance_spend(walk->sample.time_ns, true))
+	if (!threshold_ns || length < threshold_ns ||
+	    !event_limit_admits(walk->sample.time_ns, true))
 		return false;
 	capture_stack(walk);
-	pause_excuse_stack(walk);
+	event_allow_no_stack(walk);
 	capture_gc_totals(walk->cpu, collector);
 	for (__u32 generation = 0; generation < GENERATIONS; generation++)
 		gc_totals_push(walk, GENERATIONS + generation, &collection->before[generation]);
-	pause_detail(walk, DETAIL_GC_NS, length);
+	event_detail(walk, DETAIL_GC_NS, length);
 	return true;
 }
 
@@ -95,7 +96,7 @@ int pybpf_collect(struct bpf_perf_event_data *context)
 		strays++;
 		return 0;
 	}
-	walk = capture_begin(0);
+	walk = capture_begin(TRIGGER_GC, 0);
 	if (!walk)
 		return 0;
 	if (watched_store(current_saved_registers(), flag, &collecting)) {
@@ -109,7 +110,7 @@ int pybpf_collect(struct bpf_perf_event_data *context)
 			collection->tid = 0;
 	}
 	if (send)
-		pause_end(walk, true);
+		event_end(walk, true);
 	else
 		walk_release(walk);
 	return 0;

@@ -41,7 +41,7 @@ __noinline int current_is_python(void)
 
 	if (BPF_CORE_READ(task_current(), flags) & (PF_EXITING | PF_KTHREAD))
 		return false;
-	walk = capture_begin(0);
+	walk = capture_begin(TRIGGER_NONE, 0);
 	if (walk)
 		walk_release(walk);
 	return walk != NULL;
@@ -96,9 +96,9 @@ static __always_inline void collection_follow(__u64 now)
 	struct walk *walk = walk_of(bpf_get_smp_processor_id());
 
 	if (!walk || !(walk->sample.flags & SAMPLE_GC_RUNNING) ||
-	    walk->sample.tid != current_tid() || !allowance_spend(now, false))
+	    walk->sample.tid != current_tid() || !event_limit_admits(now, false))
 		return;
-	walk = capture_begin(0);
+	walk = capture_begin(TRIGGER_GC_BLOCKED, 0);
 	if (walk) {
 		capture_stack(walk);
 		capture_end(walk);
@@ -153,8 +153,8 @@ static __always_inline void wait_describe_call(struct walk *walk, struct wait *w
 	if ((syscall_is_poll(call->number) && !call->arguments[1]) ||
 	    (syscall_is_select(call->number) && !call->arguments[0]))
 		wait->flags |= WAITED_FOR_NO_FILE;
-	pause_detail(walk, DETAIL_SYSCALL, call->number);
-	pause_detail(walk, DETAIL_FILE_MODE, current_file_mode(fd));
+	event_detail(walk, DETAIL_SYSCALL, call->number);
+	event_detail(walk, DETAIL_FILE_MODE, current_file_mode(fd));
 }
 
 static __always_inline void wait_describe(struct walk *walk, const struct thread_wait *thread,
@@ -175,12 +175,12 @@ static __always_inline void wait_describe(struct walk *walk, const struct thread
 	if (thread->state & TASK_STOPPED_OR_TRACED)
 		wait->flags |= WAITED_STOPPED;
 	wait_describe_call(walk, wait);
-	pause_detail(walk, DETAIL_WAIT, wait->flags);
-	pause_detail(walk, DETAIL_BLOCKED_NS, length - queued);
-	pause_detail(walk, DETAIL_QUEUED_NS, queued);
+	event_detail(walk, DETAIL_WAIT, wait->flags);
+	event_detail(walk, DETAIL_BLOCKED_NS, length - queued);
+	event_detail(walk, DETAIL_QUEUED_NS, queued);
 }
 
-/* Settles whether it was for the GIL, and returns whether it is a pause to report. */
+/* Decides whether it was for the GIL, and returns whether it is a pause to report. */
 static __always_inline bool wait_judge(struct thread_wait *thread, struct wait *wait)
 {
 	bool unseen = wait->flags & WAITED_SINCE_BEFORE;
@@ -204,23 +204,23 @@ static __always_inline bool wait_judge(struct thread_wait *thread, struct wait *
 static __always_inline void wait_take(void *context, struct thread_wait *thread, struct wait *wait)
 {
 	struct walk *walk;
-	bool is_pause, is_sample;
+	bool is_event, is_sample;
 
 	if (wait->call.number == __NR_futex && gil_is_to_be_located(thread) &&
-	    (walk = capture_begin(0))) {
+	    (walk = capture_begin(TRIGGER_NONE, 0))) {
 		capture_stack(walk);
 		gil_locate(thread, walk);
 		walk_release(walk);
 	}
-	is_pause = wait_judge(thread, wait);
+	is_event = wait_judge(thread, wait);
 	is_sample = (wait->periods || wait->flags & WAITED_SINCE_BEFORE) &&
 		    (wanted.samples_all || wait->flags & WAITED_FOR_GIL);
-	if (!is_pause && !is_sample)
+	if (!is_event && !is_sample)
 		return;
-	if ((!is_sample || wanted.samples_spare) && !allowance_spend(wait->now, is_pause))
+	if ((!is_sample || wanted.samples_optional) && !event_limit_admits(wait->now, is_event))
 		return;
 
-	walk = capture_begin(is_sample ? wait->periods : 0);
+	walk = capture_begin(TRIGGER_WAIT, is_sample ? wait->periods : 0);
 	if (!walk)
 		return;
 	walk->sample.time_ns = wait->now;
@@ -228,13 +228,13 @@ static __always_inline void wait_take(void *context, struct thread_wait *thread,
 	gil_locate(thread, walk);
 	capture_kernel(walk, context);
 	if (!(wait->flags & WAITED_FOR_GIL) && thread->state && gil_contains(thread, &wait->call))
-		is_pause = wait_judge(thread, wait);
+		is_event = wait_judge(thread, wait);
 	wait_describe(walk, thread, wait);
-	if (is_pause && wait->flags & WAITED_FOR_GIL && !walk->loss) {
-		pause_detail(walk, DETAIL_GIL_SO_FAR_NS, wait->now - thread->gil_since_ns);
+	if (is_event && wait->flags & WAITED_FOR_GIL && !walk->loss) {
+		event_detail(walk, DETAIL_GIL_SO_FAR_NS, wait->now - thread->gil_since_ns);
 		thread->gil_reported = true;
 	}
-	pause_end(walk, is_pause);
+	event_end(walk, is_event);
 }
 
 static __always_inline void poll_returns(const struct thread_wait *thread, const struct wait *wait)
@@ -325,16 +325,19 @@ int pybpf_poll(struct bpf_raw_tracepoint_args *context)
 	returned = bpf_map_lookup_elem(&polls, &key);
 	poll.since = returned ? *returned : poll.now;
 	poll_returns(thread, &poll);
-	if (poll.now - poll.since < wanted.threshold_ns || !allowance_spend(poll.now, true))
+	if (poll.now - poll.since < wanted.threshold_ns || !event_limit_admits(poll.now, true))
 		return 0;
 
 	gil_wait_end(thread);
-	walk = capture_begin(0);
+	walk = capture_begin(TRIGGER_POLL, 0);
 	if (walk) {
 		walk->sample.time_ns = poll.now;
 		capture_stack(walk);
-		pause_detail(walk, DETAIL_UNPOLLED_NS, poll.now - poll.since);
-		pause_end(walk, true);
+		/* The samples since the last poll can still tell whether it is a loop's. */
+		if (walk->loss != LOSS_NO_FRAMES)
+			event_allow_no_stack(walk);
+		event_detail(walk, DETAIL_UNPOLLED_NS, poll.now - poll.since);
+		event_end(walk, true);
 	}
 	return 0;
 }

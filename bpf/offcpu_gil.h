@@ -1,8 +1,8 @@
 /* Knows a wait for the GIL, and makes one of the many timed waits that it is in the kernel. */
 #pragma once
 
+#include "bpf/event.h"
 #include "bpf/offcpu_task.h"
-#include "bpf/pause.h"
 
 /* Giving up the GIL can block too. A thread that then ran for this long was doing something. */
 #define GIL_RETRY_NS 1000000
@@ -77,11 +77,11 @@ static __always_inline bool gil_is_to_be_located(struct thread_wait *thread)
 /* Sends a sample that is nothing but the news that a long wait for the GIL has ended. */
 __noinline int gil_announce_end(__u64 since, __u64 until)
 {
-	struct walk *walk = capture_begin(0);
+	struct walk *walk = capture_begin(TRIGGER_GIL_TAKEN, 0);
 
 	if (walk) {
 		walk->sample.time_ns = until;
-		pause_detail(walk, DETAIL_GIL_NS, until - since);
+		event_detail(walk, DETAIL_GIL_NS, until - since);
 		capture_end(walk);
 	}
 	return 0;

@@ -11,7 +11,7 @@
 	LOSS(UNREADABLE, "unreadable", 1, "dropped for unreadable memory")                         \
 	LOSS(FRAME_CYCLE, "frame_cycle", 1, "dropped for a cyclic frame list")                     \
 	LOSS(THREAD_LIST, "thread_list", 1, "dropped for a cyclic or endless thread list")         \
-	LOSS(BUSY, "busy", 1, "dropped while another walk ran")                                    \
+	LOSS(BUSY, "busy", 1, "dropped for interrupting another sample")                           \
 	LOSS(REFUSED, "unsupported", 1, "in an unsupported Python")                                \
 	LOSS(NO_PROCESS, "no_process", 1, "dropped for an unknown process")                        \
 	LOSS(TOO_DEEP, "too_deep", 0, "cut short at the depth limit")                              \

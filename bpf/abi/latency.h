@@ -83,8 +83,8 @@ enum wait_flags {
 struct wait_settings {
 	__u64 period_ns;
 	__u64 threshold_ns;
-	__u32 samples_all;   /* sample every kind of wait, and not only those for the GIL */
-	__u32 samples_spare; /* nobody counts them, so in a storm they can go */
+	__u32 samples_all;	/* sample every kind of wait, and not only those for the GIL */
+	__u32 samples_optional; /* nobody counts them, so they can go when too many come */
 	__u32 long_waits, gil_waits, stalls; /* which to report, from the threshold on */
 };
 
@@ -134,10 +134,10 @@ struct collection_totals {
 	__u64 count, duration_ns;
 };
 
-/* Bounds a storm of pauses. One for each CPU. */
-#define ALLOWANCE_PER_SECOND 5000
+/* Bounds the events that one CPU sends, and counts those that are lost. */
+#define EVENTS_PER_SECOND 5000
 
-struct allowance {
-	__u64 second, spent;
-	__u64 refused; /* pauses, in all */
+struct event_limit {
+	__u64 second, sent;
+	__u64 left_out, without_stack; /* in all */
 };

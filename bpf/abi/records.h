@@ -132,6 +132,18 @@ enum sample_flags {
 	SAMPLE_PRIVATE = 1 << 15, /* each runtime's own */
 };
 
+/* What made the kernel take a sample, which decides the sources that get it. */
+enum trigger {
+	TRIGGER_NONE, /* the stack is only read, and not sent */
+	TRIGGER_CPU,
+	TRIGGER_FAULT,
+	TRIGGER_WAIT,
+	TRIGGER_GIL_TAKEN,
+	TRIGGER_POLL,
+	TRIGGER_GC,
+	TRIGGER_GC_BLOCKED, /* a thread that was collecting has left the CPU */
+};
+
 struct raw_sample {
 	__u32 kind;
 	__u32 pid;
@@ -143,6 +155,6 @@ struct raw_sample {
 	__u32 count;
 	__u32 interpreter;
 	__u32 length; /* in words */
-	__u32 unused;
+	__u32 trigger;
 	__u64 words[WORDS_MAX];
 };

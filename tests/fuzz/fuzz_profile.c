@@ -30,7 +30,7 @@ static void check_profile(const struct profile *profile)
 	}
 	expect(total == profile_total(profile) && profile_timed_total(profile) <= total);
 	expect_printable(profile_about(profile)->title);
-	expect_printable(profile_about(profile)->unit);
+	expect_printable(measure_title(&profile_about(profile)->measure));
 }
 
 static void check_output(const struct format_ops *format, const struct input *output,

@@ -100,12 +100,12 @@ static char *example_pprof(size_t *size)
 	char *written, *plain;
 	FILE *out = open_memstream(&written, size);
 
-	*profile_info(profile) = (struct profile_info){ .mode = MODE_GIL,
-							.period_ns = NS_PER_MS,
-							.start_wall_ns = WALL_NS,
-							.start_ns = START_NS,
-							.duration_ns = NS_PER_S,
-							.title = xstrdup("app.py") };
+	*profile_info(profile) =
+		(struct profile_info){ .measure = mode_measure(MODE_GIL, NS_PER_MS),
+				       .start_wall_ns = WALL_NS,
+				       .start_ns = START_NS,
+				       .duration_ns = NS_PER_S,
+				       .title = xstrdup("app.py") };
 	labels_set_number(&labels, LABEL_PID, 12);
 	labels_set_number(&labels, LABEL_TID, 13);
 	labels_set_text(&labels, LABEL_THREAD, "Main");
@@ -116,11 +116,14 @@ static char *example_pprof(size_t *size)
 						       .stack = { stack, i + 1 },
 						       .labels = &labels });
 	}
-	profile_add_event(profile, &(struct pause){ .kind = EVENT_GC,
-						    .time_ns = START_NS + 9,
-						    .duration_ns = 77,
-						    .stack = { stack, 2 },
-						    .labels = &labels });
+	profile_add_event(profile, &(struct thread_event){ .kind = EVENT_GC,
+							   .time_ns = START_NS + 9,
+							   .duration_ns = 77,
+							   .reason = WAIT_GIL,
+							   .holder = { 14, { stack + 1, 3 } },
+							   .collection.generation = 2,
+							   .stack = { stack, 2 },
+							   .labels = &labels });
 	assert_int_equal(
 		format_write(&format_pprof, profile, &(struct format_options){ 0 }, out, NULL), 0);
 	fclose(out);
@@ -134,6 +137,7 @@ static char *example_pprof(size_t *size)
 static void test_pprof_keeps_everything(void **state)
 {
 	struct input input = { .name = "example" };
+	const struct labels *attributes;
 	struct profile *profile;
 	struct error error;
 
@@ -150,7 +154,14 @@ static void test_pprof_keeps_everything(void **state)
 	assert_int_equal(profile_event(profile, 0)->kind, EVENT_GC);
 	assert_int_equal(profile_event(profile, 0)->time_ns, WALL_NS + 9);
 	assert_int_equal(profile_event(profile, 0)->duration_ns, 77);
-	assert_int_equal(profile_about(profile)->mode, MODE_GIL);
+	attributes = &profile_event(profile, 0)->attributes;
+	assert_string_equal(labels_find(attributes, "reason")->text, "gil");
+	assert_int_equal(labels_find(attributes, "generation")->number, 2);
+	assert_int_equal(profile_event(profile, 0)->thread_count, 1);
+	assert_int_equal(profile_event(profile, 0)->threads[0].tid, 14);
+	assert_int_equal(profile_event_frame_count(profile_event(profile, 0)), 5);
+	assert_memory_equal(profile_event(profile, 0)->frames, ((uint32_t[]){ 0, 1, 1, 2, 3 }), 20);
+	assert_int_equal(measure_mode(&profile_about(profile)->measure), MODE_GIL);
 	assert_string_equal(profile_about(profile)->title, "app.py");
 	profile_free(profile);
 	free((void *)input.bytes);

@@ -21,6 +21,19 @@ static bool read_usage(int pid, struct usage *usage)
 	return true;
 }
 
+static void add_stack(struct top *top, int pid, struct stack stack, uint64_t count,
+		      uint64_t time_ns)
+{
+	struct measure cpu = top_measure(top);
+	struct labels labels = { 0 };
+
+	labels_set_number(&labels, LABEL_PID, pid);
+	history_add(top->samples.history,
+		    &(struct sample){ time_ns, count, stack, &labels,
+				      &(struct process){ .pid = pid }, .measure = &cpu });
+	labels_release(&labels);
+}
+
 static struct top *top_for_test(uint64_t span_ns)
 {
 	struct top_options options = { .rate = 100, .span_ns = span_ns, .read_usage = read_usage };
@@ -32,7 +45,6 @@ static struct top *top_for_test(uint64_t span_ns)
 static void add(struct top *top, int pid, const char *stack, uint64_t count, uint64_t time_ns)
 {
 	struct frame frames[16], *pointers[16];
-	struct labels labels = { 0 };
 	size_t depth = strlen(stack);
 	char names[16][2] = { 0 };
 
@@ -41,10 +53,7 @@ static void add(struct top *top, int pid, const char *stack, uint64_t count, uin
 		frames[i] = (struct frame){ .name = names[i], .file = "app.py" };
 		pointers[i] = &frames[i];
 	}
-	labels_set_number(&labels, LABEL_PID, pid);
-	history_add(&top->history,
-		    &(struct sample){ time_ns, count, { pointers, depth }, .labels = &labels });
-	labels_release(&labels);
+	add_stack(top, pid, (struct stack){ pointers, depth }, count, time_ns);
 }
 
 static void update(struct top *top, uint64_t now_ns)
@@ -59,9 +68,8 @@ static void assert_rows(const struct top *top, const char *expected)
 
 	vec_for_each(&top->functions.rows, row)
 		end += row->heading ? sprintf(end, "| ")
-				    : sprintf(end, "%s:%d/%d ", row->frame->name,
-					      (int)(row->own_ns / (10 * NS_PER_MS)),
-					      (int)(row->total_ns / (10 * NS_PER_MS)));
+				    : sprintf(end, "%s:%d/%d ", row->frame->name, (int)row->own,
+					      (int)row->total);
 	assert_string_equal(text, expected);
 }
 
@@ -121,7 +129,7 @@ static void test_an_exited_process_leaves_with_its_samples(void **state)
 	top_free(top);
 }
 
-static void test_a_storm_of_processes_is_bounded(void **state)
+static void test_a_burst_of_processes_is_bounded(void **state)
 {
 	struct top *top = top_for_test(0);
 
@@ -135,45 +143,42 @@ static void test_a_storm_of_processes_is_bounded(void **state)
 
 static void test_a_long_run_keeps_its_counts(void **state)
 {
-	const uint64_t samples = HISTORY_TICKS_MAX + 1000, step_ns = NS_PER_S / 4;
+	const uint64_t samples = HISTORY_SAMPLES_MAX + 1000, step_ns = NS_PER_S / 4;
 	struct top *top = top_for_test(0);
 	uint64_t now_ns = START_NS;
 
 	for (uint64_t i = 0; i < samples; i++)
 		add(top, 1, "a", 1, now_ns += step_ns);
-	assert_true(profile_tick_count(top->history.profile) < HISTORY_TICKS_MAX / 2);
 	update(top, now_ns + 1);
+	assert_true(profile_tick_count(top->recent) < HISTORY_SAMPLES_MAX / 2);
 	assert_int_equal(profile_total(top->recent), samples);
 
-	top->options.span_ns = HISTORY_SPAN_NS;
+	top->options.span_ns = TOP_SPAN_MAX_NS;
 	update(top, now_ns + 1);
-	assert_int_equal(profile_total(top->recent), HISTORY_SPAN_NS / step_ns);
+	assert_int_equal(profile_total(top->recent), TOP_SPAN_MAX_NS / step_ns);
 	top_free(top);
 }
 
 static void test_endless_new_names_push_out_the_oldest(void **state)
 {
-	struct history history = { 0 };
+	const size_t bytes_max = HISTORY_BYTES_MAX + TOP_OLDER_BYTES_MAX;
+	struct top *top = top_for_test(0);
 	uint64_t now_ns = START_NS;
 	struct profile *all;
 	char name[4096];
 
-	history_reset(&history, now_ns);
-	for (int i = 0; i < 3 * HISTORY_BYTES_MAX / (int)sizeof(name); i++) {
+	for (size_t i = 0; i < 3 * bytes_max / sizeof(name); i++) {
 		struct frame frame = { .name = name }, *stack = &frame;
 
-		snprintf(name, sizeof(name), "%04095d", i);
-		history_add(&history,
-			    &(struct sample){ now_ns += NS_PER_MS, 1, .stack = { &stack, 1 } });
-		assert_true(profile_frame_count(history.profile) * sizeof(name) <=
-			    HISTORY_BYTES_MAX);
+		snprintf(name, sizeof(name), "%04095zu", i);
+		add_stack(top, 1, (struct stack){ &stack, 1 }, 1, now_ns += NS_PER_MS);
 	}
-	all = history_recent(&history, 0, now_ns);
+	all = top_samples_recent(&top->samples, 0, now_ns);
 	assert_string_equal(profile_frame(all, profile_frame_count(all) - 1)->name, name);
-	assert_true(profile_total(all) > 1000);
-	assert_in_range(profile_total(all) - profile_about(all)->duration_ns / NS_PER_MS, 0, 1);
+	assert_in_range(profile_frame_count(all), 1000, bytes_max / sizeof(name));
+	assert_int_equal(profile_total(all), profile_about(all)->duration_ns / NS_PER_MS);
 	profile_free(all);
-	history_release(&history);
+	top_free(top);
 }
 
 int main(void)
@@ -182,7 +187,7 @@ int main(void)
 		cmocka_unit_test(test_views_count_recursion_once),
 		cmocka_unit_test(test_the_cursor_follows_its_row),
 		cmocka_unit_test(test_an_exited_process_leaves_with_its_samples),
-		cmocka_unit_test(test_a_storm_of_processes_is_bounded),
+		cmocka_unit_test(test_a_burst_of_processes_is_bounded),
 		cmocka_unit_test(test_a_long_run_keeps_its_counts),
 		cmocka_unit_test(test_endless_new_names_push_out_the_oldest),
 	};

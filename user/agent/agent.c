@@ -18,8 +18,9 @@
 
 static void close_window(struct agent *agent, uint64_t now_ns)
 {
-	struct profile *profile = recorder_end(&agent->recorder, &agent->window, now_ns);
+	struct profile *profile = agent->window.profiles[agent->recorder.options.mode];
 
+	recorder_end(&agent->recorder, &agent->window, now_ns);
 	profile_info(profile)->title =
 		xstrdup(labels_find(&agent->config->labels, LABEL_HOST)->text);
 	store_writer_add(agent->writer, profile, &agent->config->labels);
@@ -31,7 +32,8 @@ static void open_window(struct agent *agent, uint64_t start_ns)
 	uint64_t interval = config_number(agent->config, SETTING_INTERVAL), now = clock_now();
 	struct timeval wait;
 
-	recorder_begin(&agent->recorder, &agent->window, start_ns, true);
+	recorder_begin(&agent->recorder, &agent->window, 1 << agent->recorder.options.mode,
+		       start_ns, true);
 	agent->window_due_ns += interval;
 	if (agent->window_due_ns < start_ns + interval / 2 ||
 	    agent->window_due_ns > start_ns + 3 * interval / 2)
@@ -65,7 +67,8 @@ static bool samples_differently(const struct config *old, const struct config *n
 		if (setting_table[id].resamples && config_number(old, id) != config_number(new, id))
 			return true;
 	/* For the sake of one metric, a command's session is left as it is. */
-	return old->session.gil_waits != new->session.gil_waits && !new->session.targets.command;
+	return old->session.other_modes != new->session.other_modes &&
+	       !new->session.targets.command;
 }
 
 static int listen_as(struct agent *agent, const struct config *config, struct error *error)
@@ -129,7 +132,7 @@ static void reload(struct agent *agent)
 	config_free(agent->config);
 	agent->config = config;
 	store_writer_configure(agent->writer, config);
-	if (!agent->window.profile)
+	if (!agent->window.open)
 		open_window(agent, agent->window_due_ns);
 	agent->reloads++;
 	if (changes)

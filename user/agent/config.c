@@ -279,13 +279,13 @@ static void derive_session(struct config *config, const struct flags *flags)
 	if (config_number(config, SETTING_OFF_CPU))
 		session->mode = MODE_WALL;
 	if (config_number(config, SETTING_PAUSES))
-		session->pause_kinds |= 1 << EVENT_GC | 1 << EVENT_GIL | 1 << EVENT_WAIT;
+		session->event_kinds |= 1 << EVENT_GC | 1 << EVENT_GIL | 1 << EVENT_WAIT;
 	if (config_number(config, SETTING_STALLS))
-		session->pause_kinds |= 1 << EVENT_STALL;
-	session->pause_threshold_ns = config_number(config, SETTING_THRESHOLD);
+		session->event_kinds |= 1 << EVENT_STALL;
+	session->threshold_ns = config_number(config, SETTING_THRESHOLD);
 	/* They need a hook in the scheduler, and only /metrics shows them. */
-	session->gil_waits =
-		config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS);
+	if (config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS))
+		session->other_modes = 1 << MODE_GIL;
 	session->service_labels = true;
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }

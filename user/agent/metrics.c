@@ -107,7 +107,7 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 {
 	const struct process *process;
 	struct tally tally;
-	struct pause_totals pauses;
+	struct event_totals pauses;
 	size_t refused = 0;
 
 	recorder_tally(recorder, &tally);
@@ -121,7 +121,7 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 	for (size_t i = 0; i < tally.count; i++)
 		if (!tally.reasons[i].dropped)
 			emit(to, tally.reasons[i].samples, "reason", tally.reasons[i].key);
-	session_pause_totals(recorder->session, &pauses);
+	session_event_totals(recorder->session, &pauses);
 	single(to, "pybpf_pauses_lost_total", pauses.left_out,
 	       "Pauses left out of a storm of them.");
 	table_for_each(&recorder->processes, process)
@@ -193,7 +193,7 @@ static void write_services(struct exposition *to, const struct recorder *recorde
 		"The part of that spent in the garbage collector.");
 	vec_for_each(&services->totals, totals)
 		emit(to, seconds((*totals)->collector_ns), "service", (*totals)->service);
-	if (!recorder->options.gil_waits && recorder->options.mode == MODE_CPU)
+	if (!session_counts(&recorder->options, MODE_GIL))
 		return;
 	declare(to, "pybpf_service_gil_wait_seconds_total",
 		"Time that its threads waited for the GIL.");

@@ -7,11 +7,6 @@
 /* Under this, the two clocks were only read apart; over it, the wall clock has been set. */
 #define CLOCK_STEP_NS (50 * NS_PER_MS)
 
-static uint64_t period_of(const struct recorder *recorder)
-{
-	return NS_PER_S / recorder->options.rate;
-}
-
 static void on_started(void *context, struct process *process)
 {
 	struct recorder *recorder = context;
@@ -34,7 +29,7 @@ static void on_sample(void *context, const struct sample *sample)
 {
 	struct recorder *recorder = context;
 	struct service_totals *totals = sample->process->owner;
-	uint64_t ns = sample->count * period_of(recorder);
+	uint64_t ns = sample_ns(sample);
 	struct sample own = *sample;
 
 	if (sample->time_ns < recorder->since_ns)
@@ -42,23 +37,25 @@ static void on_sample(void *context, const struct sample *sample)
 	totals->cpu_ns += sample->wait ? 0 : ns;
 	totals->gil_wait_ns += sample->wait == WAIT_GIL ? ns : 0;
 	totals->collector_ns += sample->collecting ? ns : 0;
-	if (!sample_in_mode(sample, recorder->options.mode))
-		return;
 	vec_for_each(&recorder->windows, window) {
 		/* It may have been on its way here as the window before was ended. */
 		own.time_ns = MAX(sample->time_ns, (*window)->start_ns);
-		profile_add((*window)->profile, &own);
+		for (enum mode mode = 0; mode < MODES; mode++)
+			if ((*window)->profiles[mode] && sample_in_mode(sample, mode))
+				profile_add((*window)->profiles[mode], &own);
 	}
 }
 
-static void on_pause(void *context, const struct pause *pause)
+static void on_pause(void *context, const struct thread_event *pause)
 {
 	struct recorder *recorder = context;
 
 	if (pause->time_ns + pause->duration_ns < recorder->since_ns)
 		return;
 	vec_for_each(&recorder->windows, window)
-		profile_add_event((*window)->profile, pause);
+		for (enum mode mode = 0; mode < MODES; mode++)
+			if ((*window)->profiles[mode])
+				profile_add_event((*window)->profiles[mode], pause);
 }
 
 static void on_finished(void *context)
@@ -90,7 +87,7 @@ int recorder_start(struct recorder *recorder, const struct session_options *opti
 		.process_started = on_started,
 		.process_ended = on_ended,
 		.sample = on_sample,
-		.pause = on_pause,
+		.event = on_pause,
 		.finished = on_finished,
 	};
 	struct session *old = recorder->session, *fresh;
@@ -129,15 +126,18 @@ int recorder_close(struct recorder *recorder)
 
 uint64_t recorder_catch_up(struct recorder *recorder)
 {
-	session_settle(recorder->session);
+	session_flush(recorder->session);
 	return clock_now();
 }
 
-void recorder_begin(struct recorder *recorder, struct window *window, uint64_t start_ns,
-		    bool timeline)
+void recorder_begin(struct recorder *recorder, struct window *window, unsigned int modes,
+		    uint64_t start_ns, bool timeline)
 {
-	window->profile = profile_new(&(struct profile_options){ timeline, WINDOW_STACKS_MAX });
-	window->start_ns = start_ns;
+	*window = (struct window){ .open = true, .start_ns = start_ns };
+	for (enum mode mode = 0; mode < MODES; mode++)
+		if (modes & 1 << mode)
+			window->profiles[mode] = profile_new(
+				&(struct profile_options){ timeline, WINDOW_STACKS_MAX });
 	recorder_tally(recorder, &window->tally);
 	vec_push(&recorder->windows, window);
 }
@@ -153,23 +153,23 @@ static uint64_t wall_time_of(struct recorder *recorder, uint64_t time_ns)
 	return time_ns + recorder->wall_gap_ns;
 }
 
-struct profile *recorder_end(struct recorder *recorder, struct window *window, uint64_t end_ns)
+void recorder_end(struct recorder *recorder, struct window *window, uint64_t end_ns)
 {
-	struct profile *profile = window->profile;
-	struct profile_info *info = profile_info(profile);
 	struct tally tally;
 
 	vec_for_each(&recorder->windows, open)
 		if (*open == window)
 			*open = recorder->windows.items[--recorder->windows.count];
-	window->profile = NULL;
+	window->open = false;
 	recorder_tally(recorder, &tally);
 	tally_add(&tally, &window->tally, -1);
-	info->mode = recorder->options.mode;
-	info->period_ns = period_of(recorder);
-	info->start_ns = window->start_ns;
-	info->start_wall_ns = wall_time_of(recorder, window->start_ns);
-	info->duration_ns = end_ns - window->start_ns;
-	info->tally = tally_describe(&tally);
-	return profile;
+	for (enum mode mode = 0; mode < MODES; mode++)
+		if (window->profiles[mode])
+			*profile_info(window->profiles[mode]) = (struct profile_info){
+				.measure = mode_measure(mode, NS_PER_S / recorder->options.rate),
+				.start_ns = window->start_ns,
+				.start_wall_ns = wall_time_of(recorder, window->start_ns),
+				.duration_ns = end_ns - window->start_ns,
+				.tally = tally_describe(&tally),
+			};
 }

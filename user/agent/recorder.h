@@ -6,9 +6,10 @@
 #include "base/table.h"
 #include "session/session.h"
 
-/* A profile that is being filled. */
+/* The profiles that are being filled: one for each measure that was asked for, by its mode. */
 struct window {
-	struct profile *profile;
+	struct profile *profiles[MODES];
+	bool open;
 	uint64_t start_ns;
 	struct tally tally; /* at its start */
 };
@@ -43,12 +44,12 @@ int recorder_close(struct recorder *recorder);
 /* Hands over all that has been sampled, and returns the instant to end or begin a window at. */
 uint64_t recorder_catch_up(struct recorder *recorder);
 
-/* The window must stay where it is until it is ended. */
-void recorder_begin(struct recorder *recorder, struct window *window, uint64_t start_ns,
-		    bool timeline);
+/* `modes` has 1 << each. The window must stay where it is until it is ended. */
+void recorder_begin(struct recorder *recorder, struct window *window, unsigned int modes,
+		    uint64_t start_ns, bool timeline);
 
-/* The profile is the caller's. A window begun at the same instant misses nothing. */
-struct profile *recorder_end(struct recorder *recorder, struct window *window, uint64_t end_ns);
+/* Its profiles are then the caller's. A window begun at the same instant misses nothing. */
+void recorder_end(struct recorder *recorder, struct window *window, uint64_t end_ns);
 
 /* Since the agent started. */
 void recorder_tally(const struct recorder *recorder, struct tally *tally);

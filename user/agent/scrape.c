@@ -22,7 +22,7 @@ struct scrape {
 	struct profile *profile;
 	struct labels labels;
 	char *service;
-	enum thread_state state;
+	enum mode mode;
 	struct reply reply;
 };
 
@@ -42,7 +42,7 @@ static void vacate(struct scrape *scrape)
 static void encode(void *context)
 {
 	struct scrape *scrape = context;
-	struct selection selection = { scrape->service, scrape->state, .or_replica = true,
+	struct selection selection = { scrape->service, .or_replica = true,
 				       .stamp = &scrape->labels };
 
 	scrape->reply = (struct reply){
@@ -69,7 +69,8 @@ static void scrape_end(struct scrape *scrape, uint64_t now_ns)
 	struct agent *agent = scrape->agent;
 
 	evtimer_del(scrape->timer);
-	scrape->profile = recorder_end(&agent->recorder, &scrape->window, now_ns);
+	recorder_end(&agent->recorder, &scrape->window, now_ns);
+	scrape->profile = scrape->window.profiles[scrape->mode];
 	if (scrape->exchange && (scrape->job = job_start(agent->loop, encode, deliver, scrape)))
 		return;
 	if (scrape->exchange)
@@ -89,20 +90,8 @@ static void on_abandoned(void *context)
 	struct scrape *scrape = context;
 
 	scrape->exchange = NULL;
-	if (scrape->window.profile)
+	if (scrape->window.open)
 		scrape_end(scrape, clock_now());
-}
-
-static bool state_parse(const char *text, enum thread_state *state)
-{
-	enum mode mode = MODE_CPU;
-
-	if (text && (!mode_parse(text, &mode) || mode == MODE_GIL))
-		return false;
-	*state = mode == MODE_CPU    ? STATE_RUNNING
-		 : mode == MODE_WALL ? STATE_EITHER
-				     : STATE_WAITING;
-	return true;
 }
 
 static void scrape_begin(struct scrape *scrape, uint64_t length_ns)
@@ -114,8 +103,8 @@ static void scrape_begin(struct scrape *scrape, uint64_t length_ns)
 	scrape->service = service ? xstrdup(service) : NULL;
 	scrape->timer = evtimer_new(agent->loop, on_due, scrape);
 	labels_set_all(&scrape->labels, &agent->config->labels);
-	recorder_begin(&agent->recorder, &scrape->window, recorder_catch_up(&agent->recorder),
-		       false);
+	recorder_begin(&agent->recorder, &scrape->window, 1 << scrape->mode,
+		       recorder_catch_up(&agent->recorder), false);
 	event_base_update_cache_time(agent->loop);
 	evtimer_add(scrape->timer, &length);
 	exchange_defer(scrape->exchange, on_abandoned, scrape);
@@ -124,9 +113,10 @@ static void scrape_begin(struct scrape *scrape, uint64_t length_ns)
 void scrape_serve(struct agent *agent, struct exchange *exchange)
 {
 	const char *seconds = exchange_parameter(exchange, "seconds");
+	const char *mode_text = exchange_parameter(exchange, "mode");
 	struct scrape *scrape = agent->scrapes->slots, *end = scrape + SCRAPES_MAX;
 	uint64_t length = SCRAPE_DEFAULT_NS;
-	enum thread_state state;
+	enum mode mode = MODE_CPU;
 
 	while (scrape < end && scrape->agent)
 		scrape++;
@@ -134,16 +124,16 @@ void scrape_serve(struct agent *agent, struct exchange *exchange)
 	    (!duration_parse(seconds, &length) || !length || length > SCRAPE_MAX_S * NS_PER_S)) {
 		exchange_say(exchange, 400, "seconds must be above 0, and at most %d.",
 			     SCRAPE_MAX_S);
-	} else if (!state_parse(exchange_parameter(exchange, "mode"), &state)) {
+	} else if (mode_text && (!mode_parse(mode_text, &mode) || mode > MODE_OFFCPU)) {
 		exchange_say(exchange, 400, "mode must be cpu, offcpu or wall.");
-	} else if (state != STATE_RUNNING && agent->recorder.options.mode == MODE_CPU) {
+	} else if (mode != MODE_CPU && agent->recorder.options.mode == MODE_CPU) {
 		exchange_say(exchange, 400, "This agent was started without --off-cpu.");
 	} else if (agent->ending) {
 		exchange_say(exchange, 503, "The agent is stopping.");
 	} else if (scrape == end) {
 		exchange_say(exchange, 503, "%d profiles are already being taken.", SCRAPES_MAX);
 	} else {
-		*scrape = (struct scrape){ agent, exchange, .state = state };
+		*scrape = (struct scrape){ agent, exchange, .mode = mode };
 		scrape_begin(scrape, length);
 	}
 }
@@ -152,7 +142,7 @@ void scrapes_end(struct scrapes *scrapes, uint64_t now_ns)
 {
 	for (struct scrape *scrape = scrapes->slots; scrape < scrapes->slots + SCRAPES_MAX;
 	     scrape++)
-		if (scrape->window.profile)
+		if (scrape->window.open)
 			scrape_end(scrape, now_ns);
 }
 

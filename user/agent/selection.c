@@ -33,9 +33,9 @@ static struct profile *profile_selection(const struct profile *from,
 
 	profile_info_copy(info, profile_about(from));
 	if (selection->state == STATE_RUNNING)
-		info->mode = MODE_CPU;
-	else if (selection->state == STATE_WAITING && info->mode != MODE_GIL)
-		info->mode = MODE_OFFCPU;
+		info->measure = mode_measure(MODE_CPU, info->measure.period_ns);
+	else if (selection->state == STATE_WAITING && measure_mode(&info->measure) != MODE_GIL)
+		info->measure = mode_measure(MODE_OFFCPU, info->measure.period_ns);
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
 		const struct profile_entry *entry = profile_entry(from, i);
 

@@ -59,12 +59,12 @@ static void blame_function(struct cause *key, const struct stack *stack)
 }
 
 /* Its frames are only borrowed. */
-static struct cause blame(const struct causes *causes, const struct pause *pause,
+static struct cause blame(const struct causes *causes, const struct thread_event *pause,
 			  const struct stack *culprit)
 {
 	struct cause key = { .idle = pause->idle };
 
-	if (pause->kind == EVENT_GC || stack_marker(culprit, frame_collector.name)) {
+	if (pause->kind == EVENT_GC || stack_marker(culprit, MARKER_COLLECTOR)) {
 		key.kind = CAUSE_COLLECTOR;
 		if (!causes->by_trigger)
 			return key;
@@ -119,7 +119,7 @@ static size_t logarithm(double value, double steps, size_t limit)
 	return value < 1 ? 0 : MIN((size_t)(log2(value) * steps), limit - 1);
 }
 
-void causes_add(struct causes *causes, const struct pause *pause)
+void causes_add(struct causes *causes, const struct thread_event *pause)
 {
 	const struct stack *culprit =
 		pause->reason == WAIT_GIL ? &pause->holder.stack : &pause->stack;

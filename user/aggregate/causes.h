@@ -38,7 +38,7 @@ typedef VEC(const struct cause *) cause_list;
 /* With `by_trigger`, the collector is a cause for each function that sets it off. */
 struct causes *causes_new(bool by_trigger);
 void causes_free(struct causes *causes);
-void causes_add(struct causes *causes, const struct pause *pause);
+void causes_add(struct causes *causes, const struct thread_event *pause);
 
 /* Most time lost first. */
 cause_list causes_rank(const struct causes *causes);

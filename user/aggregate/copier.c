@@ -92,6 +92,6 @@ void copier_add_tick(struct copier *copier, struct profile_tick tick)
 
 void copier_add_event(struct copier *copier, struct profile_event event)
 {
-	if (translate(copier, &event.frames, event.depth, &event.labels))
+	if (translate(copier, &event.frames, profile_event_frame_count(&event), &event.labels))
 		profile_put_event(copier->to, &event);
 }

@@ -102,10 +102,10 @@ void diff_build(struct diff *diff, const struct profile *before, const struct pr
 		.after_total = profile_total(after),
 		.absolute = absolute,
 		.after_scale = 1,
-		.sampled = !first->unit,
+		.sampled = first->measure.unit == UNIT_PERIODS,
 	};
-	if (first->period_ns && second->period_ns)
-		diff->after_scale = (double)second->period_ns / first->period_ns;
+	if (first->measure.period_ns && second->measure.period_ns)
+		diff->after_scale = (double)second->measure.period_ns / first->measure.period_ns;
 	ranking_build(&old, before, false);
 	ranking_build(&new, after, false);
 	vec_for_each(&new.rows, rank)

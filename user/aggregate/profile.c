@@ -3,8 +3,8 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "aggregate/serial_cache.h"
 #include "base/table.h"
-#include "base/text.h"
 
 struct stored_entry {
 	struct profile_entry entry;
@@ -12,18 +12,28 @@ struct stored_entry {
 	uint32_t frames[];
 };
 
-/* Its own copies of frames and label sets keep their ids in their memos. */
+struct stored_frame {
+	struct frame *frame;
+	uint32_t id;
+};
+
+struct stored_labels {
+	struct labels labels;
+	uint32_t id;
+};
+
 struct profile {
-	uint32_t serial; /* the owner in memos: unlike an address, it is never used again */
 	struct profile_options options;
 	struct profile_info info;
 	uint64_t total, timed_total, overflow;
 	size_t slots, text_size;
+	size_t ticks_put;
 
 	VEC(struct frame *) frames;
 	VEC(struct labels *) labels;
 	VEC(struct stored_entry *) entries;
 	struct table frame_table, labels_table, entry_table;
+	struct serial_cache ids; /* of the frames and labels of samples */
 
 	VEC(struct profile_tick) ticks;
 	VEC(struct profile_event) events;
@@ -33,16 +43,19 @@ struct profile {
 
 struct profile *profile_new(const struct profile_options *options)
 {
-	/* The top bit keeps clear of other consumers' serials. */
-	static uint32_t serials;
 	struct profile *profile = xcalloc(1, sizeof(*profile));
 
-	profile->serial = 1u << 31 | __atomic_add_fetch(&serials, 1, __ATOMIC_RELAXED);
 	if (options)
 		profile->options = *options;
 	if (!profile->options.stacks_max || profile->options.stacks_max > PROFILE_STACKS_MAX)
 		profile->options.stacks_max = PROFILE_STACKS_MAX;
 	return profile;
+}
+
+static void frame_free(void *stored)
+{
+	free(((struct stored_frame *)stored)->frame);
+	free(stored);
 }
 
 static void labels_free(void *labels)
@@ -55,14 +68,18 @@ void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
-	table_release(&profile->frame_table, free);
+	table_release(&profile->frame_table, frame_free);
 	table_release(&profile->labels_table, labels_free);
 	table_release(&profile->entry_table, NULL);
 	table_release(&profile->shares, free);
 	vec_for_each(&profile->entries, entry)
 		free(*entry);
-	vec_for_each(&profile->events, event)
+	vec_for_each(&profile->events, event) {
 		free((void *)event->frames);
+		free((void *)event->threads);
+		labels_release(&event->attributes);
+	}
+	serial_cache_release(&profile->ids);
 	vec_release(&profile->frames);
 	vec_release(&profile->labels);
 	vec_release(&profile->entries);
@@ -71,73 +88,39 @@ void profile_free(struct profile *profile)
 	vec_release(&profile->scratch);
 	free(profile->info.title);
 	free(profile->info.tally);
-	free(profile->info.unit);
 	free(profile);
 }
 
 static bool frame_matches(const void *item, const void *key)
 {
-	const struct frame *a = item, *b = key;
-
-	return a->line == b->line && a->first_line == b->first_line && a->offset == b->offset &&
-	       a->kind == b->kind && a->flags == b->flags && text_same(a->name, b->name) &&
-	       text_same(a->file, b->file) && text_same(a->path, b->path) &&
-	       text_same(a->build_id, b->build_id);
-}
-
-static uint64_t frame_hash(const struct frame *frame)
-{
-	uint64_t numbers[] = { frame->offset, frame->line, frame->first_line, frame->flags };
-	uint64_t hash = hash_bytes(numbers, sizeof(numbers), frame->kind);
-
-	hash = hash_text(frame->name, hash_text(frame->file, hash));
-	return hash_text(frame->path, hash_text(frame->build_id, hash));
+	return frame_equal(((const struct stored_frame *)item)->frame, key);
 }
 
 uint32_t profile_put_frame(struct profile *profile, const struct frame *frame)
 {
 	for (;; frame = &frame_truncated) {
 		uint64_t hash = frame_hash(frame);
-		struct frame *own = table_find(&profile->frame_table, hash, frame_matches, frame);
+		struct stored_frame *own =
+			table_find(&profile->frame_table, hash, frame_matches, frame);
 
 		if (own)
-			return own->memo.id;
+			return own->id;
 		if ((profile->frames.count >= PROFILE_FRAMES_MAX ||
 		     profile->text_size >= PROFILE_TEXT_MAX) &&
 		    frame != &frame_truncated)
 			continue;
-		own = frame_copy(frame);
-		profile->text_size += malloc_usable_size(own);
-		own->memo = (struct memo){ profile->serial, profile->frames.count };
-		vec_push(&profile->frames, own);
+		own = xmalloc(sizeof(*own));
+		*own = (struct stored_frame){ frame_copy(frame), profile->frames.count };
+		profile->text_size += malloc_usable_size(own->frame);
+		vec_push(&profile->frames, own->frame);
 		table_insert(&profile->frame_table, hash, own);
-		return own->memo.id;
+		return own->id;
 	}
 }
 
 static bool labels_match(const void *item, const void *key)
 {
-	const struct labels *a = item, *b = key;
-
-	if (a->list.count != b->list.count)
-		return false;
-	for (size_t i = 0; i < a->list.count; i++) {
-		const struct label *x = &a->list.items[i], *y = &b->list.items[i];
-
-		if (x->number != y->number || strcmp(x->key, y->key) ||
-		    !text_same(x->text, y->text))
-			return false;
-	}
-	return true;
-}
-
-static uint64_t labels_hash(const struct labels *labels)
-{
-	uint64_t hash = 0;
-
-	vec_for_each(&labels->list, label)
-		hash = hash_text(label->text, hash_text(label->key, hash + label->number));
-	return hash;
+	return labels_equal(item, key);
 }
 
 uint32_t profile_put_labels(struct profile *profile, const struct labels *labels)
@@ -146,23 +129,24 @@ uint32_t profile_put_labels(struct profile *profile, const struct labels *labels
 
 	for (labels = labels ? labels : &none;; labels = &none) {
 		uint64_t hash = labels_hash(labels);
-		struct labels *own = table_find(&profile->labels_table, hash, labels_match, labels);
+		struct stored_labels *own =
+			table_find(&profile->labels_table, hash, labels_match, labels);
 
 		if (own)
-			return own->memo.id;
+			return own->id;
 		if ((profile->labels.count >= PROFILE_LABELS_MAX ||
 		     profile->text_size >= PROFILE_TEXT_MAX) &&
 		    labels->list.count)
 			continue;
 		own = xcalloc(1, sizeof(*own));
-		labels_set_all(own, labels);
-		vec_for_each(&own->list, label)
+		labels_set_all(&own->labels, labels);
+		vec_for_each(&own->labels.list, label)
 			profile->text_size += sizeof(*label) + malloc_usable_size(label->key) +
 					      malloc_usable_size(label->text);
-		own->memo = (struct memo){ profile->serial, profile->labels.count };
-		vec_push(&profile->labels, own);
+		own->id = profile->labels.count;
+		vec_push(&profile->labels, &own->labels);
 		table_insert(&profile->labels_table, hash, own);
-		return own->memo.id;
+		return own->id;
 	}
 }
 
@@ -226,52 +210,74 @@ uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *
 
 void profile_put_tick(struct profile *profile, const struct profile_tick *tick)
 {
-	if (!profile->options.timeline || profile->ticks.count >= PROFILE_TICKS_MAX)
+	struct profile_tick *place;
+
+	if (!profile->options.timeline)
 		return;
-	vec_push(&profile->ticks, *tick);
-	profile->timed_total += tick->count;
+	if (profile->ticks.count < PROFILE_TICKS_MAX)
+		vec_push(&profile->ticks, (struct profile_tick){ 0 });
+	place = &profile->ticks.items[profile->ticks_put++ % PROFILE_TICKS_MAX];
+	profile->timed_total += (uint64_t)tick->count - place->count;
+	*place = *tick;
+}
+
+size_t profile_event_frame_count(const struct profile_event *event)
+{
+	size_t count = event->depth;
+
+	for (uint32_t i = 0; i < event->thread_count; i++)
+		count += event->threads[i].depth;
+	return count;
 }
 
 void profile_put_event(struct profile *profile, const struct profile_event *event)
 {
+	size_t frames = profile_event_frame_count(event);
 	struct profile_event own = *event;
 
 	if (profile->events.count >= PROFILE_EVENTS_MAX ||
-	    profile->slots + event->depth > PROFILE_SLOTS_MAX)
+	    profile->slots + frames > PROFILE_SLOTS_MAX)
 		return;
-	own.frames = xmemdup(event->frames, event->depth * sizeof(*event->frames));
-	profile->slots += event->depth;
+	own.frames = xmemdup(event->frames, frames * sizeof(*event->frames));
+	own.threads = xmemdup(event->threads, event->thread_count * sizeof(*event->threads));
+	own.attributes = (struct labels){ 0 };
+	labels_set_all(&own.attributes, &event->attributes);
+	profile->slots += frames;
 	vec_push(&profile->events, own);
 }
 
-/* The ids last until the next call. */
-static const uint32_t *stack_ids(struct profile *profile, const struct stack *stack, bool may_add)
+/* Appends the ids of its frames to the scratch list. */
+static void push_stack(struct profile *profile, const struct stack *stack, bool may_add)
 {
-	const uint32_t serial = profile->serial;
 	uint32_t *ids;
 
-	vec_reserve(&profile->scratch, stack->depth);
-	ids = profile->scratch.items;
+	vec_reserve(&profile->scratch, profile->scratch.count + stack->depth);
+	ids = profile->scratch.items + profile->scratch.count;
+	profile->scratch.count += stack->depth;
 	for (size_t i = 0; i < stack->depth; i++) {
 		struct frame *frame = stack->frames[i];
+		uintptr_t id;
 
-		if (__builtin_expect(frame->memo.owner != serial, 0)) {
+		if (!serial_cache_find(&profile->ids, frame->serial, &id)) {
 			frame = may_add ? frame : &frame_truncated;
-			frame->memo = (struct memo){ serial, profile_put_frame(profile, frame) };
+			id = profile_put_frame(profile, frame);
+			serial_cache_put(&profile->ids, &frame->serial, id);
 		}
-		ids[i] = frame->memo.id;
+		ids[i] = id;
 	}
-	return ids;
 }
 
 static uint32_t labels_id(struct profile *profile, struct labels *labels)
 {
+	uintptr_t id;
+
 	if (!labels)
 		return profile_put_labels(profile, NULL);
-	if (labels->memo.owner != profile->serial)
-		labels->memo =
-			(struct memo){ profile->serial, profile_put_labels(profile, labels) };
-	return labels->memo.id;
+	if (!serial_cache_find(&profile->ids, labels->serial, &id)) {
+		id = profile_put_labels(profile, labels);
+		serial_cache_put(&profile->ids, &labels->serial, id);
+	}
+	return id;
 }
 
 /* From 0 to 1, by the limit that is nearest. */
@@ -297,37 +303,66 @@ static double *share_of(struct profile *profile, const struct process *process)
 	return filled;
 }
 
-void profile_add(struct profile *profile, const struct sample *sample)
+uint32_t profile_add(struct profile *profile, const struct sample *sample)
 {
 	double before = fullness(profile);
 	bool may_add = !sample->process || before < PROFILE_CROWDED ||
 		       *share_of(profile, sample->process) < PROFILE_PROCESS_SHARE_MAX;
 	size_t entries = profile->entries.count;
-	struct profile_entry entry = { .depth = sample->stack.depth, .count = sample->count };
+	struct profile_entry entry = { .count = sample->count };
 	struct profile_tick tick = { sample->time_ns, 0, MIN(sample->count, UINT32_MAX) };
 
 	if (!sample->count)
-		return;
-	entry.frames = stack_ids(profile, &sample->stack, may_add);
+		return 0;
+	profile->scratch.count = 0;
+	if (sample->wait)
+		push_stack(profile,
+			   &(struct stack){ &(struct frame *){ wait_frame(sample->wait) }, 1 },
+			   true);
+	push_stack(profile, &sample->stack, may_add);
+	entry.frames = profile->scratch.items;
+	entry.depth = profile->scratch.count;
 	entry.labels = labels_id(profile, sample->labels);
 	tick.entry = entry_count_in(profile, &entry, may_add);
 	profile_put_tick(profile, &tick);
 	if (profile->entries.count > entries && sample->process)
 		*share_of(profile, sample->process) += fullness(profile) - before;
+	return tick.entry;
 }
 
-void profile_add_event(struct profile *profile, const struct pause *event)
+void profile_add_tick(struct profile *profile, const struct profile_tick *tick)
 {
+	profile->entries.items[tick->entry]->entry.count += tick->count;
+	profile->total += tick->count;
+	profile_put_tick(profile, tick);
+}
+
+void profile_add_event(struct profile *profile, const struct thread_event *event)
+{
+	const struct thread_stack *others;
+	size_t count = event_other_threads(event, &others);
+	struct profile_thread *threads = xcalloc(count, sizeof(*threads));
 	struct profile_event own = {
 		.kind = event->kind,
 		.time_ns = event->time_ns,
 		.duration_ns = event->duration_ns,
-		.frames = stack_ids(profile, &event->stack, true),
 		.depth = event->stack.depth,
 		.labels = labels_id(profile, event->labels),
+		.threads = threads,
+		.thread_count = count,
 	};
 
+	profile->scratch.count = 0;
+	push_stack(profile, &event->stack, true);
+	for (size_t i = 0; i < count; i++) {
+		threads[i] = (struct profile_thread){ others[i].tid, others[i].stack.depth };
+		push_stack(profile, &others[i].stack, true);
+	}
+	own.frames = profile->scratch.items;
+	event_attributes(event, &own.attributes);
 	profile_put_event(profile, &own);
+	labels_release(&own.attributes);
+	free(threads);
 }
 
 static int tick_compare(const void *left, const void *right)
@@ -348,6 +383,7 @@ void profile_sort_timeline(struct profile *profile)
 {
 	vec_sort(&profile->ticks, tick_compare);
 	vec_sort(&profile->events, event_compare);
+	profile->ticks_put = profile->ticks.count;
 }
 
 void profile_info_copy(struct profile_info *to, const struct profile_info *from)
@@ -355,7 +391,6 @@ void profile_info_copy(struct profile_info *to, const struct profile_info *from)
 	*to = *from;
 	to->title = from->title ? xstrdup(from->title) : NULL;
 	to->tally = from->tally ? xstrdup(from->tally) : NULL;
-	to->unit = from->unit ? xstrdup(from->unit) : NULL;
 }
 
 struct profile_info *profile_info(struct profile *profile)
@@ -371,6 +406,13 @@ const struct profile_info *profile_about(const struct profile *profile)
 uint64_t profile_total(const struct profile *profile)
 {
 	return profile->total;
+}
+
+size_t profile_size(const struct profile *profile)
+{
+	return profile->text_size + profile->slots * sizeof(uint32_t) +
+	       profile->entries.count *
+		       (sizeof(struct stored_entry) + 4 * sizeof(struct table_slot));
 }
 
 uint64_t profile_timed_total(const struct profile *profile)
@@ -395,7 +437,7 @@ const struct profile_entry *profile_entry(const struct profile *profile, size_t 
 
 bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry)
 {
-	return frame_is_wait(profile_frame(profile, entry->frames[0]));
+	return profile_frame(profile, entry->frames[0])->marker == MARKER_WAIT;
 }
 
 size_t profile_frame_count(const struct profile *profile)

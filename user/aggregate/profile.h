@@ -18,20 +18,18 @@
 #define PROFILE_CROWDED 0.75
 #define PROFILE_PROCESS_SHARE_MAX 0.125
 
-/* Past these, later samples are still counted but have no time, and later events are left out. */
+/* Past these, the oldest samples lose their times but stay counted, and new events are left out. */
 #define PROFILE_TICKS_MAX (1 << 20)
 #define PROFILE_EVENTS_MAX (1 << 16)
 
 /* What was recorded, and how. */
 struct profile_info {
-	enum mode mode;	    /* says nothing while period_ns is 0 */
-	uint64_t period_ns; /* what one count stands for; 0 where unknown */
+	struct measure measure;
 	uint64_t start_wall_ns;
 	uint64_t start_ns; /* the same instant on the clock of samples */
 	uint64_t duration_ns;
 	char *title; /* owned: the target, as the user would name it */
 	char *tally; /* owned: see tally_describe() */
-	char *unit;  /* owned: NULL for samples, else another producer's, as "alloc_space/bytes" */
 };
 
 struct profile_options {
@@ -47,21 +45,33 @@ struct profile_entry {
 	uint64_t count;
 };
 
-/* One sample on the timeline. It stands for the `count` periods that end at `time_ns`. */
+/* One sample on the timeline. It stands for the `count` that ends at `time_ns`. */
 struct profile_tick {
 	uint64_t time_ns; /* on the clock of profile_info.start_ns */
 	uint32_t entry;	  /* for profile_entry() */
 	uint32_t count;
 };
 
+/* The stack of another thread that an event involves, such as the holder of what it waited for. */
+struct profile_thread {
+	int tid;
+	uint32_t depth;
+};
+
 struct profile_event {
 	enum event_kind kind;
 	uint64_t time_ns; /* at its start, on the clock of profile_info.start_ns */
 	uint64_t duration_ns;
-	const uint32_t *frames; /* leaf first */
+	const uint32_t *frames; /* leaf first; those of `threads` follow, one stack after another */
 	uint32_t depth;		/* may be 0 */
 	uint32_t labels;
+	struct labels attributes; /* see event_attributes() */
+	const struct profile_thread *threads;
+	uint32_t thread_count;
 };
+
+/* Of all its stacks. */
+size_t profile_event_frame_count(const struct profile_event *event);
 
 /* `options` may be NULL. */
 struct profile *profile_new(const struct profile_options *options);
@@ -72,10 +82,19 @@ const struct profile_info *profile_about(const struct profile *profile);
 /* `to` holds no strings of its own yet. */
 void profile_info_copy(struct profile_info *to, const struct profile_info *from);
 
-void profile_add(struct profile *profile, const struct sample *sample);
-void profile_add_event(struct profile *profile, const struct pause *event);
+/* Returns the id of its entry, if it has a count. A wait gets the marker of its reason as a leaf.
+ */
+uint32_t profile_add(struct profile *profile, const struct sample *sample);
+
+/* Adds another sample to an entry. */
+void profile_add_tick(struct profile *profile, const struct profile_tick *tick);
+
+void profile_add_event(struct profile *profile, const struct thread_event *event);
 
 uint64_t profile_total(const struct profile *profile);
+
+/* Roughly how much memory its stacks, frames and labels take, in bytes. */
+size_t profile_size(const struct profile *profile);
 
 /* How much of the total is under [truncated] because the profile was full. */
 uint64_t profile_overflow(const struct profile *profile);
@@ -91,7 +110,7 @@ const struct labels *profile_labels(const struct profile *profile, uint32_t id);
 /* Whether its leaf says that the thread was off the CPU. */
 bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry);
 
-/* Ticks and events are in the order of arrival until profile_sort_timeline(). */
+/* Ticks and events are in no order until profile_sort_timeline(). */
 size_t profile_tick_count(const struct profile *profile);
 const struct profile_tick *profile_tick(const struct profile *profile, size_t at);
 size_t profile_event_count(const struct profile *profile);

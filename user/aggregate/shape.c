@@ -112,10 +112,14 @@ static void shape_samples(struct shaper *shaper, const struct profile *from)
 	}
 	for (size_t i = 0; i < profile_event_count(from); i++) {
 		struct profile_event event = *profile_event(from, i);
+		uint32_t depth;
 
 		shape_stack(shaper, event.frames, event.depth, event.labels);
+		depth = shaper->stack.count;
+		for (size_t at = event.depth; at < profile_event_frame_count(&event); at++)
+			vec_push(&shaper->stack, shaper->frames[event.frames[at]]);
 		event.frames = shaper->stack.items;
-		event.depth = shaper->stack.count;
+		event.depth = depth;
 		event.labels = shaper->labels[event.labels].id;
 		profile_put_event(shaper->to, &event);
 	}

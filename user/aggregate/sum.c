@@ -18,27 +18,6 @@ struct transfer {
 
 static const struct filter no_filter;
 
-const char *unit_name(const struct profile_info *info)
-{
-	static const char *const names[] = {
-		[MODE_CPU] = "samples of cpu time",
-		[MODE_WALL] = "samples of wall time",
-		[MODE_OFFCPU] = "samples of offcpu time",
-		[MODE_GIL] = "samples of gil time",
-	};
-
-	if (info->unit)
-		return info->unit;
-	return info->period_ns ? names[info->mode] : "samples";
-}
-
-bool units_alike(const struct profile_info *a, const struct profile_info *b)
-{
-	if (a->unit || b->unit)
-		return a->unit && b->unit && !strcmp(a->unit, b->unit);
-	return !a->period_ns || !b->period_ns || a->mode == b->mode;
-}
-
 /* What rounding takes from one count goes to the next, so that the time adds up. */
 static uint64_t rescale(struct transfer *transfer, uint64_t count)
 {
@@ -80,14 +59,18 @@ static bool wants_state(const struct transfer *transfer, size_t entry)
 	       !profile_entry_waits(transfer->from, profile_entry(transfer->from, entry));
 }
 
-/* Samples with no time of their own were taken after the last that has one. */
-static bool wants_untimed(struct transfer *transfer, uint64_t last_tick_ns)
+/* A timeline that is partial lacks its start; or its end, if release 0.1 wrote it. */
+static bool wants_untimed(struct transfer *transfer, uint64_t first_tick_ns, uint64_t last_tick_ns)
 {
 	const struct profile_info *info = profile_about(transfer->from);
 	const struct time_range *range = &transfer->filter->range;
-	uint64_t start = MAX(info->start_wall_ns, last_tick_ns);
-	uint64_t end = info->start_wall_ns + info->duration_ns;
+	uint64_t start = info->start_wall_ns, end = start + info->duration_ns;
 
+	if (last_tick_ns &&
+	    first_tick_ns - MIN(first_tick_ns, start) > end - MIN(end, last_tick_ns))
+		end = first_tick_ns;
+	else
+		start = MAX(start, last_tick_ns);
 	if (profile_timed_total(transfer->from) == profile_total(transfer->from) ||
 	    !time_range_overlaps(range, start, end))
 		return false;
@@ -103,7 +86,7 @@ static void transfer_samples(struct transfer *transfer)
 		uint64_t timed, wanted;
 	} *shares = xcalloc(profile_entry_count(from), sizeof(*shares));
 	uint32_t *counts = xcalloc(profile_tick_count(from), sizeof(*counts));
-	uint64_t last_tick = 0;
+	uint64_t first_tick = UINT64_MAX, last_tick = 0;
 	bool untimed;
 
 	for (size_t i = 0; i < profile_tick_count(from); i++) {
@@ -116,9 +99,10 @@ static void transfer_samples(struct transfer *transfer)
 		counts[i] = MIN(count, UINT32_MAX);
 		shares[tick->entry].timed += tick->count;
 		shares[tick->entry].wanted += count;
+		first_tick = MIN(first_tick, time);
 		last_tick = MAX(last_tick, time);
 	}
-	untimed = wants_untimed(transfer, last_tick);
+	untimed = wants_untimed(transfer, first_tick, last_tick);
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
 		const struct profile_entry *entry = profile_entry(from, i);
 		uint64_t rest;
@@ -158,7 +142,7 @@ static void transfer_all(struct profile_sum *sum, const struct profile *from,
 {
 	const struct profile_info *info = profile_about(from);
 	uint64_t overflow = profile_overflow(sum->profile);
-	uint64_t period = profile_about(sum->profile)->period_ns;
+	uint64_t period = profile_about(sum->profile)->measure.period_ns;
 	struct transfer transfer = {
 		.sum = sum,
 		.filter = filter,
@@ -166,7 +150,7 @@ static void transfer_all(struct profile_sum *sum, const struct profile *from,
 		.copier = copier_new(from, sum->profile, relabel, &transfer),
 		.verdicts = xcalloc(profile_frame_count(from), 1),
 		.to_wall = info->start_wall_ns - info->start_ns,
-		.from_period = period ? info->period_ns : 0,
+		.from_period = period ? info->measure.period_ns : 0,
 		.to_period = period,
 		.carried = period / 2,
 	};
@@ -187,7 +171,7 @@ static void rebuild_sum(struct profile_sum *sum, uint64_t period_ns)
 
 	sum->profile = profile_new(&sum->options);
 	profile_info_copy(profile_info(sum->profile), profile_about(old));
-	profile_info(sum->profile)->period_ns = period_ns;
+	profile_info(sum->profile)->measure.period_ns = period_ns;
 	transfer_all(sum, old, &no_filter);
 	profile_free(old);
 }
@@ -197,15 +181,15 @@ static void adopt_rate(struct profile_sum *sum, uint64_t period_ns)
 {
 	struct profile_info *info = profile_info(sum->profile);
 
-	if (period_ns == info->period_ns)
+	if (period_ns == info->measure.period_ns)
 		return;
-	if (!period_ns || !info->period_ns) {
+	if (!period_ns || !info->measure.period_ns) {
 		sum->rate_lost = true;
-		info->period_ns = 0;
+		info->measure = (struct measure){ 0 };
 		return;
 	}
 	sum->rescaled = true;
-	if (period_ns < info->period_ns)
+	if (period_ns < info->measure.period_ns)
 		rebuild_sum(sum, period_ns);
 }
 
@@ -246,7 +230,8 @@ static void note_services(struct profile_sum *sum, const struct profile *profile
 /* In nanoseconds where that is known, which bounds the count at any rate. */
 static double magnitude(const struct profile *profile)
 {
-	return profile ? (double)profile_total(profile) * MAX(profile_about(profile)->period_ns, 1)
+	return profile ? (double)profile_total(profile) *
+				 MAX(profile_about(profile)->measure.period_ns, 1)
 		       : 0;
 }
 
@@ -254,15 +239,16 @@ static int sum_check(const struct profile_sum *sum, const struct profile *profil
 		     const struct profile_info *info, const char *name, struct error *error)
 {
 	const struct time_range *range = &(sum->filter ?: &no_filter)->range;
-	const struct profile_info *so_far =
-		sum->timed.period_ns || !sum->profile ? &sum->timed : profile_about(sum->profile);
+	const struct measure *so_far = sum->timed.period_ns || !sum->profile
+					       ? &sum->timed
+					       : &profile_about(sum->profile)->measure;
 
-	if (sum->profile && !units_alike(so_far, info))
+	if (sum->profile && !measures_alike(so_far, &info->measure))
 		return error_set(
 			error, -EINVAL,
 			"cannot merge unlike units: %s counts %s, and what came before it counts %s\n"
 			"Report on each kind by itself.",
-			name, unit_name(info), unit_name(so_far));
+			name, measure_title(&info->measure), measure_title(so_far));
 	if ((range->since_ns || range->until_ns) && !info->start_wall_ns)
 		return error_set(error, -EINVAL,
 				 "%s does not say when it was recorded\n"
@@ -286,7 +272,7 @@ static int add_as(struct profile_sum *sum, const struct profile *profile,
 	if (result)
 		return result;
 	if (sum->profile) {
-		adopt_rate(sum, info->period_ns);
+		adopt_rate(sum, info->measure.period_ns);
 		own = profile_info(sum->profile);
 		/* What was said of one recording is not true of several. */
 		free(own->tally);
@@ -301,9 +287,8 @@ static int add_as(struct profile_sum *sum, const struct profile *profile,
 		profile_info_copy(own, info);
 		own->start_ns = own->start_wall_ns = own->duration_ns = 0;
 	}
-	if (info->period_ns)
-		sum->timed =
-			(struct profile_info){ .mode = info->mode, .period_ns = info->period_ns };
+	if (info->measure.period_ns)
+		sum->timed = info->measure;
 	widen_span(own, info, &filter->range);
 	note_services(sum, profile);
 	transfer_all(sum, profile, filter);
@@ -319,9 +304,14 @@ int sum_add(struct profile_sum *sum, const struct profile *profile, const char *
 	return add_as(sum, profile, profile_about(profile), name, error);
 }
 
-static bool holds_cpu_time(const struct profile_info *info)
+static bool holds_cpu_time(const struct measure *measure)
 {
-	return info->period_ns && (info->mode == MODE_CPU || info->mode == MODE_WALL);
+	return measure_mode(measure) == MODE_CPU || measure_mode(measure) == MODE_WALL;
+}
+
+static void make_cpu_time(struct measure *measure)
+{
+	*measure = mode_measure(MODE_CPU, measure->period_ns);
 }
 
 int sum_add_window(struct profile_sum *sum, const struct profile *window, const char *name,
@@ -330,14 +320,15 @@ int sum_add_window(struct profile_sum *sum, const struct profile *window, const 
 	struct profile_info info = *profile_about(window);
 	bool only_windows = sum->windows++ == sum->inputs;
 
-	if (!sum->switched_ns && holds_cpu_time(&info) && holds_cpu_time(&sum->timed) &&
-	    info.mode != sum->timed.mode && only_windows) {
+	if (!sum->switched_ns && holds_cpu_time(&info.measure) && holds_cpu_time(&sum->timed) &&
+	    !measures_alike(&info.measure, &sum->timed) && only_windows) {
 		sum->switched_ns = info.start_wall_ns;
-		profile_info(sum->profile)->mode = sum->timed.mode = MODE_CPU;
-		rebuild_sum(sum, profile_about(sum->profile)->period_ns);
+		make_cpu_time(&profile_info(sum->profile)->measure);
+		make_cpu_time(&sum->timed);
+		rebuild_sum(sum, profile_about(sum->profile)->measure.period_ns);
 	}
-	if (sum->switched_ns && holds_cpu_time(&info))
-		info.mode = MODE_CPU;
+	if (sum->switched_ns && holds_cpu_time(&info.measure))
+		make_cpu_time(&info.measure);
 	return add_as(sum, window, &info, name, error);
 }
 

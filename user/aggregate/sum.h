@@ -15,17 +15,17 @@ struct profile_sum {
 	struct profile_options options;
 	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
 
-	struct profile *profile;   /* NULL until something is added. Its clock is the wall clock. */
-	size_t inputs;		   /* how many were added */
-	size_t windows;		   /* how many of those by sum_add_window() */
-	uint64_t switched_ns;	   /* when windows first went from CPU to wall time or back, or 0 */
-	uint64_t unfiltered;	   /* what they held */
-	uint64_t overflow;	   /* see profile_overflow() */
-	bool rescaled;		   /* their rates differed, and counts are now at the highest */
-	bool rate_lost;		   /* some stated a rate and some did not */
-	bool coarse;		   /* samples with no time of their own may lie outside the range */
-	struct profile_info timed; /* only the mode and period, of the last that stated them */
-	VEC(char *) services;	   /* those seen, whatever the filter */
+	struct profile *profile; /* NULL until something is added. Its clock is the wall clock. */
+	size_t inputs;		 /* how many were added */
+	size_t windows;		 /* how many of those by sum_add_window() */
+	uint64_t switched_ns;	 /* when windows first went from CPU to wall time or back, or 0 */
+	uint64_t unfiltered;	 /* what they held */
+	uint64_t overflow;	 /* see profile_overflow() */
+	bool rescaled;		 /* their rates differed, and counts are now at the highest */
+	bool rate_lost;		 /* some stated a rate and some did not */
+	bool coarse;		 /* samples with no time of their own may lie outside the range */
+	struct measure timed;	 /* of the last that stated its period */
+	VEC(char *) services;	 /* those seen, whatever the filter */
 };
 
 /* `name` is for errors: the units are unlike, or a range is asked of a profile with no time. */
@@ -40,9 +40,3 @@ int sum_add_window(struct profile_sum *sum, const struct profile *window, const 
 		   struct error *error);
 
 void sum_release(struct profile_sum *sum);
-
-/* Whether the counts of one can be set against those of the other, given their rates. */
-bool units_alike(const struct profile_info *a, const struct profile_info *b);
-
-/* "samples of cpu time", "samples" or "alloc_space/bytes". */
-const char *unit_name(const struct profile_info *info);

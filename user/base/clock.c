@@ -34,6 +34,11 @@ uint64_t clock_now(void)
 	return clock_read(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_thread_cpu(void)
+{
+	return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
 uint64_t clock_wall(void)
 {
 	return clock_read(CLOCK_REALTIME);

@@ -13,6 +13,9 @@
 /* CLOCK_MONOTONIC, the clock of samples and events. */
 uint64_t clock_now(void);
 
+/* The CPU time of the calling thread, to ration costly work by. */
+uint64_t clock_thread_cpu(void);
+
 /* Since the epoch. */
 uint64_t clock_wall(void);
 

@@ -96,11 +96,12 @@ static int load_both(const struct inputs *inputs, struct profile_sum sides[2], s
 	}
 	before = profile_about(sides[0].profile);
 	after = profile_about(sides[1].profile);
-	if (!units_alike(before, after))
+	if (!measures_alike(&before->measure, &after->measure))
 		return error_set(error, -EINVAL,
 				 "cannot compare unlike units: %s counts %s, and %s counts %s\n"
 				 "Record both in the same way.",
-				 paths[0], unit_name(before), paths[1], unit_name(after));
+				 paths[0], measure_title(&before->measure), paths[1],
+				 measure_title(&after->measure));
 	return 0;
 }
 

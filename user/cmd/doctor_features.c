@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "kernel/cpu.h"
+#include "kernel/cpu_clock.h"
 #include "kernel/features.h"
 #include "kernel/gc.h"
 #include "kernel/offcpu.h"
@@ -14,11 +14,11 @@ static int try_sampling(struct kernel *kernel, struct error *error)
 {
 	pid_list us = { &(int){ getpid() }, 1, 1 };
 	struct cpu_target target = { .members = &us, .cgroup_fd = -1, .rate = RATE };
-	struct cpu_source *source = cpu_source_open(kernel, &target, error);
+	struct cpu_clock *source = cpu_clock_open(kernel, &target, error);
 
 	if (!source)
 		return -EINVAL;
-	cpu_source_close(source);
+	cpu_clock_close(source);
 	return 0;
 }
 
@@ -73,20 +73,20 @@ static void check_watchpoints(struct result *result, struct kernel *kernel)
 {
 	static int never_written;
 	struct error error;
-	struct gc_source *source = gc_source_open(kernel, 0, &error);
+	struct gc_program *program = gc_program_open(kernel, 0, &error);
 	struct watchpoint *watchpoint =
-		source ? watchpoint_set(source, getpid(), (uintptr_t)&never_written) : NULL;
+		program ? gc_program_watch(program, getpid(), (uintptr_t)&never_written) : NULL;
 
 	if (watchpoint)
 		result_pass(result, "gc can set one");
-	else if (source)
+	else if (program)
 		result_warn(result,
 			    "End the debugger or profiler that holds them, if there is one.",
 			    "gc cannot set one: %m");
 	else
 		result_set_error(result, OUTCOME_WARNING, &error);
 	watchpoint_clear(watchpoint);
-	gc_source_close(source);
+	gc_program_close(program);
 }
 
 static void check_memory(struct result *result, struct kernel *kernel)

@@ -1,13 +1,16 @@
 #include "cmd/dump_session.h"
 
 #include <event2/event.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "snapshot/snapshot.h"
 
 /* A thread that keeps running is sampled within a millisecond of its own time. */
 #define RATE 997
 #define WAIT_NS (2 * NS_PER_S)
+#define PAUSE_US 2000
 
 struct dump_session {
 	struct event_base *loop;
@@ -33,6 +36,46 @@ static void on_sample(void *context, const struct sample *sample)
 		snapshot_offer(dump->snapshot, sample);
 }
 
+/* Walks again and again, until each thread has held still or been sampled, or time is up. */
+static int walk_until_whole(struct dump_session *dump, struct error *error)
+{
+	uint64_t deadline = UINT64_MAX;
+
+	for (int round = 1;; round++) {
+		int pending = snapshot_round(dump->snapshot, error);
+
+		if (pending < 0)
+			return pending;
+		if (pending && round == SNAPSHOT_ROUNDS) {
+			if (session_resume(dump->session, error))
+				return -EINVAL;
+			deadline = clock_now() + WAIT_NS;
+		}
+		if (pending && round >= SNAPSHOT_ROUNDS)
+			usleep(PAUSE_US);
+		/* This also brings the news of a process that has exited or exec'd. */
+		session_drain(dump->session);
+		if (!pending || clock_now() >= deadline)
+			return 0;
+	}
+}
+
+static int take_snapshot(struct dump_session *dump, bool locals, struct error *error)
+{
+	struct session_parts parts = session_parts(dump->session);
+	int err;
+
+	dump->snapshot = snapshot_new(
+		&(struct snapshot_options){ parts.kernel, parts.tracker, parts.resolver, locals },
+		error);
+	if (!dump->snapshot)
+		return -EINVAL;
+	err = snapshot_begin(dump->snapshot, error) ?: walk_until_whole(dump, error);
+	if (!err)
+		snapshot_finish(dump->snapshot, true);
+	return err;
+}
+
 struct dump_session *dump_session_take(const struct session_options *options, struct error *error)
 {
 	struct dump_session *dump = xcalloc(1, sizeof(*dump));
@@ -41,7 +84,6 @@ struct dump_session *dump_session_take(const struct session_options *options, st
 		.process_ended = on_ended,
 		.sample = on_sample,
 	};
-	struct snapshot_options wishes = { .wait_ns = WAIT_NS, .locals = options->frame_addresses };
 	struct session_options sampling = *options;
 
 	/* Where every thread holds still, nothing is ever attached to the target. */
@@ -52,9 +94,7 @@ struct dump_session *dump_session_take(const struct session_options *options, st
 		dump->session = session_open(&sampling, &hooks, dump->loop, error);
 	else
 		error_format(error, "cannot set up the event loop: %m");
-	if (dump->session)
-		dump->snapshot = snapshot_new(dump->session, &wishes, error);
-	if (!dump->snapshot || snapshot_take(dump->snapshot, error)) {
+	if (!dump->session || take_snapshot(dump, options->frame_addresses, error)) {
 		dump_session_free(dump);
 		return NULL;
 	}

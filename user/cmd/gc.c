@@ -189,8 +189,8 @@ static int run(int argc, char **argv)
 		.log = {
 			.session = {
 				.rate = DEFAULT_RATE,
-				.pause_kinds = 1 << EVENT_GC,
-				.pause_threshold_ns = DEFAULT_THRESHOLD_NS,
+				.event_kinds = 1 << EVENT_GC,
+				.threshold_ns = DEFAULT_THRESHOLD_NS,
 			},
 			.profile_mode = MODE_CPU,
 			.by_trigger = true,

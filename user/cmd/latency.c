@@ -17,10 +17,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = settings;
 		return 0;
 	case 'i':
-		settings->session.idle_pauses = true;
+		settings->session.idle_events = true;
 		return 0;
 	case OPTION_EXACT_GC:
-		settings->session.rough_gc = false;
+		settings->session.sampled_gc = false;
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -47,10 +47,10 @@ static int run(int argc, char **argv)
 {
 	struct pause_log_settings settings = {
 		.session = {
-			.pause_kinds = 1 << EVENT_STALL | 1 << EVENT_GIL | 1 << EVENT_GC |
+			.event_kinds = 1 << EVENT_STALL | 1 << EVENT_GIL | 1 << EVENT_GC |
 				       1 << EVENT_WAIT,
-			.pause_threshold_ns = DEFAULT_THRESHOLD_NS,
-			.rough_gc = true,
+			.threshold_ns = DEFAULT_THRESHOLD_NS,
+			.sampled_gc = true,
 			.async = true,
 		},
 		.profile_mode = MODE_WALL,

@@ -11,7 +11,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case OPTION_MODE:
 		if (!mode_parse(arg, &options->mode))
-			argp_error(state, "'%s' is not a mode: give cpu, wall, offcpu or gil", arg);
+			argp_error(state,
+				   "'%s' is not a mode: give cpu, wall, offcpu, gil or faults",
+				   arg);
 		return 0;
 	case 'i':
 		options->mode = MODE_WALL;
@@ -32,9 +34,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 const struct argp options_mode = {
 	.options =
 		(const struct argp_option[]){
-			{ .doc = "Which time to count:" },
+			{ .doc = "What to count:" },
 			{ "mode", OPTION_MODE, "MODE",
-			  .doc = "cpu (the default), offcpu, wall (both) or gil (spent waiting for it)" },
+			  .doc = "Time: cpu (the default), offcpu, wall (both) or gil (spent waiting for it). Or faults: who touches new memory" },
 			{ "idle", 'i', .doc = "The same as --mode wall" },
 			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
 			{ 0 },

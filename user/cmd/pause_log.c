@@ -43,17 +43,18 @@ struct pause_log {
 	int write_errno;
 };
 
-static void settle_options(struct argp_state *state, struct pause_log_settings *settings)
+static void complete_options(struct argp_state *state, struct pause_log_settings *settings)
 {
 	struct session_options *session = &settings->session;
-	uint64_t rate = SAMPLES_PER_PAUSE * NS_PER_S / session->pause_threshold_ns - 1;
+	uint64_t rate = SAMPLES_PER_PAUSE * NS_PER_S / session->threshold_ns;
 
 	options_require_target(state, &session->targets);
 	if (settings->output.path && text_ends_with(settings->output.path, ".jsonl"))
 		settings->json = true;
 	if (settings->json && settings->output.format)
 		argp_error(state, "--json writes each pause, and -f a profile: choose one");
-	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN), RATE_MAX);
+	/* One less keeps it off the round rates that programs work at. */
+	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN + 1) - 1, RATE_MAX);
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 
@@ -73,7 +74,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		settings->duration_ns = options_duration(state, "--duration", arg);
 		return 0;
 	case OPTION_THRESHOLD:
-		settings->session.pause_threshold_ns = options_duration(state, "--threshold", arg);
+		settings->session.threshold_ns = options_duration(state, "--threshold", arg);
 		return 0;
 	case OPTION_ROWS:
 		settings->rows = options_count(state, "--rows", arg);
@@ -85,7 +86,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		settings->json = true;
 		return 0;
 	case ARGP_KEY_END:
-		settle_options(state, settings);
+		complete_options(state, settings);
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -128,7 +129,7 @@ static void on_sample(void *context, const struct sample *sample)
 		profile_add(log->profile, sample);
 }
 
-static bool may_print(struct pause_log *log, const struct pause *pause)
+static bool may_print(struct pause_log *log, const struct thread_event *pause)
 {
 	uint64_t second = (pause->time_ns + pause->duration_ns) / NS_PER_S;
 
@@ -140,7 +141,7 @@ static bool may_print(struct pause_log *log, const struct pause *pause)
 	return log->printed++ < PRINTED_PER_SECOND;
 }
 
-static void on_pause(void *context, const struct pause *pause)
+static void on_pause(void *context, const struct thread_event *pause)
 {
 	struct pause_log *log = context;
 
@@ -210,12 +211,13 @@ static void summarise(struct pause_log *log)
 	struct pause_summary summary = {
 		.causes = log->causes,
 		.run_ns = log->run.ended_ns - log->run.started_ns,
-		.threshold_ns = settings->session.pause_threshold_ns,
+		.threshold_ns = settings->session.threshold_ns,
+		.processes = log->processes,
 		.rows = settings->rows,
-		.with_idle = settings->session.idle_pauses,
+		.with_idle = settings->session.idle_events,
 	};
 
-	session_pause_totals(log->run.session, &summary.totals);
+	session_event_totals(log->run.session, &summary.totals);
 	style.colour = stream_takes_colour(out);
 	if (log->processes)
 		settings->summarise(out, &summary, &style);
@@ -227,8 +229,12 @@ static void summarise(struct pause_log *log)
 		log_info("%" PRIu64 " pauses came too fast to be printed, and are in the summary",
 			 log->unprinted);
 	if (summary.totals.left_out)
-		log_info("%" PRIu64 " pauses were left out of a storm\nRaise --threshold.",
+		log_info("%" PRIu64
+			 " pauses were left out, as too many came at once\nRaise --threshold.",
 			 summary.totals.left_out);
+	if (summary.totals.without_stack)
+		log_info("%" PRIu64 " pauses were left out, as no stack could be read during them",
+			 summary.totals.without_stack);
 }
 
 static int write_profile(struct pause_log *log, struct error *error)
@@ -243,7 +249,7 @@ static int observe(struct pause_log *log)
 		.context = log,
 		.process_started = on_process,
 		.sample = on_sample,
-		.pause = on_pause,
+		.event = on_pause,
 		.finished = on_finished,
 	};
 	struct error error;
@@ -253,7 +259,7 @@ static int observe(struct pause_log *log)
 		return error_report(&error);
 	if (isatty(STDERR_FILENO))
 		log_info("watching for pauses of %s or more; Ctrl-C to finish",
-			 duration_text(log->settings->session.pause_threshold_ns));
+			 duration_text(log->settings->session.threshold_ns));
 	run_until_done(&log->run, log->settings->duration_ns);
 	summarise(log);
 	if (log->profile && write_profile(log, &error))

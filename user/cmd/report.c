@@ -37,7 +37,7 @@ static void say_what_was_read(const struct profile_sum *merge)
 	if (total < merge->unfiltered && !merge->rescaled)
 		snprintf(part, sizeof(part), " of %" PRIu64, merge->unfiltered);
 	log_info("%" PRIu64 "%s %s from %zu profile%s%s%s", total, part,
-		 info->unit ? info->unit : "samples", merge->inputs, merge->inputs == 1 ? "" : "s",
+		 measure_noun(&info->measure), merge->inputs, merge->inputs == 1 ? "" : "s",
 		 info->tally ? "; when recorded: " : "", info->tally ? info->tally : "");
 }
 

@@ -43,7 +43,7 @@ int run_open(struct run *run, const struct session_options *options,
 		event_base_free(run->loop);
 		return -EINVAL;
 	}
-	run->started_ns = clock_now();
+	run->started_ns = session_span(run->session).start_ns;
 	return 0;
 }
 
@@ -85,8 +85,8 @@ void run_until_done(struct run *run, uint64_t duration_ns)
 	if (duration_ns)
 		event_base_loopexit(run->loop, &duration);
 	event_base_dispatch(run->loop);
-	run->ended_ns = clock_now();
 	session_stop(run->session);
+	run->ended_ns = session_span(run->session).end_ns;
 
 	event_free(progress);
 	event_free(interrupt);
@@ -99,8 +99,7 @@ void run_describe(const struct run *run, const struct session_options *options,
 	struct tally tally;
 
 	session_tally(run->session, &tally);
-	info->mode = options->mode;
-	info->period_ns = NS_PER_S / options->rate;
+	info->measure = mode_measure(options->mode, NS_PER_S / options->rate);
 	info->start_ns = run->started_ns;
 	info->duration_ns = run->ended_ns - run->started_ns;
 	info->start_wall_ns = clock_wall() - (clock_now() - run->started_ns);

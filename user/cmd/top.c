@@ -22,7 +22,7 @@
 #define FIRST_DELAY_NS (200 * NS_PER_MS)
 
 /* What is printed in place of the screen should fit on one. */
-#define PARTING_ROWS 8
+#define FINAL_ROWS 8
 
 struct live {
 	struct top_settings settings;
@@ -35,7 +35,7 @@ struct live {
 	uint64_t delay_ns, due_ns, end_ns;
 	uint64_t reports;
 
-	bool owes_report; /* at the end: of an interval cut short, or in place of the screen */
+	bool report_due; /* at the end: of an interval cut short, or in place of the screen */
 	int write_errno;
 };
 
@@ -77,19 +77,14 @@ static void on_process_ended(void *context, struct process *process)
 
 static void on_sample(void *context, const struct sample *sample)
 {
-	struct live *live = context;
-	const struct session_options *chosen = &live->settings.session;
-
-	process_list_count(&live->top->process_list, sample, NS_PER_S / chosen->rate);
-	if (sample_in_mode(sample, chosen->mode) && (sample->holds_gil || !chosen->gil_only))
-		history_add(&live->top->history, sample);
+	process_list_count(&((struct live *)context)->top->process_list, sample);
 }
 
 static void on_finished(void *context)
 {
 	struct live *live = context;
 
-	live->owes_report = true;
+	live->report_due = true;
 	run_break(&live->run);
 }
 
@@ -97,7 +92,7 @@ static void update(struct live *live)
 {
 	struct tally tally;
 
-	session_settle(live->run.session);
+	session_flush(live->run.session);
 	session_tally(live->run.session, &tally);
 	top_update(live->top, &tally, clock_now());
 }
@@ -109,7 +104,7 @@ static void report(struct live *live)
 
 	update(live);
 	covered = profile_about(live->top->recent);
-	history_reset(&live->top->history, covered->start_ns + covered->duration_ns);
+	top_samples_reset(&live->top->samples, covered->start_ns + covered->duration_ns);
 	(live->settings.json ? batch_write_json : batch_write_text)(live->top, live->settings.rows,
 								    stdout);
 	if (fflush(stdout) || ferror(stdout))
@@ -147,7 +142,7 @@ static void on_timer(int fd, short what, void *context)
 		schedule(live);
 		return;
 	}
-	live->owes_report = false;
+	live->report_due = false;
 	run_break(&live->run);
 }
 
@@ -166,7 +161,7 @@ static void toggle_frames(struct live *live)
 		return;
 	}
 	*now = wanted;
-	history_reset(&live->top->history, clock_now());
+	top_samples_reset(&live->top->samples, clock_now());
 	log_info("Native frames are %s, kernel frames are %s.", now->native ? "on" : "off",
 		 now->kernel ? "on" : "off");
 }
@@ -240,8 +235,8 @@ static int observe(struct live *live, struct error *error)
 	live->due_ns = live->run.started_ns;
 	live->end_ns = settings->duration_ns ? live->due_ns + settings->duration_ns : UINT64_MAX;
 	live->delay_ns = settings->interval_ns;
-	live->owes_report = settings->batch;
-	history_reset(&live->top->history, live->due_ns);
+	live->report_due = settings->batch;
+	top_samples_reset(&live->top->samples, live->due_ns);
 	if (!settings->batch && (result = take_screen(live, error)))
 		return result;
 	schedule(live);
@@ -249,10 +244,10 @@ static int observe(struct live *live, struct error *error)
 	log_redirect(NULL, NULL);
 	terminal_close();
 
-	if (live->owes_report && !live->write_errno) {
+	if (live->report_due && !live->write_errno) {
 		top_show_everything(live->top);
 		if (!settings->batch)
-			live->settings.rows = MIN(settings->rows, PARTING_ROWS);
+			live->settings.rows = MIN(settings->rows, FINAL_ROWS);
 		report(live);
 	}
 	/* A reader that has seen enough, as `head` soon has, is no failure. */
@@ -277,10 +272,9 @@ static int run_session(struct live *live)
 	int failed, status;
 
 	/* The columns of the GIL and the collector need these samples, whichever are shown. */
-	options.mode =
-		options.mode == MODE_WALL || options.mode == MODE_OFFCPU ? MODE_WALL : MODE_CPU;
-	options.gil_waits = true;
+	options.other_modes = 1 << MODE_CPU | 1 << MODE_GIL;
 	options.gil_only = false;
+	options.history = live->top->samples.history;
 	if (run_open(&live->run, &options, &hooks, &error))
 		return error_report(&error);
 	failed = observe(live, &error) ? error_report(&error) : 0;
@@ -314,6 +308,7 @@ static int top_run(int argc, char **argv)
 			.target = targets_describe(&settings->session.targets),
 			.rate = settings->session.rate,
 			.mode = settings->session.mode,
+			.gil_only = settings->session.gil_only,
 			.by_line = settings->by_line,
 			.async = settings->session.async,
 			.sort = settings->sort,

@@ -187,6 +187,7 @@ static uint32_t frame_id(struct reader *reader, struct span text, bool colons)
 		return known->id;
 	printable = text_printable_bytes(text.at, span_size(text));
 	frame = colons ? parse_colon_frame(printable) : parse_frame(printable);
+	frame_restore_marker(&frame);
 	fresh.id = profile_put_frame(reader->profile, &frame);
 	free(printable);
 	if (reader->known[colons].count < PROFILE_FRAMES_MAX)
@@ -286,11 +287,11 @@ static int add_stack(struct reader *reader, struct span stack, uint64_t count)
 
 static void read_comment(struct reader *reader, struct span line)
 {
-	static const char *const units[][2] = {
-		{ "# mode: wall", "wall/microseconds" },
-		{ "# mode: full", "wall/microseconds" },
-		{ "# mode: cpu", "cpu/microseconds" },
-		{ "# mode: memory", "alloc_space/bytes" },
+	static const char *const units[][3] = {
+		{ "# mode: wall", "wall", "microseconds" },
+		{ "# mode: full", "wall", "microseconds" },
+		{ "# mode: cpu", "cpu", "microseconds" },
+		{ "# mode: memory", "alloc_space", "bytes" },
 	};
 	struct profile_info *info = profile_info(reader->profile);
 	uint64_t duration;
@@ -299,8 +300,8 @@ static void read_comment(struct reader *reader, struct span line)
 	if (!reader->austin)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-		if (!info->unit && span_take(&line, units[i][0]))
-			info->unit = xstrdup(units[i][1]);
+		if (!*info->measure.name && span_take(&line, units[i][0]))
+			info->measure = measure_of_type(units[i][1], units[i][2]);
 	if (span_take(&line, "# duration: ") && span_take_number(&line, &duration) &&
 	    duration < SUM_TOTAL_MAX / NS_PER_US)
 		info->duration_ns = duration * NS_PER_US;

@@ -93,17 +93,17 @@ char *profile_describe(const struct profile *profile)
 {
 	const struct profile_info *info = profile_about(profile);
 	uint64_t total = profile_total(profile);
-	char rate[96] = "", span[48] = "";
+	uint64_t period_ns = info->measure.period_ns;
+	char rate[160] = "", span[48] = "";
 
-	if (info->period_ns)
-		snprintf(rate, sizeof(rate), " of %s time at %.6g Hz (%s)", mode_name(info->mode),
-			 round(10.0 * NS_PER_S / info->period_ns) / 10,
-			 duration_text(total * info->period_ns));
+	if (period_ns)
+		snprintf(rate, sizeof(rate), " of %s time at %.6g Hz (%s)", info->measure.name,
+			 round(10.0 * NS_PER_S / period_ns) / 10, duration_text(total * period_ns));
 	if (info->duration_ns)
 		snprintf(span, sizeof(span), " over %s", duration_text(info->duration_ns));
 	return xasprintf("%" PRIu64 " %s%s%s", total,
-			 info->unit
-				 ?: total == 1 ? "sample"
-					       : "samples",
+			 total == 1 && info->measure.unit == UNIT_PERIODS
+				 ? "sample"
+				 : measure_noun(&info->measure),
 			 rate, span);
 }

@@ -285,7 +285,7 @@ static void add_samples(struct encoder *encoder)
 		struct profile_entry entry = *profile_entry(profile, i);
 		bool waiting = profile_entry_waits(profile, &entry);
 
-		entry.count *= waiting ? info->period_ns : 1;
+		entry.count *= waiting ? info->measure.period_ns : 1;
 		if (entry.count)
 			add_sample(encoder, waiting ? SERIES_OFF_CPU : SERIES_CPU, &entry, 0);
 	}
@@ -328,7 +328,7 @@ static void write_profile(struct encoder *encoder, const struct group *group, en
 	protobuf_number(out, PROFILE_DURATION, info->duration_ns);
 	if (series == SERIES_CPU) {
 		write_type(encoder, out, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
-		protobuf_number(out, PROFILE_PERIOD, info->period_ns);
+		protobuf_number(out, PROFILE_PERIOD, info->measure.period_ns);
 	}
 	protobuf_bytes(out, PROFILE_ID, (uint64_t[]){ who, hash_number(info->start_wall_ns) }, 16);
 	protobuf_end(out, profile);

@@ -281,8 +281,13 @@ static int entry_compare(const void *left, const void *right, void *context)
 /* With no timeline, the stacks are laid end to end, as in a flame graph. */
 static void write_untimed(struct writer *writer, struct thread_samples *thread, uint64_t track)
 {
-	struct lane lane = { .uuid = write_track(writer, "stacks, not in order of time", track),
-			     .end_ns = profile_about(writer->profile)->start_ns };
+	const struct profile_info *info = profile_about(writer->profile);
+	char *name =
+		info->measure.unit == UNIT_PERIODS
+			? xstrdup("stacks, not in order of time")
+			: xasprintf("%s, not in order of time: each is drawn %s wide",
+				    measure_noun(&info->measure), duration_text(writer->period_ns));
+	struct lane lane = { .uuid = write_track(writer, name, track), .end_ns = info->start_ns };
 
 	qsort_r(thread->entries.items, thread->entries.count, sizeof(uint32_t), entry_compare,
 		writer);
@@ -291,6 +296,7 @@ static void write_untimed(struct writer *writer, struct thread_samples *thread, 
 			  lane.end_ns +
 				  profile_entry(writer->profile, *id)->count * writer->period_ns);
 	lane_close(writer, &lane, 0);
+	free(name);
 }
 
 /* A frame a line, leaf first. */
@@ -316,7 +322,7 @@ static void write_events(struct writer *writer, const struct thread_samples *thr
 {
 	struct {
 		uint64_t uuid, end_ns;
-	} tracks[EVENT_WAIT + 1] = { 0 };
+	} tracks[EVENT_KINDS] = { 0 };
 
 	vec_for_each(&thread->events, id) {
 		const struct profile_event *event = profile_event(writer->profile, *id);
@@ -341,8 +347,11 @@ static int perfetto_write(const struct profile *profile, const struct format_opt
 			  FILE *out, struct error *error)
 {
 	const struct profile_info *info = profile_about(profile);
-	struct writer writer = { .profile = profile, .file = out, .period_ns = info->period_ns };
-	bool timed = profile_tick_count(profile);
+	struct writer writer = { .profile = profile,
+				 .file = out,
+				 .period_ns = info->measure.period_ns };
+	/* Only time can be drawn where it was spent. */
+	bool timed = profile_tick_count(profile) && info->measure.unit == UNIT_PERIODS;
 	uint64_t missing;
 	struct threads threads;
 

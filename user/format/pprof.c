@@ -58,17 +58,17 @@ static void write_comment(struct writer *writer, const char *prefix, const char 
 
 static void write_header(struct writer *writer)
 {
-	static const char *const modes[] = PPROF_MODES;
 	const struct profile_info *info = writer->info;
-	char *type = xstrdup(info->unit ? info->unit : "samples/count"), *unit = type;
+	const char *name = measure_type_name(&info->measure);
+	const char *unit = measure_unit_name(&info->measure);
 
-	strsep(&unit, "/");
-	write_type(writer, PPROF_SAMPLE_TYPE, type, unit);
-	free(type);
-	if (info->period_ns) {
-		write_type(writer, PPROF_SAMPLE_TYPE, modes[info->mode], "nanoseconds");
-		write_type(writer, PPROF_PERIOD_TYPE, modes[info->mode], "nanoseconds");
-		protobuf_number(&writer->out, PPROF_PERIOD, info->period_ns);
+	if (info->measure.unit == UNIT_PERIODS)
+		write_type(writer, PPROF_SAMPLE_TYPE, "samples", "count");
+	if (info->measure.unit != UNIT_PERIODS || info->measure.period_ns)
+		write_type(writer, PPROF_SAMPLE_TYPE, name, unit);
+	if (info->measure.period_ns) {
+		write_type(writer, PPROF_PERIOD_TYPE, name, unit);
+		protobuf_number(&writer->out, PPROF_PERIOD, info->measure.period_ns);
 	}
 	protobuf_number(&writer->out, PPROF_TIME, info->start_wall_ns);
 	protobuf_number(&writer->out, PPROF_DURATION, info->duration_ns);
@@ -162,18 +162,19 @@ static void write_label(struct protobuf *out, uint64_t key, uint32_t field, uint
 	protobuf_end(out, label);
 }
 
-static void encode_labels(struct writer *writer, const struct labels *labels, struct protobuf *out)
+static void encode_labels(struct writer *writer, const char *prefix, const struct labels *labels,
+			  struct protobuf *out)
 {
 	vec_for_each(&labels->list, label) {
-		uint64_t key = string_id(writer, label->key);
+		char *name = xasprintf("%s%s", prefix, label->key);
+		uint64_t key = string_id(writer, name);
 
 		/* pprof cannot tell an empty text from the number 0. */
-		if (label->text && !*label->text)
-			continue;
-		if (label->text)
-			write_label(out, key, PPROF_LABEL_TEXT, string_id(writer, label->text), 0);
-		else
+		if (!label->text)
 			write_label(out, key, PPROF_LABEL_NUMBER, label->number, 0);
+		else if (*label->text)
+			write_label(out, key, PPROF_LABEL_TEXT, string_id(writer, label->text), 0);
+		free(name);
 	}
 }
 
@@ -190,8 +191,8 @@ static size_t begin_sample(struct writer *writer, const struct profile_entry *en
 	protobuf_end(out, list);
 	list = protobuf_begin(out, PPROF_SAMPLE_VALUE);
 	protobuf_varint(out, entry->count);
-	if (writer->info->period_ns)
-		protobuf_varint(out, entry->count * writer->info->period_ns);
+	if (writer->info->measure.period_ns)
+		protobuf_varint(out, entry->count * writer->info->measure.period_ns);
 	protobuf_end(out, list);
 	protobuf_append(out, labels->bytes.items, labels->bytes.count);
 	return sample;
@@ -242,6 +243,23 @@ static void write_samples(struct writer *writer)
 	free(next);
 }
 
+static void write_event_threads(struct writer *writer, const struct profile_event *event)
+{
+	struct profile_entry entry = { event->frames, event->depth, event->labels, 0 };
+
+	for (uint32_t i = 0; i < event->thread_count; i++) {
+		size_t sample;
+
+		entry.frames += entry.depth;
+		entry.depth = event->threads[i].depth;
+		sample = begin_sample(writer, &entry);
+		write_time(writer, event->time_ns);
+		write_label(&writer->out, string_id(writer, PPROF_KEY_THREAD), PPROF_LABEL_NUMBER,
+			    event->threads[i].tid, 0);
+		protobuf_end(&writer->out, sample);
+	}
+}
+
 static void write_event(struct writer *writer, const struct profile_event *event)
 {
 	size_t sample = begin_sample(
@@ -252,7 +270,9 @@ static void write_event(struct writer *writer, const struct profile_event *event
 	write_time(writer, event->time_ns);
 	write_label(&writer->out, string_id(writer, PPROF_KEY_DURATION), PPROF_LABEL_NUMBER,
 		    event->duration_ns, writer->nanoseconds);
+	encode_labels(writer, PPROF_KEY_ATTRIBUTE, &event->attributes, &writer->out);
 	protobuf_end(&writer->out, sample);
+	write_event_threads(writer, event);
 }
 
 static int pprof_write(const struct profile *profile, const struct format_options *options,
@@ -271,7 +291,7 @@ static int pprof_write(const struct profile *profile, const struct format_option
 	}
 	writer.labels = xcalloc(label_sets, sizeof(*writer.labels));
 	for (size_t i = 0; i < label_sets; i++)
-		encode_labels(&writer, profile_labels(profile, i), &writer.labels[i]);
+		encode_labels(&writer, "", profile_labels(profile, i), &writer.labels[i]);
 	write_samples(&writer);
 	for (size_t i = 0; i < profile_event_count(profile); i++)
 		write_event(&writer, profile_event(profile, i));

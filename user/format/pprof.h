@@ -76,20 +76,17 @@ enum {
 /*
  * The timeline is in labels, so that other tools add up the same totals. A sample has one time
  * for each tick, since the epoch, and as many counts unless all are 1. An event is a
- * sample of value 0 with a kind, one time and a duration.
+ * sample of value 0 with a kind, one time, a duration and its attributes. The stack of each other
+ * thread that it involves is the next such sample, with the same time and that thread's id.
  */
 #define PPROF_KEY_TIME "pybpf.time"
 #define PPROF_KEY_COUNT "pybpf.count"
 #define PPROF_KEY_EVENT "pybpf.event"
 #define PPROF_KEY_DURATION "pybpf.duration"
+#define PPROF_KEY_ATTRIBUTE "pybpf.event." /* and its own key */
+#define PPROF_KEY_THREAD "pybpf.thread"
 
 /* Comments. `go tool pprof` shows those that do not start with #. */
 #define PPROF_SIGNATURE "#pybpf 1"
 #define PPROF_TITLE "Target: "
 #define PPROF_TALLY "Tally: "
-
-/* By enum mode. */
-#define PPROF_MODES                                                                                \
-	{                                                                                          \
-		"cpu", "wall", "off_cpu", "gil"                                                    \
-	}

@@ -312,6 +312,7 @@ static void add_frame(struct pprof_index *index, const struct place *place,
 		frame.offset = place->offset;
 	}
 	(index->ours ? complete_own_frame : complete_foreign_frame)(&frame, place);
+	frame_restore_marker(&frame);
 	pprof_spend(index, 32 + strlen(place->object) / 4 +
 				   (place->build_id ? strlen(place->build_id) / 4 : 0));
 	vec_push(&index->frames, profile_put_frame(index->profile, &frame));

@@ -8,6 +8,7 @@
 #include "format/pprof_index.h"
 
 #define LABELS_MAX 64 /* on one sample, apart from its times */
+#define EVENT_FRAMES_MAX (1 << 20)
 
 struct value_type {
 	const char *name, *unit;
@@ -35,6 +36,14 @@ struct reader {
 	VEC(uint64_t) times, counts;
 	const char *event;
 	uint64_t event_duration;
+	struct labels attributes;
+	int thread;
+
+	/* The last event, until the stacks of its other threads have been read. */
+	struct profile_event pending;
+	bool is_pending;
+	VEC(uint32_t) pending_frames;
+	VEC(struct profile_thread) pending_threads;
 };
 
 static struct value_type value_type(struct pprof_index *index, struct protobuf_reader bytes)
@@ -57,17 +66,9 @@ static bool counts_samples(struct value_type type)
 	       (!strcmp(type.name, "samples") || !strcmp(type.name, "sample"));
 }
 
-static bool mode_of(struct value_type type, enum mode *mode)
+static bool is_sampled_time(struct value_type type)
 {
-	static const char *const modes[] = PPROF_MODES;
-
-	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
-		if (!strcmp(type.name, modes[i]) && !strcmp(type.unit, "nanoseconds")) {
-			*mode = i;
-			return true;
-		}
-	}
-	return false;
+	return measure_of_samples(type.name, type.unit, 1).period_ns;
 }
 
 static uint64_t sample_value(struct pprof_index *index, struct protobuf_reader in, size_t column)
@@ -90,9 +91,9 @@ static bool samples_give_time(struct reader *reader, size_t column)
 	struct pprof_index *index = &reader->index;
 	struct protobuf_reader in = reader->whole;
 	struct protobuf_field field;
-	enum mode mode;
 
-	if (!counts_samples(column_type(index, 0)) || !mode_of(column_type(index, column), &mode) ||
+	if (!counts_samples(column_type(index, 0)) ||
+	    !is_sampled_time(column_type(index, column)) ||
 	    strcmp(column_type(index, column).name, value_type(index, index->period_type).name))
 		return false;
 	while (!index->ours && protobuf_next(&in, &field))
@@ -117,7 +118,7 @@ static int choose_column(struct reader *reader, const struct input *input, struc
 	struct profile_info *info = profile_info(index->profile);
 	const char *wanted = input->sample_type ?: pprof_string(index, index->default_type);
 	size_t count = index->types.list.count, column = 0;
-	struct value_type type;
+	struct value_type type, period = value_type(index, index->period_type);
 
 	while (column < count && strcmp(column_type(index, column).name, wanted))
 		column++;
@@ -128,10 +129,9 @@ static int choose_column(struct reader *reader, const struct input *input, struc
 
 	type = column_type(index, reader->column);
 	if (!counts_samples(type))
-		info->unit = xasprintf("%s/%s", type.name, type.unit);
-	else if (mode_of(value_type(index, index->period_type), &info->mode) &&
-		 index->period < SUM_TOTAL_MAX)
-		info->period_ns = index->period;
+		info->measure = measure_of_type(type.name, type.unit);
+	else if (index->period < SUM_TOTAL_MAX)
+		info->measure = measure_of_samples(period.name, period.unit, index->period);
 	return 0;
 }
 
@@ -178,6 +178,15 @@ static void read_locations(struct reader *reader, struct protobuf_field *field)
 	}
 }
 
+static void set_label(struct pprof_index *index, struct labels *labels, const char *key,
+		      const struct raw_label *label)
+{
+	if (label->text)
+		labels_set_text(labels, key, pprof_string(index, label->text));
+	else
+		labels_set_number(labels, key, label->number);
+}
+
 static void read_label(struct reader *reader, struct protobuf_reader bytes)
 {
 	struct pprof_index *index = &reader->index;
@@ -199,6 +208,13 @@ static void read_label(struct reader *reader, struct protobuf_reader bytes)
 		reader->event = pprof_string(index, label.text);
 	} else if (!strcmp(key, PPROF_KEY_DURATION)) {
 		reader->event_duration = MIN(label.number, SUM_TOTAL_MAX);
+	} else if (!strcmp(key, PPROF_KEY_THREAD)) {
+		reader->thread = MIN(label.number, INT32_MAX);
+	} else if (text_starts_with(key, PPROF_KEY_ATTRIBUTE) &&
+		   reader->attributes.list.count < LABELS_MAX) {
+		pprof_spend(index,
+			    32 + strlen(key) / 4 + strlen(pprof_string(index, label.text)) / 4);
+		set_label(index, &reader->attributes, key + strlen(PPROF_KEY_ATTRIBUTE), &label);
 	} else if (reader->labels->count < LABELS_MAX) {
 		reader->labels->list[reader->labels->count++] = label;
 	} else {
@@ -225,14 +241,8 @@ static uint32_t labels_id(struct reader *reader)
 
 	if (known)
 		return known->id;
-	for (const struct raw_label *label = raw->list; label < raw->list + raw->count; label++) {
-		const char *key = pprof_string(index, label->key);
-
-		if (label->text)
-			labels_set_text(&labels, key, pprof_string(index, label->text));
-		else
-			labels_set_number(&labels, key, label->number);
-	}
+	for (const struct raw_label *label = raw->list; label < raw->list + raw->count; label++)
+		set_label(index, &labels, pprof_string(index, label->key), label);
 	pprof_spend(index, 32 * raw->count);
 	raw->id = profile_put_labels(index->profile, &labels);
 	labels_release(&labels);
@@ -241,19 +251,52 @@ static uint32_t labels_id(struct reader *reader)
 	return raw->id;
 }
 
-static void add_event(struct reader *reader)
+static void finish_event(struct reader *reader)
 {
-	struct profile_event event = {
+	struct profile_event *event = &reader->pending;
+
+	event->frames = reader->pending_frames.items;
+	event->threads = reader->pending_threads.items;
+	event->thread_count = reader->pending_threads.count;
+	if (reader->is_pending)
+		profile_put_event(reader->index.profile, event);
+	labels_release(&event->attributes);
+	reader->pending_frames.count = reader->pending_threads.count = 0;
+	reader->is_pending = false;
+}
+
+static void append_stack(struct reader *reader)
+{
+	vec_for_each(&reader->stack, frame)
+		vec_push(&reader->pending_frames, *frame);
+}
+
+/* A kind that a later release has added is passed over. */
+static void begin_event(struct reader *reader)
+{
+	finish_event(reader);
+	reader->pending = (struct profile_event){
+		.kind = event_kind_by_name(reader->event),
 		.time_ns = reader->times.items[0],
 		.duration_ns = reader->event_duration,
-		.frames = reader->stack.items,
 		.depth = reader->stack.count,
 		.labels = labels_id(reader),
+		.attributes = reader->attributes,
 	};
+	reader->attributes = (struct labels){ 0 };
+	reader->is_pending = reader->pending.kind != EVENT_KINDS;
+	append_stack(reader);
+}
 
-	for (event.kind = EVENT_STALL; event.kind <= EVENT_WAIT; event.kind++)
-		if (!strcmp(reader->event, event_kind_name(event.kind)))
-			profile_put_event(reader->index.profile, &event);
+/* Another tool may have put the samples in another order. */
+static void add_event_thread(struct reader *reader)
+{
+	if (!reader->is_pending || reader->times.items[0] != reader->pending.time_ns ||
+	    reader->pending_frames.count + reader->pending_threads.count > EVENT_FRAMES_MAX)
+		return;
+	vec_push(&reader->pending_threads,
+		 (struct profile_thread){ reader->thread, reader->stack.count });
+	append_stack(reader);
 }
 
 static void add_sample(struct reader *reader, uint64_t value)
@@ -284,6 +327,8 @@ static void read_sample(struct reader *reader, struct protobuf_reader in)
 	reader->stack.count = reader->times.count = reader->counts.count = 0;
 	reader->labels->count = reader->event_duration = 0;
 	reader->event = NULL;
+	reader->thread = 0;
+	labels_release(&reader->attributes);
 	while (!index->problem && protobuf_next(&in, &field)) {
 		if (field.id == PPROF_SAMPLE_LOCATION)
 			read_locations(reader, &field);
@@ -299,7 +344,9 @@ static void read_sample(struct reader *reader, struct protobuf_reader in)
 	if (index->problem)
 		return;
 	if (reader->event && reader->times.count)
-		add_event(reader);
+		begin_event(reader);
+	else if (reader->thread && reader->times.count)
+		add_event_thread(reader);
 	if (value)
 		add_sample(reader, value);
 }
@@ -321,6 +368,7 @@ int pprof_parse(const struct input *input, struct profile *profile, struct error
 	while (!result && !index->problem && protobuf_next(&in, &field))
 		if (field.id == PPROF_SAMPLE)
 			read_sample(&reader, field.bytes);
+	finish_event(&reader);
 
 	if (index->past_limit)
 		result = error_set(error, -EFBIG,
@@ -335,6 +383,9 @@ int pprof_parse(const struct input *input, struct profile *profile, struct error
 	pprof_index_release(index);
 	table_release(&reader.known_labels, free);
 	free(reader.labels);
+	labels_release(&reader.attributes);
+	vec_release(&reader.pending_frames);
+	vec_release(&reader.pending_threads);
 	vec_release(&reader.stack);
 	vec_release(&reader.times);
 	vec_release(&reader.counts);

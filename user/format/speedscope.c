@@ -1,8 +1,8 @@
 /* speedscope's JSON: a profile for each thread, in order of time where that is known. */
 #include <inttypes.h>
 #include <jansson.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "format/format.h"
 #include "format/stacks.h"
 #include "format/threads.h"
@@ -97,23 +97,23 @@ static void write_thread(const struct writer *writer, const struct thread_sample
 	free(name);
 }
 
-static const char *unit_of(const struct profile_info *info)
+static const char *unit_of(const struct measure *measure)
 {
-	static const char *const units[] = { "/bytes", "/nanoseconds", "/microseconds",
-					     "/milliseconds", "/seconds" };
+	static const char *const known[] = { "bytes", "nanoseconds", "microseconds", "milliseconds",
+					     "seconds" };
 
-	for (size_t i = 0; info->unit && i < ARRAY_SIZE(units); i++)
-		if (text_ends_with(info->unit, units[i]))
-			return units[i] + 1;
-	return info->period_ns ? "nanoseconds" : "none";
+	for (size_t i = 0; *measure->name && i < ARRAY_SIZE(known); i++)
+		if (!strcmp(measure_unit_name(measure), known[i]))
+			return known[i];
+	return "none";
 }
 
 static int speedscope_write(const struct profile *profile, const struct format_options *options,
 			    FILE *out, struct error *error)
 {
 	const struct profile_info *info = profile_about(profile);
-	struct writer writer = { profile, out, .unit = unit_of(info),
-				 .weight = MAX(info->period_ns, 1) };
+	struct writer writer = { profile, out, .unit = unit_of(&info->measure),
+				 .weight = MAX(info->measure.period_ns, 1) };
 	uint64_t *timed = xcalloc(profile_entry_count(profile), sizeof(*timed));
 	struct threads threads;
 

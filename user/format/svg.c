@@ -165,7 +165,7 @@ static enum category category_of(const struct frame *frame)
 	if (frame->kind == FRAME_PYTHON)
 		return frame_in_library(frame) ? LIBRARY : APPLICATION;
 	if (frame->kind == FRAME_MARKER)
-		return frame_is_wait(frame) ? WAITING : OTHER;
+		return frame->marker == MARKER_WAIT ? WAITING : OTHER;
 	return frame->kind == FRAME_KERNEL ? KERNEL : NATIVE;
 }
 
@@ -201,7 +201,6 @@ static void write_fill(FILE *out, struct colour colour)
 static void write_box(const struct graph *graph, const struct box *box)
 {
 	const char *name = box->spelling ? box->spelling->text : "all";
-	const char *unit = profile_about(graph->profile)->unit;
 	double width = box->row ? 100 * (box->count / graph->total) : 100;
 	FILE *out = graph->out;
 
@@ -209,7 +208,7 @@ static void write_box(const struct graph *graph, const struct box *box)
 		100 * (box->start / graph->total), HEADER + box->row * ROW, width, ROW);
 	write_text(out, name);
 	fprintf(out, " (%" PRIu64 " ", box->count);
-	write_text(out, unit ? unit : "samples");
+	write_text(out, measure_noun(&profile_about(graph->profile)->measure));
 	fprintf(out, ", %.2f%%", width);
 	if (graph->diff) {
 		struct change change = diff_judge(graph->diff, box->before, box->count);

@@ -1,23 +1,21 @@
-/* Hardware watchpoints on the flags that collectors set while they run. */
+/* The program that times collections, from watchpoints on the flags that collectors set. */
 #pragma once
 
 #include "kernel/kernel.h"
+#include "kernel/watchpoint.h"
+#include "model/event.h"
 
 /* Collections from the threshold on are reported; with 0, none are, but samples still get [gc]. */
-struct gc_source *gc_source_open(struct kernel *kernel, uint64_t threshold_ns, struct error *error);
-void gc_source_close(struct gc_source *source);
+struct gc_program *gc_program_open(struct kernel *kernel, uint64_t threshold_ns,
+				   struct error *error);
+void gc_program_close(struct gc_program *program);
 
-void gc_source_totals(const struct gc_source *source, struct collection_totals *totals);
+/* Adds what it has counted. */
+void gc_program_totals(const struct gc_program *program, struct event_totals *totals);
 
-/* The collections that were left out of a storm. */
-uint64_t gc_source_refused(const struct gc_source *source);
-
-/* Call it a few times a second. */
-void gc_source_tend(struct gc_source *source);
-
-/* Watches a flag on each thread that the process has or will have. NULL, with errno, on failure. */
-struct watchpoint *watchpoint_set(struct gc_source *source, int pid, uint64_t flag);
-void watchpoint_clear(struct watchpoint *watchpoint);
-
-/* Moves watchpoints from the threads to the CPUs, as far as there is room. */
-void gc_source_widen(struct gc_source *source);
+/* As watchpoint_set(), watchpoint_clear(), watchpoints_widen() and watchpoints_poll(). */
+struct watchpoint *gc_program_watch(struct gc_program *program, int pid, uint64_t flag);
+void gc_program_unwatch(struct gc_program *program, int pid, uint64_t flag,
+			struct watchpoint *watchpoint);
+void gc_program_widen(struct gc_program *program);
+void gc_program_poll(struct gc_program *program);

@@ -117,14 +117,6 @@ void offcpu_threads(const struct offcpu *offcpu, thread_wait_list *threads)
 	free(keys);
 }
 
-const struct thread_wait *offcpu_find(const thread_wait_list *threads, int tid)
-{
-	struct thread_wait key = { .tid = tid };
-
-	return threads->count ? bsearch(&key, threads->items, threads->count, sizeof(key), by_tid)
-			      : NULL;
-}
-
 bool offcpu_overflowed(const struct offcpu *offcpu)
 {
 	return offcpu->programs->bss->overflowed;
@@ -156,7 +148,7 @@ void offcpu_last_polls(const struct offcpu *offcpu, last_poll_list *polls)
 	free(times);
 }
 
-uint64_t offcpu_refused(const struct offcpu *offcpu)
+void offcpu_totals(const struct offcpu *offcpu, struct event_totals *totals)
 {
-	return allowance_refused(offcpu->programs->maps.allowances);
+	event_limit_totals(offcpu->programs->maps.event_limits, totals);
 }

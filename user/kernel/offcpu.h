@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "kernel/kernel.h"
+#include "model/event.h"
 
 struct offcpu *offcpu_attach(struct kernel *kernel, const struct wait_settings *wanted,
 			     struct error *error);
@@ -15,7 +16,14 @@ int offcpu_hook_polls(struct offcpu *offcpu, struct error *error);
 typedef VEC(struct thread_wait) thread_wait_list;
 
 void offcpu_threads(const struct offcpu *offcpu, thread_wait_list *threads);
-const struct thread_wait *offcpu_find(const thread_wait_list *threads, int tid);
+
+static inline const struct thread_wait *offcpu_find(const thread_wait_list *threads, int tid)
+{
+	size_t count = vec_count_up_to(threads, tid, (uint32_t)tid);
+
+	return count && (int)threads->items[count - 1].tid == tid ? &threads->items[count - 1]
+								  : NULL;
+}
 
 /* ...unless there has been no room for one. */
 bool offcpu_overflowed(const struct offcpu *offcpu);
@@ -30,5 +38,5 @@ typedef VEC(struct last_poll) last_poll_list;
 
 void offcpu_last_polls(const struct offcpu *offcpu, last_poll_list *polls);
 
-/* The pauses that were left out of a storm. */
-uint64_t offcpu_refused(const struct offcpu *offcpu);
+/* Adds the events that were lost. */
+void offcpu_totals(const struct offcpu *offcpu, struct event_totals *totals);

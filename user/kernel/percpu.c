@@ -20,10 +20,11 @@ void percpu_sum(const struct bpf_map *map, void *sum)
 	free(each);
 }
 
-uint64_t allowance_refused(const struct bpf_map *map)
+void event_limit_totals(const struct bpf_map *map, struct event_totals *totals)
 {
-	struct allowance sum;
+	struct event_limit sum;
 
 	percpu_sum(map, &sum);
-	return sum.refused;
+	totals->left_out += sum.left_out;
+	totals->without_stack += sum.without_stack;
 }

@@ -1,4 +1,4 @@
-/* A pause of one thread, long enough to be reported by itself. */
+/* Something that happened to one thread, and is reported by itself. */
 #pragma once
 
 #include "model/sample.h"
@@ -9,6 +9,7 @@ enum event_kind {
 	EVENT_GIL,
 	EVENT_GC,
 	EVENT_WAIT,
+	EVENT_KINDS,
 };
 
 /* What the runtime tells of one collection. What it does not is -1. */
@@ -19,8 +20,16 @@ struct collection {
 	uint64_t margin_ns; /* by which its length may be off; 0 if it was timed exactly */
 };
 
-/* All that it points to is only lent, for the length of the call that hands it over. */
-struct pause {
+struct thread_stack {
+	int tid;
+	struct stack stack;
+};
+
+/*
+ * All that it points to is only lent, for the length of the call that hands it over. The name
+ * `struct event` is libevent's.
+ */
+struct thread_event {
 	enum event_kind kind;
 	uint64_t time_ns; /* CLOCK_MONOTONIC, at its start */
 	uint64_t duration_ns;
@@ -34,25 +43,29 @@ struct pause {
 	bool idle;	 /* the thread had nothing to do */
 	bool unfinished; /* it was still going on when the recording ended */
 
-	/* EVENT_STALL: how much of it has been handed over already, as other pauses. */
+	/* EVENT_STALL: how much of it has been handed over already, as other events. */
 	uint64_t explained_ns;
 
-	/* EVENT_GIL: who had it for most of the wait. The tid is 0 if no sample showed that. */
-	struct {
-		int tid;
-		struct stack stack;
-	} holder;
+	/* With WAIT_GIL: who had it for most of the wait. The tid is 0 if no sample showed that. */
+	struct thread_stack holder;
 
 	struct collection collection; /* EVENT_GC */
 };
 
-static inline const char *event_kind_name(enum event_kind kind)
-{
-	return (const char *[]){ "stall", "gil", "gc", "wait" }[kind];
-}
+const char *event_kind_name(enum event_kind kind);
 
-/* What a session has seen besides the pauses that it has handed over. */
-struct pause_totals {
+/* EVENT_KINDS for a name that is none of them. */
+enum event_kind event_kind_by_name(const char *name);
+
+/* Adds all that the event says besides its time and its stacks, under the keys of its JSON. */
+void event_attributes(const struct thread_event *event, struct labels *attributes);
+
+/* The stacks of the other threads that it involves. */
+size_t event_other_threads(const struct thread_event *event, const struct thread_stack **threads);
+
+/* What a session has seen besides the events that it has handed over. */
+struct event_totals {
 	uint64_t collections, collecting_ns; /* however short */
-	uint64_t left_out;		     /* of a storm */
+	uint64_t left_out;		     /* events that came too fast to be kept */
+	uint64_t without_stack;		     /* events for which no stack could be read */
 };

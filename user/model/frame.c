@@ -2,9 +2,27 @@
 
 #include <string.h>
 
+#include "base/table.h"
+#include "base/text.h"
+
 struct frame frame_truncated = { .name = "[truncated]", .kind = FRAME_MARKER };
 struct frame frame_unknown = { .name = "[unknown]", .kind = FRAME_MARKER };
-struct frame frame_compiler = { .name = "[jit compiler]", .kind = FRAME_MARKER };
+struct frame frame_compiler = { "[jit compiler]", .kind = FRAME_MARKER, .marker = MARKER_COMPILER };
+struct frame frame_collector = { "[gc]", .kind = FRAME_MARKER, .marker = MARKER_COLLECTOR };
+
+void frame_restore_marker(struct frame *frame)
+{
+	static const char *const prefixes[] = {
+		[MARKER_WAIT] = "[wait ",
+		[MARKER_TASK] = "[task ",
+		[MARKER_COLLECTOR] = "[gc]",
+		[MARKER_COMPILER] = "[jit compiler]",
+	};
+
+	for (size_t marker = MARKER_OTHER + 1; marker < ARRAY_SIZE(prefixes); marker++)
+		if (frame->kind == FRAME_MARKER && text_starts_with(frame->name, prefixes[marker]))
+			frame->marker = marker;
+}
 
 const char *frame_kind_name(enum frame_kind kind)
 {
@@ -33,8 +51,8 @@ bool frame_in_library(const struct frame *frame)
 struct frame *frame_copy(const struct frame *frame)
 {
 	struct frame head = *frame, *copy;
-	const char **strings[] = { &head.name, &head.short_name, &head.file, &head.path,
-				   &head.build_id };
+	const char **strings[] = { &head.name, &head.short_name, &head.file,
+				   &head.path, &head.build_id,	 &head.subject };
 	size_t size = sizeof(head);
 	char *tail;
 
@@ -50,7 +68,25 @@ struct frame *frame_copy(const struct frame *frame)
 			tail = stpcpy(tail, original) + 1;
 		}
 	}
-	head.memo = (struct memo){ 0 };
+	head.serial = 0;
 	*copy = head;
 	return copy;
+}
+
+bool frame_equal(const struct frame *one, const struct frame *other)
+{
+	return one->line == other->line && one->first_line == other->first_line &&
+	       one->offset == other->offset && one->kind == other->kind &&
+	       one->flags == other->flags && text_same(one->name, other->name) &&
+	       text_same(one->file, other->file) && text_same(one->path, other->path) &&
+	       text_same(one->build_id, other->build_id);
+}
+
+uint64_t frame_hash(const struct frame *frame)
+{
+	uint64_t numbers[] = { frame->offset, frame->line, frame->first_line, frame->flags };
+	uint64_t hash = hash_bytes(numbers, sizeof(numbers), frame->kind);
+
+	hash = hash_text(frame->name, hash_text(frame->file, hash));
+	return hash_text(frame->path, hash_text(frame->build_id, hash));
 }

@@ -15,13 +15,20 @@ enum frame_flags {
 	FRAME_INLINED = 1 << 1, /* inlined into its caller by a JIT */
 };
 
-/*
- * Where a consumer notes what it made of an object, so that it need not look at the contents
- * each time it is handed the same one. Whoever changes the object zeroes its memo.
- */
-struct memo {
-	uint32_t owner, id;
+/* What a FRAME_MARKER stands for, where anything depends on that. */
+enum marker {
+	MARKER_OTHER,
+	MARKER_WAIT,
+	MARKER_TASK,
+	MARKER_COLLECTOR,
+	MARKER_COMPILER,
 };
+
+/*
+ * A number that no other object has had, or 0 until a consumer gives it one. By it any number of
+ * consumers know the object again without reading it. Whoever changes the object zeroes it.
+ */
+typedef uint64_t serial_t;
 
 /* Its strings are printable (see text_printable), and all but `name` may be NULL. */
 struct frame {
@@ -30,12 +37,14 @@ struct frame {
 	const char *file;	/* as shown: relative to the import root, or a library's name */
 	const char *path;	/* whole, as the target knows it */
 	const char *build_id;	/* native, in hexadecimal */
+	const char *subject;	/* a marker's: the name of its task */
 	uint64_t offset;	/* native without a symbol: the offset in the file */
 	uint32_t line;		/* 0 where none is known */
 	uint32_t first_line;	/* of the function */
 	uint8_t kind;		/* enum frame_kind */
 	uint8_t flags;		/* enum frame_flags */
-	struct memo memo;
+	uint8_t marker;		/* enum marker */
+	serial_t serial;
 };
 
 /* Shared markers: frames are missing here; this frame could not be named. */
@@ -43,6 +52,12 @@ extern struct frame frame_truncated, frame_unknown;
 
 /* Shared marker: a JIT is tracing or compiling, or giving frames back to the interpreter. */
 extern struct frame frame_compiler;
+
+/* Shared marker: the collector is at work for the next frame. */
+extern struct frame frame_collector;
+
+/* Files keep only a marker's name, so their readers call this to restore `marker`. */
+void frame_restore_marker(struct frame *frame);
 
 /* "python", "native", "kernel" or "marker". */
 const char *frame_kind_name(enum frame_kind kind);
@@ -52,3 +67,7 @@ bool frame_in_library(const struct frame *frame);
 
 /* A copy that holds its strings in the same allocation, for free(). */
 struct frame *frame_copy(const struct frame *frame);
+
+/* By all that a profile keeps of them. */
+bool frame_equal(const struct frame *one, const struct frame *other);
+uint64_t frame_hash(const struct frame *frame);

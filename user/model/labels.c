@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/table.h"
 #include "base/text.h"
 
 static void labels_set(struct labels *labels, const char *key, const char *text, int64_t number)
@@ -21,7 +22,7 @@ static void labels_set(struct labels *labels, const char *key, const char *text,
 		memmove(place + 1, place, (labels->list.count++ - at) * sizeof(*place));
 	}
 	*place = label;
-	labels->memo = (struct memo){ 0 };
+	labels->serial = 0;
 }
 
 void labels_set_text(struct labels *labels, const char *key, const char *text)
@@ -77,5 +78,28 @@ void labels_release(struct labels *labels)
 		free(label->text);
 	}
 	vec_release(&labels->list);
-	labels->memo = (struct memo){ 0 };
+	labels->serial = 0;
+}
+
+bool labels_equal(const struct labels *one, const struct labels *other)
+{
+	if (one->list.count != other->list.count)
+		return false;
+	for (size_t i = 0; i < one->list.count; i++) {
+		const struct label *x = &one->list.items[i], *y = &other->list.items[i];
+
+		if (x->number != y->number || strcmp(x->key, y->key) != 0 ||
+		    !text_same(x->text, y->text))
+			return false;
+	}
+	return true;
+}
+
+uint64_t labels_hash(const struct labels *labels)
+{
+	uint64_t hash = 0;
+
+	vec_for_each(&labels->list, label)
+		hash = hash_text(label->text, hash_text(label->key, hash + label->number));
+	return hash;
 }

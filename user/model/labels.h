@@ -33,7 +33,7 @@ struct label {
 /* Sorted by key. It owns its strings, and all zeroes is an empty set. */
 struct labels {
 	VEC(struct label) list;
-	struct memo memo;
+	serial_t serial;
 };
 
 void labels_set_text(struct labels *labels, const char *key, const char *text);
@@ -44,6 +44,9 @@ void labels_release(struct labels *labels);
 
 /* The name of this replica of its service, which selects it too: its pod, or worker@1; or "". */
 const char *labels_replica(const struct labels *labels, char buffer[static LABEL_REPLICA_MAX]);
+
+bool labels_equal(const struct labels *one, const struct labels *other);
+uint64_t labels_hash(const struct labels *labels);
 
 /* "unknown" where they name none. */
 const char *labels_service(const struct labels *labels);

@@ -17,8 +17,9 @@ enum process_traits {
 struct process {
 	int pid; /* in pybpf's pid namespace */
 	unsigned int uid;
-	char *runtime; /* "CPython" */
-	char *version; /* "3.14.2" */
+	uint64_t known_ns; /* since when the session has known it */
+	char *runtime;	   /* "CPython" */
+	char *version;	   /* "3.14.2" */
 	unsigned int traits;
 	char *command_line; /* the arguments, joined by spaces */
 	char *name;	    /* the script or module that it runs, or else its program */

@@ -1,16 +1,9 @@
-/* What a thread was doing: all that the stages after resolve/ see of it. */
+/* What a thread was doing: all that the stages after a source see of it. */
 #pragma once
 
+#include "model/measure.h"
 #include "model/process.h"
 #include "model/wait.h"
-
-/* Which of a thread's time is counted. */
-enum mode {
-	MODE_CPU,
-	MODE_WALL,
-	MODE_OFFCPU,
-	MODE_GIL,
-};
 
 /* Leaf first. */
 struct stack {
@@ -21,19 +14,33 @@ struct stack {
 /* All that it points to is only lent, for the length of the call that hands it over. */
 struct sample {
 	uint64_t time_ns; /* CLOCK_MONOTONIC, at the end of the time that it stands for */
-	uint64_t count;	  /* in periods of 1/rate seconds */
+	uint64_t count;	  /* in the unit of its measure; 0 for a wait that crossed no period */
 	struct stack stack;
 	struct labels *labels;
-	struct process *process; /* NULL when read from a file */
+	struct process *process;
 	int tid;
+	uint32_t interpreter;
 
-	/* These three are not read back from a file. */
-	enum wait_reason wait; /* if there is one, the leaf is its marker */
+	/* That of MODE_CPU or MODE_OFFCPU for time, which the other modes of time select from. */
+	const struct measure *measure;
+
+	enum wait_reason wait; /* a profile shows it as the leaf */
+	uint64_t wait_ns;      /* its exact length, where it was timed */
+	bool idle;	       /* the thread waited for something to do */
 	bool collecting;       /* it was running the collector */
 	bool holds_gil;
 };
 
-bool sample_in_mode(const struct sample *sample, enum mode mode);
+/* Whether a profile of `mode` takes the samples that have the measure of `own`, and this wait. */
+bool mode_includes(enum mode mode, enum mode own, enum wait_reason wait);
 
-const char *mode_name(enum mode mode);
-bool mode_parse(const char *name, enum mode *mode);
+static inline bool sample_in_mode(const struct sample *sample, enum mode mode)
+{
+	return mode_includes(mode, measure_mode(sample->measure), sample->wait);
+}
+
+/* The time that its count stands for, or 0 where it counts something else. */
+static inline uint64_t sample_ns(const struct sample *sample)
+{
+	return sample->count * sample->measure->period_ns;
+}

@@ -29,11 +29,10 @@ const struct frame *stack_python_frame(const struct stack *stack, size_t skip)
 	return NULL;
 }
 
-const struct frame *stack_marker(const struct stack *stack, const char *prefix)
+const struct frame *stack_marker(const struct stack *stack, enum marker marker)
 {
 	for (size_t at = 0; at < stack->depth; at++)
-		if (stack->frames[at]->kind == FRAME_MARKER &&
-		    text_starts_with(stack->frames[at]->name, prefix))
+		if (stack->frames[at]->marker == marker)
 			return stack->frames[at];
 	return NULL;
 }

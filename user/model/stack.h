@@ -10,8 +10,8 @@ void stack_release(struct stack *stack);
 /* The Python frame that has `skip` others between it and the leaf, or NULL. */
 const struct frame *stack_python_frame(const struct stack *stack, size_t skip);
 
-/* The innermost marker whose name starts so, or NULL. */
-const struct frame *stack_marker(const struct stack *stack, const char *prefix);
+/* The innermost marker of this kind, or NULL. */
+const struct frame *stack_marker(const struct stack *stack, enum marker marker);
 
 /*
  * Whether it is Python code of this name, in a file whose path ends so. Either may be NULL, for

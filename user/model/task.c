@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 
-#define MARKER_PREFIX "[task "
 #define CHAIN_MAX 64 /* as in a sample */
 
 const char *task_state_name(enum task_state state)
@@ -28,11 +27,14 @@ const char *task_name_merged(const char *name)
 	return name;
 }
 
-const char *task_of_marker(const struct frame *frame)
+struct frame *task_marker(const char *name)
 {
-	if (frame->kind != FRAME_MARKER || !text_starts_with(frame->name, MARKER_PREFIX))
-		return NULL;
-	return frame->name + strlen(MARKER_PREFIX);
+	char *text = xasprintf("[task %s]", name);
+	struct frame *marker = frame_copy(&(struct frame){
+		.name = text, .subject = name, .kind = FRAME_MARKER, .marker = MARKER_TASK });
+
+	free(text);
+	return marker;
 }
 
 /* Many libraries have an `asyncio` of their own, but only this one is in lib/python3.x. */
@@ -49,15 +51,12 @@ bool task_frame_is_plumbing(const struct frame *frame)
 
 static bool frame_matches(const void *item, const void *key)
 {
-	const struct frame *a = item, *b = key;
-
-	return a->line == b->line && a->first_line == b->first_line && a->kind == b->kind &&
-	       text_same(a->name, b->name) && text_same(a->path, b->path);
+	return frame_equal(item, key);
 }
 
 struct frame *task_list_frame(struct task_list *list, const struct frame *frame)
 {
-	uint64_t hash = hash_text(frame->name, hash_text(frame->path, frame->line));
+	uint64_t hash = frame_hash(frame);
 	struct frame *own = table_find(&list->frames, hash, frame_matches, frame);
 
 	if (!own) {
@@ -70,11 +69,10 @@ struct frame *task_list_frame(struct task_list *list, const struct frame *frame)
 /* The [task NAME] that stands for this task. */
 static struct frame *task_list_marker(struct task_list *list, const struct task *task)
 {
-	char *name = xasprintf(MARKER_PREFIX "%s]", task_name_merged(task->name));
-	struct frame *marker =
-		task_list_frame(list, &(struct frame){ .name = name, .kind = FRAME_MARKER });
+	struct frame *made = task_marker(task_name_merged(task->name));
+	struct frame *marker = task_list_frame(list, made);
 
-	free(name);
+	free(made);
 	return marker;
 }
 

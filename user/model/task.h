@@ -38,8 +38,8 @@ const char *task_state_name(enum task_state state);
 /* The name without its serial number, if that is all there is to it: "Task-N" for "Task-17". */
 const char *task_name_merged(const char *name);
 
-/* The name in a [task NAME] frame, which ends before the last character; NULL for any other. */
-const char *task_of_marker(const struct frame *frame);
+/* The frame [task NAME], for free(). */
+struct frame *task_marker(const char *name);
 
 /* Whether the frame is in the asyncio package. */
 bool task_frame_is_plumbing(const struct frame *frame);

@@ -1,12 +1,10 @@
 #include "model/wait.h"
 
-#include "base/text.h"
-
 #define REASON(text)                                                                               \
 	{                                                                                          \
 		text,                                                                              \
 		{                                                                                  \
-			.name = "[wait " text "]", .kind = FRAME_MARKER                            \
+			"[wait " text "]", .kind = FRAME_MARKER, .marker = MARKER_WAIT             \
 		}                                                                                  \
 	}
 
@@ -26,8 +24,6 @@ static struct {
 	[WAIT_OTHER] = REASON("other"),
 };
 
-struct frame frame_collector = { .name = "[gc]", .kind = FRAME_MARKER };
-
 const char *wait_reason_name(enum wait_reason reason)
 {
 	return reasons[reason].name;
@@ -36,9 +32,4 @@ const char *wait_reason_name(enum wait_reason reason)
 struct frame *wait_frame(enum wait_reason reason)
 {
 	return &reasons[reason].frame;
-}
-
-bool frame_is_wait(const struct frame *frame)
-{
-	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[wait ");
 }

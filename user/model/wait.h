@@ -20,9 +20,5 @@ enum wait_reason {
 /* "gil", "lock", "run queue" and so on. */
 const char *wait_reason_name(enum wait_reason reason);
 
-/* Shared markers: "[wait REASON]", and "[gc]". */
+/* The shared marker "[wait REASON]". */
 struct frame *wait_frame(enum wait_reason reason);
-extern struct frame frame_collector;
-
-/* Whether it is a "[wait REASON]", shared or read from a file. */
-bool frame_is_wait(const struct frame *frame);

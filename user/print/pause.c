@@ -5,24 +5,20 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "model/task.h"
+#include "model/stack.h"
 #include "print/stack.h"
 
 #define INDENT 4
 
-/* The innermost task that the stack is in, for free(); or NULL. */
-static char *task_of(const struct stack *stack)
+/* The innermost task that the stack is in, or NULL. */
+static const char *task_of(const struct stack *stack)
 {
-	for (size_t at = 0; at < stack->depth; at++) {
-		const char *name = task_of_marker(stack->frames[at]);
+	const struct frame *marker = stack_marker(stack, MARKER_TASK);
 
-		if (name)
-			return xstrndup(name, strlen(name) - 1);
-	}
-	return NULL;
+	return marker ? marker->subject : NULL;
 }
 
-static const char *thread_of(const struct pause *pause)
+static const char *thread_of(const struct thread_event *pause)
 {
 	const struct label *label = labels_find(pause->labels, LABEL_THREAD);
 
@@ -52,7 +48,7 @@ static void print_collection(FILE *out, const struct collection *collection)
 		fprintf(out, ", interpreter %" PRId64, collection->interpreter);
 }
 
-static void print_what(FILE *out, const struct pause *pause)
+static void print_what(FILE *out, const struct thread_event *pause)
 {
 	if (pause->kind == EVENT_GC)
 		print_collection(out, &pause->collection);
@@ -68,11 +64,12 @@ static void print_what(FILE *out, const struct pause *pause)
 		fputs(", and had not finished", out);
 }
 
-void pause_print(FILE *out, const struct pause *pause, const struct pause_style *style)
+void pause_print(FILE *out, const struct thread_event *pause, const struct pause_style *style)
 {
 	uint64_t wall_ns = pause->time_ns + style->wall_offset_ns;
 	time_t seconds = (time_t)(wall_ns / NS_PER_S);
-	char *task = task_of(&pause->stack), clock[16];
+	const char *task = task_of(&pause->stack);
+	char clock[16];
 
 	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
 	fprintf(out, "%s.%03d %s%-5s %7s%s  ", clock, (int)(wall_ns % NS_PER_S / NS_PER_MS),
@@ -90,7 +87,6 @@ void pause_print(FILE *out, const struct pause *pause, const struct pause_style 
 		fprintf(out, "  while thread %d held it in\n", pause->holder.tid);
 		pause_print_stack(out, &pause->holder.stack, style, INDENT);
 	}
-	free(task);
 }
 
 static void set_if_known(json_t *object, const char *key, int64_t value)
@@ -111,16 +107,16 @@ static void add_collection(json_t *object, const struct collection *collection)
 	json_object_set_new(object, "margin_ns", json_integer((json_int_t)collection->margin_ns));
 }
 
-static json_t *holder_json(const struct pause *pause)
+static json_t *holder_json(const struct thread_event *pause)
 {
 	return json_pack("{so so}", "tid",
 			 pause->holder.tid ? json_integer(pause->holder.tid) : json_null(),
 			 "frames", stack_json(&pause->holder.stack));
 }
 
-void pause_print_json(FILE *out, const struct pause *pause, const struct pause_style *style)
+void pause_print_json(FILE *out, const struct thread_event *pause, const struct pause_style *style)
 {
-	char *task = task_of(&pause->stack);
+	const char *task = task_of(&pause->stack);
 	json_t *object = json_pack(
 		"{ss sI sI sI si si ss* ss* so* so*}", "kind", event_kind_name(pause->kind),
 		"time_ns", (json_int_t)pause->time_ns, "unix_time_ns",
@@ -143,5 +139,4 @@ void pause_print_json(FILE *out, const struct pause *pause, const struct pause_s
 	json_dumpf(object, out, JSON_COMPACT);
 	fputc('\n', out);
 	json_decref(object);
-	free(task);
 }

@@ -11,8 +11,8 @@ struct pause_style {
 	uint64_t wall_offset_ns; /* from the clock of pauses to the time of day */
 };
 
-void pause_print(FILE *out, const struct pause *pause, const struct pause_style *style);
-void pause_print_json(FILE *out, const struct pause *pause, const struct pause_style *style);
+void pause_print(FILE *out, const struct thread_event *pause, const struct pause_style *style);
+void pause_print_json(FILE *out, const struct thread_event *pause, const struct pause_style *style);
 
 /* A stack, cut to the style's length. */
 void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_style *style,
@@ -20,9 +20,9 @@ void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_
 
 struct pause_summary {
 	const struct causes *causes;
-	struct pause_totals totals;
+	struct event_totals totals;
 	uint64_t run_ns, threshold_ns;
-	size_t rows;
+	size_t processes, rows;
 	bool with_idle;
 };
 

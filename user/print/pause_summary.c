@@ -128,15 +128,18 @@ void summary_print_latency(FILE *out, const struct pause_summary *summary,
 void summary_print_gc(FILE *out, const struct pause_summary *summary,
 		      const struct pause_style *style)
 {
-	const struct pause_totals *totals = &summary->totals;
+	const struct event_totals *totals = &summary->totals;
 	const struct causes *causes = summary->causes;
 	uint64_t count = causes_count(causes);
 
-	fprintf(out, "%s%" PRIu64 " collection%s took %s, %.1f%% of %s.\n", count ? "\n" : "",
+	fprintf(out, "%s%" PRIu64 " collection%s took %s, %.1f%% of %s", count ? "\n" : "",
 		totals->collections, plural(totals->collections),
 		duration_text(totals->collecting_ns),
-		100.0 * totals->collecting_ns / MAX(summary->run_ns, 1),
+		100.0 * totals->collecting_ns / MAX(summary->run_ns * summary->processes, 1),
 		duration_text(summary->run_ns));
+	if (summary->processes > 1)
+		fprintf(out, " in each of %zu processes", summary->processes);
+	fputs(".\n", out);
 	fprintf(out, "%" PRIu64 " took %s or more", count, duration_text(summary->threshold_ns));
 	if (!count) {
 		fputs(".\n", out);

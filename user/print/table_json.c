@@ -25,11 +25,11 @@ static json_t *about_object(const struct profile *profile)
 	const struct profile_info *info = profile_about(profile);
 
 	return json_pack("{ss? ss? ss sI so so so ss?}", "title", info->title, "mode",
-			 info->period_ns ? mode_name(info->mode) : NULL, "unit",
-			 info->unit ? info->unit : "samples", "total",
-			 (json_int_t)profile_total(profile), "period_ns", known(info->period_ns),
-			 "unix_time_ns", known(info->start_wall_ns), "duration_ns",
-			 known(info->duration_ns), "tally", info->tally);
+			 measure_mode(&info->measure) == MODES ? NULL : info->measure.name, "unit",
+			 measure_noun(&info->measure), "total", (json_int_t)profile_total(profile),
+			 "period_ns", known(info->measure.period_ns), "unix_time_ns",
+			 known(info->start_wall_ns), "duration_ns", known(info->duration_ns),
+			 "tally", info->tally);
 }
 
 /* Writes `before`, then an object without its braces, which it releases. */

@@ -157,7 +157,7 @@ static struct frame *take_marker(struct splicer *splicer, struct cursor *cursor)
 {
 	const __u64 *words = cursor->word;
 	struct frame *marker;
-	char *name, *text;
+	char *name;
 	uint64_t hash;
 
 	while (next_is(cursor, WORD_TASK_NAME))
@@ -168,10 +168,8 @@ static struct frame *take_marker(struct splicer *splicer, struct cursor *cursor)
 		return marker;
 
 	name = name_decode(words, cursor->word - words);
-	text = xasprintf("[task %s]", splicer->numbered ? name : task_name_merged(name));
-	marker = frame_copy(&(struct frame){ .name = text, .kind = FRAME_MARKER });
+	marker = task_marker(splicer->numbered ? name : task_name_merged(name));
 	table_insert(&splicer->markers, hash, marker);
-	free(text);
 	free(name);
 	return marker;
 }

@@ -204,7 +204,7 @@ static bool place_apart(struct interleaving *merge)
 /* What awaits a task takes the place of the event loop, and of its native frames too. */
 static bool is_task(const struct frame *frame)
 {
-	return frame->kind == FRAME_MARKER && text_starts_with(frame->name, "[task ");
+	return frame->marker == MARKER_TASK;
 }
 
 bool interleave_stacks(const struct draft *python, native_list *natives,

@@ -121,6 +121,7 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 		.labels = thread_labels_get(instance, raw),
 		.process = &instance->process,
 		.tid = raw->tid,
+		.interpreter = raw->interpreter,
 		.collecting = draft->collecting,
 		.holds_gil = raw->flags & SAMPLE_HOLDS_GIL,
 	};

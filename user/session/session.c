@@ -2,49 +2,69 @@
 
 #include <event2/event.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
-#include "discover/tracker.h"
-#include "kernel/cpu.h"
 #include "resolve/native_thread.h"
-#include "resolve/resolver.h"
+#include "session/outlet.h"
+#include "session/roots.h"
+#include "session/sources.h"
 #include "session/unwind_upload.h"
-#include "source/latency.h"
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
 #define LISTINGS_MAX 8
 #define WARNINGS_MAX 16
 
+/* A thread that has been woken and is not yet running cannot be accounted for, but soon can be. */
+#define END_TRIES 4
+#define END_PAUSE_US 3000
+
+/* The session's own history has room for this long of one busy thread, and for so many at least. */
+#define HISTORY_SECONDS 1000
+#define HISTORY_SAMPLES_MIN (1 << 15)
+
 struct session {
 	struct session_options options;
-	struct session_hooks hooks;
-	struct event_base *loop;
+	struct outlet outlet;
+	struct sources sources;
 
 	struct launch launch;
-	int cgroup_fd;
 	pid_list members;
-	size_t roots_alive;
+	struct roots *roots;
+	struct event *wake, *tick;
 
 	struct kernel *kernel;
 	struct tracker *tracker;
 	struct resolver *resolver;
-	struct latency *latency;
 	struct unwinder *unwinder; /* once native frames have been asked for */
-	struct cpu_source *cpu;	   /* while it samples, if it counts CPU time */
-	VEC(struct event *) watches;
 
 	uint64_t losses[LOSS_COUNT]; /* those that were found in user space */
+	int64_t samples_resolved;    /* as the kernel counted them; the sources count afresh */
+	struct event_totals totals;  /* of the sources that have been closed */
 	uint64_t lost_exits;
 	size_t usable, refused, warnings;
-	bool opening, said_full;
+	bool opening, said_full, said_no_gil;
 	struct error refusal; /* of the last process that had a problem */
 };
+
+static void mention_no_gil(struct session *session, const struct instance *instance)
+{
+	const struct session_options *options = &session->options;
+	const struct process *process = &instance->process;
+
+	if (instance->interpreter->layout.latency.gil_size || session->said_no_gil ||
+	    !(options->mode == MODE_GIL || options->gil_only ||
+	      session_reports(options, EVENT_GIL)))
+		return;
+	session->said_no_gil = true;
+	if (process->traits & TRAIT_FREE_THREADED)
+		log_info("process %d runs a free-threaded build, which has no GIL", process->pid);
+	else
+		log_info("process %d runs %s, which has no GIL that pybpf can see", process->pid,
+			 process->runtime);
+}
 
 static void on_started(void *context, struct instance *instance)
 {
@@ -53,6 +73,7 @@ static void on_started(void *context, struct instance *instance)
 	bool quiet = session->warnings >= WARNINGS_MAX ||
 		     (session->opening && session->options.targets.pids.count);
 
+	process->known_ns = clock_now();
 	if (process->problem) {
 		session->refused++;
 		error_format(&session->refusal, "cannot read process %d, %s %s: %s", process->pid,
@@ -66,34 +87,41 @@ static void on_started(void *context, struct instance *instance)
 			log_info(
 				"process %d runs %s %s, which is newer than this pybpf and untested",
 				process->pid, process->runtime, process->version);
+		mention_no_gil(session, instance);
+		sources_process_started(&session->sources, instance);
 	}
-	latency_process_started(session->latency, instance);
-	if (session->hooks.process_started)
-		session->hooks.process_started(session->hooks.context, process);
+	if (session->outlet.hooks.process_started)
+		session->outlet.hooks.process_started(session->outlet.hooks.context, process);
 }
 
 static void on_ended(void *context, struct instance *instance)
 {
 	struct session *session = context;
 
-	latency_process_ended(session->latency, instance);
-	if (session->hooks.process_ended)
-		session->hooks.process_ended(session->hooks.context, &instance->process);
+	if (!instance->process.problem)
+		sources_process_ended(&session->sources, instance);
+	if (session->outlet.hooks.process_ended)
+		session->outlet.hooks.process_ended(session->outlet.hooks.context,
+						    &instance->process);
 	resolver_forget(session->resolver, instance);
 }
 
 static void take_sample(struct session *session, const struct raw_sample *raw)
 {
-	struct instance *instance = tracker_find(session->tracker, raw->pid);
-	struct sample sample;
+	struct source_record record = { .raw = raw,
+					.instance = tracker_find(session->tracker, raw->pid) };
+	enum loss loss;
 
-	if (!instance || instance->process.problem) {
-		session->losses[instance ? LOSS_REFUSED : LOSS_NO_PROCESS] += raw->count;
+	if (!record.instance || record.instance->process.problem) {
+		session->losses[record.instance ? LOSS_REFUSED : LOSS_NO_PROCESS] += raw->count;
 		return;
 	}
-	session->losses[resolver_take_sample(session->resolver, instance, raw, &sample)] +=
-		raw->count;
-	latency_take(session->latency, instance, raw, &sample);
+	loss = resolver_take_sample(session->resolver, record.instance, raw, &record.sample);
+	session->losses[loss] += raw->count;
+	if (record.sample.stack.depth)
+		session->samples_resolved += raw->count;
+	source_record_read_details(&record);
+	sources_take(&session->sources, &record);
 }
 
 static void on_record(void *context, const void *record, size_t size)
@@ -131,10 +159,16 @@ void session_drain(struct session *session)
 	tracker_work(session->tracker);
 }
 
-void session_settle(struct session *session)
+static bool flush(struct session *session, enum flush why, bool may_retry)
 {
+	sources_before_drain(&session->sources, why);
 	session_drain(session);
-	latency_settle(session->latency);
+	return sources_after_drain(&session->sources, why, may_retry);
+}
+
+void session_flush(struct session *session)
+{
+	flush(session, FLUSH_WINDOW, false);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *session)
@@ -145,16 +179,14 @@ static void on_wake(evutil_socket_t fd, short what, void *session)
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct session *session = context;
-	struct counters counters;
+	struct counters *counters = &session->outlet.host.counters;
 
-	session_drain(session);
-	kernel_counters(session->kernel, &counters);
-	latency_tend(session->latency, &counters);
-	cpu_source_tend(session->cpu, &counters);
-	if (counters.lost_exits != session->lost_exits)
+	kernel_counters(session->kernel, counters);
+	flush(session, FLUSH_TICK, false);
+	if (counters->lost_exits != session->lost_exits)
 		tracker_sweep(session->tracker);
-	session->lost_exits = counters.lost_exits;
-	if (counters.table_full && !session->said_full) {
+	session->lost_exits = counters->lost_exits;
+	if (counters->table_full && !session->said_full) {
 		log_info(
 			"there are more than %d processes to follow, and newer ones are left out\nChoose a narrower target.",
 			PROCESSES_MAX);
@@ -162,45 +194,30 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	}
 }
 
-static void on_root_exit(evutil_socket_t fd, short what, void *context)
+static void on_roots_gone(void *context)
 {
 	struct session *session = context;
 
-	if (--session->roots_alive)
-		return;
 	session_drain(session);
-	if (session->hooks.finished)
-		session->hooks.finished(session->hooks.context);
+	if (session->outlet.hooks.finished)
+		session->outlet.hooks.finished(session->outlet.hooks.context);
 }
 
-static void watch(struct session *session, int fd, short what, event_callback_fn callback,
-		  uint64_t after_ns)
+static void watch(struct session *session)
 {
-	struct event *event = event_new(session->loop, fd, what, callback, session);
-	struct timeval after = duration_to_timeval(after_ns);
+	struct timeval interval =
+		duration_to_timeval(session->options.drain_interval_ns ?: DRAIN_INTERVAL_NS);
+	struct event_base *loop = session->outlet.host.loop;
+	pid_list command = { .items = &session->launch.pid, .count = 1 };
 
-	event_add(event, after_ns ? &after : NULL);
-	vec_push(&session->watches, event);
-}
-
-static void watch_root(struct session *session, int pid)
-{
-	int fd = syscall(SYS_pidfd_open, pid, 0);
-
-	session->roots_alive++;
-	watch(session, MAX(fd, -1), fd < 0 ? 0 : EV_READ, on_root_exit, fd < 0);
-}
-
-static void unwatch_all(struct session *session)
-{
-	vec_for_each(&session->watches, event) {
-		int fd = event_get_callback(*event) == on_root_exit ? event_get_fd(*event) : -1;
-
-		event_free(*event);
-		if (fd >= 0)
-			close(fd);
-	}
-	vec_release(&session->watches);
+	session->wake = event_new(loop, kernel_wake_fd(session->kernel), EV_READ | EV_PERSIST,
+				  on_wake, session);
+	session->tick = event_new(loop, -1, EV_PERSIST, on_tick, session);
+	event_add(session->wake, NULL);
+	event_add(session->tick, &interval);
+	session->roots =
+		roots_watch(loop, session->launch.pid ? &command : &session->options.targets.pids,
+			    on_roots_gone, session);
 }
 
 static bool has_members(const struct targets *targets)
@@ -216,7 +233,7 @@ static void list_members(struct session *session)
 
 	for (int listings = 0; news && listings < LISTINGS_MAX; listings++) {
 		session->members.count = 0;
-		targets_list(targets, session->cgroup_fd, &session->members);
+		targets_list(targets, session->outlet.host.cgroup_fd, &session->members);
 		if (session->launch.pid)
 			vec_push(&session->members, session->launch.pid);
 		news = false;
@@ -257,7 +274,8 @@ static void on_task_layout(void *kernel, int pid, const struct task_layout *layo
 	kernel_put_task_layout(kernel, pid, layout);
 }
 
-static int open_kernel(struct session *session, struct error *error)
+static int open_kernel(struct session *session, const struct source_needs *needs,
+		       struct error *error)
 {
 	const struct targets *targets = &session->options.targets;
 	struct kernel_options options = {
@@ -265,7 +283,8 @@ static int open_kernel(struct session *session, struct error *error)
 			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
 			.follow_children = !targets->no_children,
 			.copy_environment = session->options.service_labels,
-			.announce_at_once = session->options.pause_kinds != 0,
+			.announce_at_once = needs->prompt_processes,
+			.walk_options = needs->walk_options,
 		},
 		.rate = session->options.rate,
 		.receive = on_record,
@@ -276,12 +295,11 @@ static int open_kernel(struct session *session, struct error *error)
 		options.settings.walk_options |= WALK_ADDRESSES;
 	if (session->options.async)
 		options.settings.walk_options |= WALK_TASKS;
-	if (latency_wants_gc_totals(&session->options))
-		options.settings.walk_options |= WALK_GC_TOTALS;
 	if (targets_are_cgroup(targets)) {
-		session->cgroup_fd = options.cgroup_fd = targets_open_cgroup(targets, error);
-		if (session->cgroup_fd < 0)
-			return session->cgroup_fd;
+		options.cgroup_fd = targets_open_cgroup(targets, error);
+		if (options.cgroup_fd < 0)
+			return options.cgroup_fd;
+		session->outlet.host.cgroup_fd = options.cgroup_fd;
 		options.settings.scope = SCOPE_CGROUP;
 	}
 	session->kernel = kernel_open(&options, error);
@@ -295,22 +313,21 @@ static int open_kernel(struct session *session, struct error *error)
 		.numbered_tasks = session->options.numbered_tasks,
 		.async_hooks = { session->kernel, on_task_layout },
 	});
-	session->latency = latency_new(session, &session->options, &session->hooks, session->loop);
 	return 0;
 }
 
-static int attach_cpu(struct session *session, struct error *error)
+static void equip_host(struct session *session, const struct source_needs *needs)
 {
-	bool by_thread = has_members(&session->options.targets) &&
-			 !latency_wants_cpu_clocks(&session->options);
-	struct cpu_target target = {
-		.members = by_thread ? &session->members : NULL,
-		.cgroup_fd = session->cgroup_fd,
-		.rate = session->options.rate,
-	};
+	const struct session_options *options = &session->options;
+	struct history_options own = { .samples_max = MAX(HISTORY_SECONDS * options->rate,
+							  HISTORY_SAMPLES_MIN) };
+	struct source_host *host = &session->outlet.host;
 
-	session->cpu = cpu_source_open(session->kernel, &target, error);
-	return session->cpu ? 0 : -EINVAL;
+	host->kernel = session->kernel;
+	host->tracker = session->tracker;
+	host->resolver = session->resolver;
+	host->members = has_members(&options->targets) ? &session->members : NULL;
+	host->history = options->history ?: needs->history ? history_new(&own) : NULL;
 }
 
 static int choose_frames(struct session *session, const struct native_options *options,
@@ -331,39 +348,39 @@ static int choose_frames(struct session *session, const struct native_options *o
 	return session->unwinder ? 0 : -EINVAL;
 }
 
-static int attach_all(struct session *session, struct error *error)
+static int start_sources(struct session *session, struct error *error)
 {
-	int err = latency_wants_cpu(&session->options) ? attach_cpu(session, error) : 0;
+	struct source_host *host = &session->outlet.host;
+	int err = sources_open(&session->sources, host, error);
 
-	return err ?: latency_attach(session->latency, error);
+	host->start_ns = clock_now();
+	host->end_ns = UINT64_MAX;
+	sources_before_drain(&session->sources, FLUSH_START);
+	return err;
 }
 
 static int session_start(struct session *session, struct error *error)
 {
 	struct targets *targets = &session->options.targets;
+	struct source_needs needs = sources_needs(&session->options);
 	int err = targets_check_pids(targets, error);
 
 	if (!err && targets->command)
 		err = launch_prepare(&session->launch, targets->command, error);
-	err = err ?: open_kernel(session, error);
-	err = err ?: find_targets(session, error);
+	err = err ?: open_kernel(session, &needs, error);
+	if (err)
+		return err;
+	equip_host(session, &needs);
+	err = find_targets(session, error);
 	err = err ?: choose_frames(session, &session->options.native, error);
 	if (!err && !session->options.paused)
-		err = attach_all(session, error);
+		err = start_sources(session, error);
 	err = err ?: kernel_listen(session->kernel, error);
 	if (!err && targets->command)
 		err = launch_release(&session->launch, error);
-	if (err)
-		return err;
-
-	watch(session, kernel_wake_fd(session->kernel), EV_READ | EV_PERSIST, on_wake, 0);
-	watch(session, -1, EV_PERSIST, on_tick,
-	      session->options.drain_interval_ns ?: DRAIN_INTERVAL_NS);
-	vec_for_each(&targets->pids, pid)
-		watch_root(session, *pid);
-	if (session->launch.pid)
-		watch_root(session, session->launch.pid);
-	return 0;
+	if (!err)
+		watch(session);
+	return err;
 }
 
 struct session *session_open(const struct session_options *options,
@@ -373,9 +390,8 @@ struct session *session_open(const struct session_options *options,
 	struct session *session = xcalloc(1, sizeof(*session));
 
 	session->options = *options;
-	session->hooks = *hooks;
-	session->loop = loop;
-	session->cgroup_fd = -1;
+	outlet_init(&session->outlet, &session->options, hooks);
+	session->outlet.host.loop = loop;
 	session->opening = true;
 	if (session_start(session, error)) {
 		session_close(session);
@@ -390,16 +406,24 @@ int session_resume(struct session *session, struct error *error)
 	if (!session->options.paused)
 		return 0;
 	session->options.paused = false;
-	return attach_all(session, error);
+	return start_sources(session, error);
 }
 
 void session_stop(struct session *session)
 {
-	latency_detach(session->latency);
-	cpu_source_close(session->cpu);
-	session->cpu = NULL;
-	if (session->tracker)
-		session_drain(session);
+	struct source_host *host = &session->outlet.host;
+
+	host->end_ns = MIN(host->end_ns, clock_now());
+	for (int tries = 1; !flush(session, FLUSH_END, tries < END_TRIES); tries++)
+		usleep(END_PAUSE_US);
+	session_drain(session);
+	sources_totals(&session->sources, &session->totals);
+	sources_close(&session->sources, host);
+}
+
+struct session_span session_span(const struct session *session)
+{
+	return (struct session_span){ session->outlet.host.start_ns, session->outlet.host.end_ns };
 }
 
 /* The programs are loaded anew, so that those without native frames need have no trace of them. */
@@ -410,14 +434,14 @@ int session_set_native(struct session *session, const struct native_options *opt
 	int err;
 
 	session_stop(session);
-	err = choose_frames(session, options, error) ?: attach_all(session, error);
+	err = choose_frames(session, options, error) ?: start_sources(session, error);
 	if (!err) {
 		session->options.native = *options;
 		return 0;
 	}
 	session_stop(session);
 	if (!choose_frames(session, &session->options.native, &ignored))
-		attach_all(session, &ignored);
+		start_sources(session, &ignored);
 	return err;
 }
 
@@ -432,18 +456,20 @@ void session_tally(const struct session *session, struct tally *tally)
 
 	_Static_assert(ARRAY_SIZE(reasons) <= TALLY_REASONS, "");
 	kernel_counters(session->kernel, &counters);
-	tally->taken = counters.taken;
+	tally->taken = MAX((int64_t)counters.taken - session->samples_resolved +
+				   session->outlet.samples_emitted,
+			   0);
 	tally->count = ARRAY_SIZE(reasons);
 	for (size_t at = 0; at < tally->count; at++) {
 		tally->reasons[at] = reasons[at];
 		tally->reasons[at].samples = counters.losses[at + 1] + session->losses[at + 1];
 	}
-	latency_tally(session->latency, tally);
 }
 
-void session_pause_totals(const struct session *session, struct pause_totals *totals)
+void session_event_totals(const struct session *session, struct event_totals *totals)
 {
-	latency_totals(session->latency, totals);
+	*totals = session->totals;
+	sources_totals(&session->sources, totals);
 }
 
 struct session_parts session_parts(const struct session *session)
@@ -458,22 +484,28 @@ bool session_signal_command(struct session *session, int signal)
 
 int session_close(struct session *session)
 {
-	bool fruitless = session->refused && !session->usable;
+	bool none_readable = session->refused && !session->usable;
+	struct source_host *host = &session->outlet.host;
 	int status;
 
-	cpu_source_close(session->cpu);
-	unwatch_all(session);
+	sources_close(&session->sources, host);
+	if (session->wake) {
+		event_free(session->wake);
+		event_free(session->tick);
+	}
+	roots_free(session->roots);
 	tracker_free(session->tracker);
-	latency_free(session->latency);
+	if (!session->options.history)
+		history_free(host->history);
 	unwinder_close(session->unwinder);
 	resolver_free(session->resolver);
 	kernel_close(session->kernel);
-	if (session->cgroup_fd >= 0)
-		close(session->cgroup_fd);
+	if (host->cgroup_fd >= 0)
+		close(host->cgroup_fd);
 	vec_release(&session->members);
 
 	status = launch_wait(&session->launch);
-	if (!status && fruitless && session->options.targets.command)
+	if (!status && none_readable && session->options.targets.command)
 		status = 1;
 	free(session);
 	return status;

@@ -2,36 +2,11 @@
 #pragma once
 
 #include "base/error.h"
-#include "discover/targets.h"
-#include "model/event.h"
-#include "model/native.h"
-#include "model/sample.h"
 #include "model/tally.h"
+#include "source/options.h"
 
 struct event_base;
 struct session;
-
-struct session_options {
-	struct targets targets;
-	unsigned int rate;
-	enum mode mode;
-	bool paused; /* take no samples until session_resume() */
-	bool full_filenames;
-	bool service_labels;  /* give each process those that its environment declares */
-	bool frame_addresses; /* for reading locals */
-	bool async; /* put each stack under its task, and that under those that await it */
-	struct native_options native;
-	bool numbered_tasks;	    /* [task Task-17], and not one [task Task-N] for all of them */
-	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
-
-	bool gil_only;	/* leave out the samples of threads that do not hold the GIL */
-	bool gil_waits; /* also hand over those of waits for the GIL, whatever the mode */
-
-	unsigned int pause_kinds; /* for the hook `pause`: 1 << each enum event_kind */
-	uint64_t pause_threshold_ns;
-	bool idle_pauses; /* also those of threads that had nothing to do */
-	bool rough_gc;	  /* collections may be timed from samples, if there are enough of those */
-};
 
 /* Any may be NULL. They run from the event loop, or from a call into the session. */
 struct session_hooks {
@@ -41,7 +16,7 @@ struct session_hooks {
 	void (*process_started)(void *context, struct process *process);
 	void (*process_ended)(void *context, struct process *process);
 	void (*sample)(void *context, const struct sample *sample);
-	void (*pause)(void *context, const struct pause *pause);
+	void (*event)(void *context, const struct thread_event *event);
 
 	/* The command, or every process asked for, has exited. */
 	void (*finished)(void *context);
@@ -59,7 +34,7 @@ int session_resume(struct session *session, struct error *error);
 void session_drain(struct session *session);
 
 /* The same, with the time so far of threads that are still blocked: for the close of a window. */
-void session_settle(struct session *session);
+void session_flush(struct session *session);
 
 /* Goes on with other frames. If that fails, it goes on as it was. */
 int session_set_native(struct session *session, const struct native_options *options,
@@ -68,8 +43,16 @@ int session_set_native(struct session *session, const struct native_options *opt
 /* Stops sampling, and drains. */
 void session_stop(struct session *session);
 
+/* The time that its samples and events lie in. It ends at UINT64_MAX until the session is stopped.
+ */
+struct session_span {
+	uint64_t start_ns, end_ns;
+};
+
+struct session_span session_span(const struct session *session);
+
 void session_tally(const struct session *session, struct tally *tally);
-void session_pause_totals(const struct session *session, struct pause_totals *totals);
+void session_event_totals(const struct session *session, struct event_totals *totals);
 
 /* For what works beside a session, as a snapshot does. */
 struct session_parts {

@@ -1,7 +1,5 @@
 #include "snapshot/snapshot.h"
 
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/tracker.h"
@@ -10,8 +8,6 @@
 #include "snapshot/view.h"
 #include "snapshot/walk.h"
 
-#define ROUNDS_MIN 3
-#define PAUSE_US 2000
 #define LOCALS_TIME_NS (5 * NS_PER_S)
 
 /* A thread's id is its thread pointer, or lies just below it. */
@@ -23,11 +19,11 @@
 enum progress {
 	PENDING,
 	WALKED, /* but not yet known to have held still */
-	SETTLED,
+	DONE,
 	DROPPED,
 };
 
-struct subject {
+struct entry {
 	struct instance *instance;
 	struct raw_thread seen;
 	struct runtime_thread known; /* zeroes where the runtime does not say */
@@ -39,41 +35,35 @@ struct subject {
 };
 
 struct snapshot {
-	struct session *session;
-	struct session_parts parts;
 	struct snapshot_options options;
 	struct thread_lister *lister;
 	struct walker *walker;
 
 	raw_thread_list threads;
-	VEC(struct subject) subjects; /* in order of tid */
+	VEC(struct entry) entries; /* in order of tid */
 	uint64_t started_ns;
 	thread_view_list views;
 };
 
-struct snapshot *snapshot_new(struct session *session, const struct snapshot_options *options,
-			      struct error *error)
+struct snapshot *snapshot_new(const struct snapshot_options *options, struct error *error)
 {
-	struct session_parts parts = session_parts(session);
-	struct thread_lister *lister = thread_lister_open(parts.kernel, error);
+	struct thread_lister *lister = thread_lister_open(options->kernel, error);
 	struct snapshot *snapshot;
 
 	if (!lister)
 		return NULL;
 	snapshot = xcalloc(1, sizeof(*snapshot));
-	snapshot->session = session;
-	snapshot->parts = parts;
 	snapshot->options = *options;
 	snapshot->lister = lister;
-	snapshot->walker = walker_new(&parts);
+	snapshot->walker = walker_new(options->kernel, options->resolver);
 	return snapshot;
 }
 
 static void snapshot_clear(struct snapshot *snapshot)
 {
-	vec_for_each(&snapshot->subjects, subject)
-		thread_view_release(&subject->view);
-	vec_release(&snapshot->subjects);
+	vec_for_each(&snapshot->entries, entry)
+		thread_view_release(&entry->view);
+	vec_release(&snapshot->entries);
 	vec_for_each(&snapshot->views, view)
 		thread_view_release(view);
 	vec_release(&snapshot->views);
@@ -101,7 +91,7 @@ static int list_threads(struct snapshot *snapshot, struct error *error)
 	pid_list pids = { 0 };
 	int err;
 
-	table_for_each(tracker_instances(snapshot->parts.tracker), instance)
+	table_for_each(tracker_instances(snapshot->options.tracker), instance)
 		vec_push(&pids, instance->process.pid);
 	err = thread_lister_read(snapshot->lister, &pids, &snapshot->threads, error);
 	vec_release(&pids);
@@ -124,9 +114,9 @@ static int is_pointed_at(const void *thread_pointer, const void *item)
 }
 
 /* A thread with a state in several interpreters is left for the walker to sort out. */
-static bool match(const runtime_thread_list *states, struct subject *subject)
+static bool match(const runtime_thread_list *states, struct entry *entry)
 {
-	uint64_t pointer = subject->seen.thread_pointer;
+	uint64_t pointer = entry->seen.thread_pointer;
 	const struct runtime_thread *found =
 		states->count ? bsearch(&pointer, states->items, states->count, sizeof(*found),
 					is_pointed_at)
@@ -134,18 +124,19 @@ static bool match(const runtime_thread_list *states, struct subject *subject)
 
 	if (!found)
 		return false;
-	subject->known = *found;
+	entry->known = *found;
 	if ((found > states->items && found[-1].id == found->id) ||
 	    (found + 1 < states->items + states->count && found[1].id == found->id))
-		subject->known.state = 0;
+		entry->known.state = 0;
 	return true;
 }
 
 /* One pass over the runtime's list, where the walker would make one for each thread. */
-static void enrol_process(struct snapshot *snapshot, struct instance *instance)
+static void add_process(struct snapshot *snapshot, struct instance *instance)
 {
 	const struct runtime_ops *ops = instance->interpreter->ops;
-	const struct native_options *frames = &resolver_natives(snapshot->parts.resolver)->options;
+	const struct native_options *frames =
+		&resolver_natives(snapshot->options.resolver)->options;
 	runtime_thread_list states = { 0 };
 	int err = -ENOTSUP;
 
@@ -154,19 +145,19 @@ static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 			 instance->process.pid, instance->process.runtime);
 	if (frames->addresses)
 		instance_read_jit(instance);
-	for (int tries = 0; ops->threads && err && tries < ROUNDS_MIN; tries++) {
+	for (int tries = 0; ops->threads && err && tries < SNAPSHOT_ROUNDS; tries++) {
 		states.count = 0;
 		err = ops->threads(instance, &states);
 	}
 	vec_sort(&states, by_id);
 	vec_for_each(&snapshot->threads, thread) {
-		struct subject subject = { .instance = instance, .seen = *thread };
+		struct entry entry = { .instance = instance, .seen = *thread };
 
 		if ((int)thread->pid != instance->process.pid)
 			continue;
-		if (match(&states, &subject) || err || frames->native) {
-			subject.cut_off = err == -ELOOP && !subject.known.id;
-			vec_push(&snapshot->subjects, subject);
+		if (match(&states, &entry) || err || frames->native) {
+			entry.cut_off = err == -ELOOP && !entry.known.id;
+			vec_push(&snapshot->entries, entry);
 		}
 	}
 	vec_release(&states);
@@ -174,72 +165,69 @@ static void enrol_process(struct snapshot *snapshot, struct instance *instance)
 
 static int by_tid(const void *a, const void *b)
 {
-	return (int)((const struct subject *)a)->seen.tid -
-	       (int)((const struct subject *)b)->seen.tid;
+	return (int)((const struct entry *)a)->seen.tid - (int)((const struct entry *)b)->seen.tid;
 }
 
-static void enrol(struct snapshot *snapshot)
+static void add_processes(struct snapshot *snapshot)
 {
 	struct instance *instance;
 
-	table_for_each(tracker_instances(snapshot->parts.tracker), instance)
+	table_for_each(tracker_instances(snapshot->options.tracker), instance)
 		if (!instance->process.problem)
-			enrol_process(snapshot, instance);
-	vec_sort(&snapshot->subjects, by_tid);
+			add_process(snapshot, instance);
+	vec_sort(&snapshot->entries, by_tid);
 }
 
 /* Copies the sample that the resolver has just made. */
-static void subject_show(struct snapshot *snapshot, struct subject *subject,
-			 const struct sample *sample)
+static void fill_view(struct snapshot *snapshot, struct entry *entry, const struct sample *sample)
 {
-	struct thread_view *view = &subject->view;
+	struct thread_view *view = &entry->view;
 
-	view_fill(view, snapshot->parts.resolver, subject->instance, sample);
-	view->thread_id = view->thread_id ?: subject->known.id;
-	view->state = subject->seen.state;
+	view_fill(view, snapshot->options.resolver, entry->instance, sample);
+	view->thread_id = view->thread_id ?: entry->known.id;
+	view->state = entry->seen.state;
 	if (snapshot->options.locals)
-		view_read_locals(view, snapshot->parts.resolver, subject->instance,
+		view_read_locals(view, snapshot->options.resolver, entry->instance,
 				 snapshot->started_ns + LOCALS_TIME_NS);
 }
 
-static enum loss walk(struct snapshot *snapshot, struct subject *subject, struct sample *sample)
+static enum loss walk(struct snapshot *snapshot, struct entry *entry, struct sample *sample)
 {
 	enum loss loss =
-		walker_walk(snapshot->walker, subject->instance, &subject->seen,
-			    subject->cut_off ? STATE_NOT_LISTED : subject->known.state, sample);
+		walker_walk(snapshot->walker, entry->instance, &entry->seen,
+			    entry->cut_off ? STATE_NOT_LISTED : entry->known.state, sample);
 
-	return subject->cut_off && loss == LOSS_NO_FRAMES ? LOSS_THREAD_LIST : loss;
+	return entry->cut_off && loss == LOSS_NO_FRAMES ? LOSS_THREAD_LIST : loss;
 }
 
 static void walk_pending(struct snapshot *snapshot)
 {
 	struct sample sample;
 
-	vec_for_each(&snapshot->subjects, subject) {
-		if (subject->progress != PENDING)
+	vec_for_each(&snapshot->entries, entry) {
+		if (entry->progress != PENDING)
 			continue;
-		subject->loss = walk(snapshot, subject, &sample);
-		subject_show(snapshot, subject, &sample);
-		subject->progress = WALKED;
+		entry->loss = walk(snapshot, entry, &sample);
+		fill_view(snapshot, entry, &sample);
+		entry->progress = WALKED;
 	}
 }
 
-static enum progress judge(struct subject *subject, const struct raw_thread *now)
+static enum progress judge(struct entry *entry, const struct raw_thread *now)
 {
-	bool still =
-		!subject->seen.on_cpu && !now->on_cpu && now->switches == subject->seen.switches;
+	bool still = !entry->seen.on_cpu && !now->on_cpu && now->switches == entry->seen.switches;
 
-	if (subject->view.sample.stack.depth) {
-		subject->failures = 0;
-		return still ? SETTLED : PENDING;
+	if (entry->view.sample.stack.depth) {
+		entry->failures = 0;
+		return still ? DONE : PENDING;
 	}
 	if (still && now->state != 'R')
-		return SETTLED;
+		return DONE;
 	/* One that is preempted in the middle of a call stays there until it has run again. */
-	if (subject->loss == LOSS_TORN)
+	if (entry->loss == LOSS_TORN)
 		return PENDING;
 	/* No sample will come of a thread that runs no Python, or whose frames are damaged. */
-	return ++subject->failures < FAILURES_MAX ? PENDING : SETTLED;
+	return ++entry->failures < FAILURES_MAX ? PENDING : DONE;
 }
 
 /* Returns how many threads are still without a stack. */
@@ -247,16 +235,15 @@ static size_t confirm(struct snapshot *snapshot)
 {
 	size_t pending = 0;
 
-	vec_for_each(&snapshot->subjects, subject) {
+	vec_for_each(&snapshot->entries, entry) {
 		const struct raw_thread *now =
-			thread_list_find(&snapshot->threads, subject->seen.tid);
+			thread_list_find(&snapshot->threads, entry->seen.tid);
 
-		if (subject->progress != WALKED)
+		if (entry->progress != WALKED)
 			continue;
-		subject->progress =
-			now && now->pid == subject->seen.pid ? judge(subject, now) : DROPPED;
-		if (subject->progress == PENDING) {
-			subject->seen = *now;
+		entry->progress = now && now->pid == entry->seen.pid ? judge(entry, now) : DROPPED;
+		if (entry->progress == PENDING) {
+			entry->seen = *now;
 			pending++;
 		}
 	}
@@ -264,48 +251,47 @@ static size_t confirm(struct snapshot *snapshot)
 }
 
 /* Locals are read after the sample, while the thread runs on, so it is walked once more. */
-static void doubt_locals(struct snapshot *snapshot, struct subject *subject)
+static void check_locals(struct snapshot *snapshot, struct entry *entry)
 {
-	const struct draft *draft = resolver_draft(snapshot->parts.resolver);
-	size_t depth = subject->view.sample.stack.depth;
+	const struct draft *draft = resolver_draft(snapshot->options.resolver);
+	size_t depth = entry->view.sample.stack.depth;
 	uint64_t *addresses = xcalloc(depth, sizeof(*addresses));
 	struct sample now = { 0 };
 
 	for (size_t at = 0; at < depth; at++)
 		addresses[at] = draft->frames.items[at].address;
 	for (int tries = 0; !now.stack.depth && tries < FAILURES_MAX; tries++)
-		walk(snapshot, subject, &now);
-	view_drop_stale_locals(&subject->view, addresses, &now.stack, draft);
+		walk(snapshot, entry, &now);
+	view_drop_stale_locals(&entry->view, addresses, &now.stack, draft);
 	free(addresses);
 }
 
 void snapshot_offer(struct snapshot *snapshot, const struct sample *sample)
 {
-	struct subject key = { .seen.tid = sample->tid }, *subject;
+	struct entry key = { .seen.tid = sample->tid }, *entry;
 
-	if (!snapshot->subjects.count || sample->time_ns < snapshot->started_ns)
+	if (!snapshot->entries.count || sample->time_ns < snapshot->started_ns)
 		return;
-	subject = bsearch(&key, snapshot->subjects.items, snapshot->subjects.count, sizeof(key),
-			  by_tid);
-	if (!subject || subject->progress != PENDING ||
-	    sample->process != &subject->instance->process)
+	entry = bsearch(&key, snapshot->entries.items, snapshot->entries.count, sizeof(key),
+			by_tid);
+	if (!entry || entry->progress != PENDING || sample->process != &entry->instance->process)
 		return;
-	subject_show(snapshot, subject, sample);
-	subject->loss = resolver_draft(snapshot->parts.resolver)->flaw;
-	subject->view.state = 'R';
-	subject->view.in_motion = true;
-	subject->progress = SETTLED;
-	if (subject->view.locals)
-		doubt_locals(snapshot, subject);
+	fill_view(snapshot, entry, sample);
+	entry->loss = resolver_draft(snapshot->options.resolver)->flaw;
+	entry->view.state = 'R';
+	entry->view.in_motion = true;
+	entry->progress = DONE;
+	if (entry->view.locals)
+		check_locals(snapshot, entry);
 }
 
 void snapshot_forget(struct snapshot *snapshot, const struct process *process)
 {
 	size_t kept = 0;
 
-	vec_for_each(&snapshot->subjects, subject)
-		if ((int)subject->seen.pid == process->pid)
-			subject->progress = DROPPED;
+	vec_for_each(&snapshot->entries, entry)
+		if ((int)entry->seen.pid == process->pid)
+			entry->progress = DROPPED;
 	vec_for_each(&snapshot->views, view) {
 		if (view->sample.process == process)
 			thread_view_release(view);
@@ -326,69 +312,53 @@ static const char *problem_of(enum loss loss)
 	return loss == LOSS_NO_FRAMES ? NULL : texts[loss];
 }
 
-static void publish(struct snapshot *snapshot)
+void snapshot_finish(struct snapshot *snapshot, bool name_missing)
 {
-	vec_for_each(&snapshot->subjects, subject) {
-		struct thread_view *view = &subject->view;
+	vec_for_each(&snapshot->entries, entry) {
+		struct thread_view *view = &entry->view;
 
-		view->problem = problem_of(subject->loss);
-		if (subject->progress == PENDING && snapshot->options.wait_ns) {
+		view->problem = problem_of(entry->loss);
+		if (entry->progress == PENDING && name_missing) {
 			view_strip(view);
 			view->problem =
 				"dropped, as the thread neither held still nor gave a sample";
-		} else if (subject->progress != SETTLED ||
+		} else if (entry->progress != DONE ||
 			   !(view->thread_id || view->problem || view->sample.stack.depth)) {
 			thread_view_release(view);
 			continue;
 		}
 		vec_push(&snapshot->views, *view);
 	}
-	vec_release(&snapshot->subjects);
+	vec_release(&snapshot->entries);
 	views_arrange(&snapshot->views);
 }
 
-/* Walks again and again, until each thread has held still or been sampled, or time is up. */
-static int pursue(struct snapshot *snapshot, struct error *error)
-{
-	uint64_t wait_ns = snapshot->options.wait_ns, deadline = 0;
-	int err;
-
-	for (int round = 1;; round++) {
-		size_t pending;
-
-		walk_pending(snapshot);
-		err = list_threads(snapshot, error);
-		if (err)
-			return err;
-		pending = confirm(snapshot);
-		if (pending && wait_ns && round == ROUNDS_MIN) {
-			err = session_resume(snapshot->session, error);
-			if (err)
-				return err;
-			deadline = clock_now() + wait_ns;
-		}
-		if (pending && wait_ns && round >= ROUNDS_MIN)
-			usleep(PAUSE_US);
-		/* This also brings the news of a process that has exited or exec'd. */
-		if (wait_ns)
-			session_drain(snapshot->session);
-		if (!pending || (round >= ROUNDS_MIN && clock_now() >= deadline))
-			return 0;
-	}
-}
-
-int snapshot_take(struct snapshot *snapshot, struct error *error)
+int snapshot_begin(struct snapshot *snapshot, struct error *error)
 {
 	int err;
 
 	snapshot_clear(snapshot);
 	snapshot->started_ns = clock_now();
 	err = list_threads(snapshot, error);
-	if (err)
-		return err;
-	enrol(snapshot);
-	err = pursue(snapshot, error);
 	if (!err)
-		publish(snapshot);
+		add_processes(snapshot);
 	return err;
+}
+
+int snapshot_round(struct snapshot *snapshot, struct error *error)
+{
+	walk_pending(snapshot);
+	return list_threads(snapshot, error) ?: (int)confirm(snapshot);
+}
+
+int snapshot_take(struct snapshot *snapshot, struct error *error)
+{
+	int pending = snapshot_begin(snapshot, error) ?: 1;
+
+	for (int round = 0; pending > 0 && round < SNAPSHOT_ROUNDS; round++)
+		pending = snapshot_round(snapshot, error);
+	if (pending < 0)
+		return pending;
+	snapshot_finish(snapshot, false);
+	return 0;
 }

@@ -1,35 +1,45 @@
 /*
- * The stack of every thread of a session's processes, without stopping any.
+ * The stack of every thread of the tracker's processes, without stopping any.
  *
  * A thread that is off the CPU is walked from user space, and the result counts only if the kernel
- * says afterwards that the thread has not run since. One that will not hold still gives its stack
- * through the session's next sample of it.
+ * says afterwards that the thread has not run since. One that will not hold still can give its
+ * stack through its next sample.
  */
 #pragma once
 
+#include "discover/tracker.h"
 #include "model/thread_view.h"
-#include "session/session.h"
+#include "resolve/resolver.h"
+
+/* After this many rounds, a thread that has not held still is unlikely to. */
+#define SNAPSHOT_ROUNDS 3
 
 struct snapshot_options {
-	/*
-	 * How long to wait for the threads that are running. With 0 they are left out. Otherwise
-	 * the session is resumed if need be, and drained, and its hooks must call snapshot_offer()
-	 * and snapshot_forget().
-	 */
-	uint64_t wait_ns;
-	bool locals; /* the session must have `frame_addresses` */
+	struct kernel *kernel;
+	struct tracker *tracker;
+	struct resolver *resolver;
+	bool locals; /* the kernel must have WALK_ADDRESSES */
 };
 
-struct snapshot *snapshot_new(struct session *session, const struct snapshot_options *options,
-			      struct error *error);
+struct snapshot *snapshot_new(const struct snapshot_options *options, struct error *error);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Replaces the threads with those of this moment. It blocks, and needs no event loop. */
+/* Replaces the threads with those of this moment, less those that are running. It blocks. */
 int snapshot_take(struct snapshot *snapshot, struct error *error);
+
+/*
+ * The steps of snapshot_take(), for a caller that waits for the running threads too. A round
+ * returns how many are still without a stack. With `name_missing` those are listed with the reason.
+ */
+int snapshot_begin(struct snapshot *snapshot, struct error *error);
+int snapshot_round(struct snapshot *snapshot, struct error *error);
+void snapshot_finish(struct snapshot *snapshot, bool name_missing);
 
 /* By pid, then main thread first, then by tid. A view lasts only as long as its process. */
 const thread_view_list *snapshot_threads(const struct snapshot *snapshot);
 
-/* For the session's hooks `sample` and `process_ended`. */
+/* Takes the sample that the resolver has just made, if its thread is still without a stack. */
 void snapshot_offer(struct snapshot *snapshot, const struct sample *sample);
+
+/* Drops the threads of a process that has ended. */
 void snapshot_forget(struct snapshot *snapshot, const struct process *process);

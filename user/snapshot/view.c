@@ -78,7 +78,7 @@ static int in_reading_order(const void *a, const void *b)
 }
 
 /* Threads are seen moments apart, and a GIL may change hands meanwhile: the last holder has it. */
-static void settle_gil(thread_view_list *views)
+static void choose_gil_holders(thread_view_list *views)
 {
 	vec_for_each(views, view) {
 		for (struct thread_view *other = view + 1;
@@ -95,7 +95,7 @@ static void settle_gil(thread_view_list *views)
 void views_arrange(thread_view_list *views)
 {
 	vec_sort(views, in_reading_order);
-	settle_gil(views);
+	choose_gil_holders(views);
 }
 
 void view_strip(struct thread_view *view)

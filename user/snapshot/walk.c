@@ -10,7 +10,7 @@
 
 struct walker {
 	struct host_walk host;
-	struct session_parts parts;
+	struct resolver *resolver;
 	struct instance *instance;
 	int pid;
 };
@@ -26,21 +26,21 @@ static void on_emit(void *context, const void *record, size_t size)
 {
 	const struct walker *walker = context;
 
-	resolver_take_code(walker->parts.resolver, walker->instance, record, size);
+	resolver_take_code(walker->resolver, walker->instance, record, size);
 }
 
-struct walker *walker_new(const struct session_parts *parts)
+struct walker *walker_new(const struct kernel *kernel, struct resolver *resolver)
 {
 	struct walker *walker = xcalloc(1, sizeof(*walker));
 
-	walker->parts = *parts;
-	walker->host.options = kernel_settings(parts->kernel)->walk_options;
+	walker->resolver = resolver;
+	walker->host.options = kernel_settings(kernel)->walk_options;
 	walker->host.read = on_read;
 	walker->host.emit = on_emit;
 	walker->host.context = walker;
 
 	/* To the resolver this is one more CPU, with a cache of code objects of its own. */
-	walker->host.walk.cpu = kernel_cpu_count(parts->kernel);
+	walker->host.walk.cpu = kernel_cpu_count(kernel);
 	return walker;
 }
 
@@ -93,12 +93,11 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 		walk->sample.length = 0;
 		walk_runtime(walk);
 	}
-	natives_walk_thread(resolver_natives(walker->parts.resolver), &walker->host,
-			    &thread->registers);
+	natives_walk_thread(resolver_natives(walker->resolver), &walker->host, &thread->registers);
 
 	/* Without frames, there are still its labels. */
 	if (walk->loss)
 		walk->sample.length = 0;
-	flaw = resolver_take_sample(walker->parts.resolver, instance, &walk->sample, sample);
+	flaw = resolver_take_sample(walker->resolver, instance, &walk->sample, sample);
 	return walk->loss ?: flaw;
 }

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "bpf/abi/thread_list.h"
-#include "session/session.h"
-
-struct instance;
+#include "kernel/kernel.h"
+#include "resolve/resolver.h"
 
 /* In place of a state: a search of the runtime's list is known to be in vain. */
 #define STATE_NOT_LISTED 1
 
-struct walker *walker_new(const struct session_parts *parts);
+struct walker *walker_new(const struct kernel *kernel, struct resolver *resolver);
 void walker_free(struct walker *walker);
 
 /*

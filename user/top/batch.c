@@ -13,12 +13,12 @@ static void write_line(const struct pane *pane, const struct row *row, FILE *out
 	for (const struct column *column = pane->columns; column_exists(column); column++) {
 		char buffer[32], *place;
 
-		if (!column->title || column->unit == UNIT_BAR)
+		if (!column->title || column->cell == CELL_BAR)
 			continue;
 		fprintf(out, "%*s%s", column->number ? column->width : -column->width,
 			row ? column_format(column, row, buffer) : column->title,
 			column->width ? " " : "");
-		if (row && column->unit == UNIT_FUNCTION && (place = row_place(row))) {
+		if (row && column->cell == CELL_FUNCTION && (place = row_place(row))) {
 			fprintf(out, " (%s)", place);
 			free(place);
 		}
@@ -36,13 +36,16 @@ static void write_table(const struct pane *pane, size_t first, size_t end, FILE 
 
 void batch_write_text(const struct top *top, size_t rows, FILE *out)
 {
+	const struct profile_info *info = profile_about(top->recent);
 	time_t now = time(NULL);
 	char clock[32];
 
 	strftime(clock, sizeof(clock), "%F %T", localtime(&now));
-	fprintf(out, "%s  %" PRIu64 " samples of %s time at %u Hz in %s\n", clock,
-		profile_total(top->recent), mode_name(top->options.mode), top->options.rate,
-		duration_text(profile_about(top->recent)->duration_ns));
+	fprintf(out, "%s  %" PRIu64 " %s", clock, profile_total(top->recent),
+		measure_title(&info->measure));
+	if (info->measure.period_ns)
+		fprintf(out, " at %u Hz", top->options.rate);
+	fprintf(out, " in %s\n", duration_text(info->duration_ns));
 	write_table(&top->processes, 1, SIZE_MAX, out);
 	if (top->tasks.rows.count)
 		write_table(&top->tasks, 0, rows, out);
@@ -55,7 +58,7 @@ static json_t *cell_json(const struct column *column, const struct row *row)
 		return column->text(row) ? json_string(column->text(row)) : json_null();
 	if (isnan(column->number(row)))
 		return json_null();
-	if (column->unit == UNIT_PERCENT)
+	if (column->cell == CELL_PERCENT)
 		return json_real(round(10 * column->number(row)) / 10);
 	return json_integer(column->number(row));
 }

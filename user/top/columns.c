@@ -98,20 +98,20 @@ static const char *process_state(const struct row *row)
 }
 
 const struct column process_columns[] = {
-	{ "PID", "pid", 7, 0, UNIT_COUNT, .ascending = true, .number = process_pid },
-	{ "USER", "user", 8, 70, UNIT_TEXT, .ascending = true, .text = process_user },
-	{ "CPU%", "cpu_percent", 6, 0, UNIT_PERCENT, .number = process_cpu },
-	{ "GIL%", "gil_percent", 6, 100, UNIT_PERCENT, .number = process_gil },
-	{ "GILW%", "gil_wait_percent", 6, 100, UNIT_PERCENT, .number = process_gil_wait },
-	{ "GC%", "gc_percent", 5, 100, UNIT_PERCENT, .number = process_collector },
-	{ "THR", "threads", 4, 60, UNIT_COUNT, .number = process_threads },
-	{ "SAMPLES", "samples", 8, 100, UNIT_COUNT, .number = process_samples },
-	{ "VERSION", "version", 9, 40, UNIT_TEXT, .ascending = true, .text = process_version },
-	{ "JIT", "jit_backend", 11, 120, UNIT_TEXT, .ascending = true, .text = process_backend },
-	{ "INT%", "interpreted_percent", 5, 100, UNIT_PERCENT, .number = process_interpreted },
-	{ "JIT%", "jit_percent", 5, 100, UNIT_PERCENT, .number = process_compiled },
-	{ "RT%", "runtime_percent", 5, 100, UNIT_PERCENT, .number = process_runtime },
-	{ "COMMAND", NULL, 0, 0, UNIT_TEXT, .ascending = true, .text = process_summary },
+	{ "PID", "pid", 7, 0, CELL_COUNT, .ascending = true, .number = process_pid },
+	{ "USER", "user", 8, 70, CELL_TEXT, .ascending = true, .text = process_user },
+	{ "CPU%", "cpu_percent", 6, 0, CELL_PERCENT, .number = process_cpu },
+	{ "GIL%", "gil_percent", 6, 100, CELL_PERCENT, .number = process_gil },
+	{ "GILW%", "gil_wait_percent", 6, 100, CELL_PERCENT, .number = process_gil_wait },
+	{ "GC%", "gc_percent", 5, 100, CELL_PERCENT, .number = process_collector },
+	{ "THR", "threads", 4, 60, CELL_COUNT, .number = process_threads },
+	{ "SAMPLES", "samples", 8, 100, CELL_COUNT, .number = process_samples },
+	{ "VERSION", "version", 9, 40, CELL_TEXT, .ascending = true, .text = process_version },
+	{ "JIT", "jit_backend", 11, 120, CELL_TEXT, .ascending = true, .text = process_backend },
+	{ "INT%", "interpreted_percent", 5, 100, CELL_PERCENT, .number = process_interpreted },
+	{ "JIT%", "jit_percent", 5, 100, CELL_PERCENT, .number = process_compiled },
+	{ "RT%", "runtime_percent", 5, 100, CELL_PERCENT, .number = process_runtime },
+	{ "COMMAND", NULL, 0, 0, CELL_TEXT, .ascending = true, .text = process_summary },
 	{ .key = "command", .text = process_command },
 	{ .key = "state", .text = process_state },
 	{ .key = "problem", .text = process_problem },
@@ -128,14 +128,24 @@ static double total_percent(const struct row *row)
 	return row->total_percent;
 }
 
+static double own_count(const struct row *row)
+{
+	return row->own;
+}
+
+static double total_count(const struct row *row)
+{
+	return row->total;
+}
+
 static double own_time(const struct row *row)
 {
-	return row->own_ns;
+	return row->period_ns ? (double)row->own * row->period_ns : NAN;
 }
 
 static double total_time(const struct row *row)
 {
-	return row->total_ns;
+	return row->period_ns ? (double)row->total * row->period_ns : NAN;
 }
 
 static const char *function_name(const struct row *row)
@@ -144,12 +154,14 @@ static const char *function_name(const struct row *row)
 }
 
 const struct column function_columns[] = {
-	{ "OWN%", "own_percent", 7, 0, UNIT_PERCENT, .number = own_percent },
-	{ "TOTAL%", "total_percent", 7, 0, UNIT_PERCENT, .number = total_percent },
-	{ "OWN", "own_ns", 6, 60, UNIT_NS, .number = own_time },
-	{ "TOTAL", "total_ns", 6, 60, UNIT_NS, .number = total_time },
-	{ "", NULL, 10, 100, UNIT_BAR, .number = own_percent },
-	{ "FUNCTION", NULL, 0, 0, UNIT_FUNCTION, .ascending = true, .text = function_name },
+	{ "OWN%", "own_percent", 7, 0, CELL_PERCENT, .number = own_percent },
+	{ "TOTAL%", "total_percent", 7, 0, CELL_PERCENT, .number = total_percent },
+	{ "OWN", "own", 6, 60, CELL_AMOUNT, .number = own_count },
+	{ "TOTAL", "total", 6, 60, CELL_AMOUNT, .number = total_count },
+	{ "", NULL, 10, 100, CELL_BAR, .number = own_percent },
+	{ "FUNCTION", NULL, 0, 0, CELL_FUNCTION, .ascending = true, .text = function_name },
+	{ .key = "own_ns", .cell = CELL_COUNT, .number = own_time },
+	{ .key = "total_ns", .cell = CELL_COUNT, .number = total_time },
 	{ 0 },
 };
 
@@ -163,10 +175,10 @@ const char *column_format(const struct column *column, const struct row *row,
 	number = column->number(row);
 	if (isnan(number))
 		return "";
-	if (column->unit == UNIT_NS)
-		snprintf(buffer, 32, "%s", number ? duration_text(number) : "0");
+	if (column->cell == CELL_AMOUNT && row->period_ns)
+		snprintf(buffer, 32, "%s", number ? duration_text(number * row->period_ns) : "0");
 	else
-		snprintf(buffer, 32, "%.*f", column->unit == UNIT_PERCENT, number);
+		snprintf(buffer, 32, "%.*f", column->cell == CELL_PERCENT, number);
 	return buffer;
 }
 

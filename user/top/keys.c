@@ -158,13 +158,13 @@ static void next_span(struct screen *screen, int unused)
 {
 	uint64_t *span_ns = &screen->top->options.span_ns;
 
-	*span_ns = !*span_ns ? SCREEN_SPAN_NS : *span_ns < HISTORY_SPAN_NS ? HISTORY_SPAN_NS : 0;
+	*span_ns = !*span_ns ? SCREEN_SPAN_NS : *span_ns < TOP_SPAN_MAX_NS ? TOP_SPAN_MAX_NS : 0;
 	resume(screen);
 }
 
 static void reset(struct screen *screen, int unused)
 {
-	history_reset(&screen->top->history, clock_now());
+	top_samples_reset(&screen->top->samples, clock_now());
 	screen_say(screen, "Counting afresh.");
 	resume(screen);
 }

@@ -6,7 +6,7 @@
 static bool column_sorts(const struct column *column)
 {
 	/* A time would give the same order as the percentage beside it. */
-	return column->title && column->unit != UNIT_BAR && column->unit != UNIT_NS;
+	return column->title && column->cell != CELL_BAR && column->cell != CELL_AMOUNT;
 }
 
 const struct column *column_find(const struct column *columns, const char *title)

@@ -21,17 +21,18 @@ struct row {
 	const struct frame *frame; /* in the lower pane */
 	uint32_t line;		   /* 0 where the row is a whole function */
 	double own_percent, total_percent;
-	uint64_t own_ns, total_ns;
+	uint64_t own, total;
+	uint64_t period_ns; /* of a count, or 0 where that is not time */
 	struct twig twig;
 };
 
-enum unit {
-	UNIT_TEXT,
-	UNIT_COUNT,
-	UNIT_PERCENT,
-	UNIT_NS,
-	UNIT_BAR,      /* a percentage, drawn */
-	UNIT_FUNCTION, /* text, with the row's twig before it and its file after */
+enum cell {
+	CELL_TEXT,
+	CELL_COUNT,
+	CELL_PERCENT,
+	CELL_AMOUNT,   /* a count, as time if it is that */
+	CELL_BAR,      /* a percentage, drawn */
+	CELL_FUNCTION, /* text, with the row's twig before it and its file after */
 };
 
 /* A table of these ends with one that has neither a title nor a key. */
@@ -40,7 +41,7 @@ struct column {
 	const char *key;   /* in JSON, or NULL */
 	int width;	   /* 0 for the last, which takes what is left */
 	int screen_min;	   /* a narrower screen leaves it out */
-	enum unit unit;
+	enum cell cell;
 	bool ascending;				    /* the order that one expects of it */
 	double (*number)(const struct row *row);    /* NAN for none */
 	const char *(*text)(const struct row *row); /* or this; NULL for none */

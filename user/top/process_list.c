@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/wait.h"
-#include "top/history.h"
+#include "top/samples.h"
 
 /* The kernel reports CPU time in steps of 10 ms, so a shorter stretch would give mostly noise. */
 #define USAGE_SPAN_MIN_NS (150 * NS_PER_MS)
@@ -98,11 +98,10 @@ void process_list_remove(struct process_list *process_list, int pid, uint64_t no
 		member_drop(process_list, member);
 }
 
-void process_list_count(struct process_list *process_list, const struct sample *sample,
-			uint64_t period_ns)
+void process_list_count(struct process_list *process_list, const struct sample *sample)
 {
 	struct process_row *member = member_find(process_list, sample->process->pid);
-	uint64_t time_ns = sample->count * period_ns;
+	uint64_t time_ns = sample_ns(sample);
 
 	if (!member)
 		return;
@@ -144,8 +143,7 @@ static enum tier tier_of(const struct profile *profile, const struct profile_ent
 
 		if (frame->kind == FRAME_PYTHON)
 			return frame->flags & FRAME_JIT ? TIER_COMPILED : TIER_INTERPRETED;
-		if (frame->kind == FRAME_MARKER && (!strcmp(frame->name, frame_collector.name) ||
-						    !strcmp(frame->name, frame_compiler.name)))
+		if (frame->marker == MARKER_COLLECTOR || frame->marker == MARKER_COMPILER)
 			break;
 	}
 	return TIER_RUNTIME;
@@ -174,7 +172,7 @@ void process_list_update(struct process_list *process_list, const struct profile
 	}
 	table_for_each(&process_list->members, member)
 		if (member->exited_ns && member->pid != kept_pid &&
-		    (!member->samples || now_ns - member->exited_ns > HISTORY_SPAN_NS))
+		    (!member->samples || now_ns - member->exited_ns > TOP_SPAN_MAX_NS))
 			vec_push(&gone, member);
 	vec_for_each(&gone, each)
 		member_drop(process_list, *each);

@@ -61,8 +61,7 @@ void process_list_add(struct process_list *process_list, const struct process *p
 		      uint64_t now_ns);
 void process_list_remove(struct process_list *process_list, int pid, uint64_t now_ns);
 
-void process_list_count(struct process_list *process_list, const struct sample *sample,
-			uint64_t period_ns);
+void process_list_count(struct process_list *process_list, const struct sample *sample);
 
 /* Reads each one's usage and counts its samples in `recent`. It keeps `kept_pid` in any case. */
 void process_list_update(struct process_list *process_list, const struct profile *recent,

@@ -98,12 +98,12 @@ static void draw_function(struct pen *pen, const struct row *row)
 
 static void draw_cell(struct pen *pen, const struct column *column, const struct row *row)
 {
-	enum style style = column->unit == UNIT_PERCENT ? heat(column->number(row)) : STYLE_PLAIN;
+	enum style style = column->cell == CELL_PERCENT ? heat(column->number(row)) : STYLE_PLAIN;
 	char buffer[32];
 
-	if (column->unit == UNIT_BAR)
+	if (column->cell == CELL_BAR)
 		draw_bar(pen, column->number(row));
-	else if (column->unit == UNIT_FUNCTION)
+	else if (column->cell == CELL_FUNCTION)
 		draw_function(pen, row);
 	else
 		pen_align(pen, style, column_format(column, row, buffer), column->number);
@@ -191,8 +191,11 @@ static void draw_summary(const struct screen *screen)
 	if (screen->paused)
 		pen_write(&line, STYLE_ALERT, " PAUSED ");
 	pen_print(&line, STYLE_STRONG, " %zu", processes);
-	pen_print(&line, STYLE_PLAIN, " process%s  %s at %u Hz  ", processes == 1 ? "" : "es",
-		  mode_name(top->options.mode), top->options.rate);
+	pen_print(&line, STYLE_PLAIN, " process%s  %s ", processes == 1 ? "" : "es",
+		  mode_name(top->options.mode));
+	if (top_measure(top).period_ns)
+		pen_print(&line, STYLE_PLAIN, "at %u Hz ", top->options.rate);
+	pen_write(&line, STYLE_PLAIN, " ");
 	pen_print(&line, STYLE_STRONG, "%" PRIu64, top->tally.taken);
 	pen_write(&line, STYLE_PLAIN, " samples");
 	if (dropped)

@@ -2,14 +2,13 @@
  * The view by task. A task's own time is that in which it ran, and its total adds what it
  * awaits.
  */
-#include "model/task.h"
 #include "top/view.h"
 
 /* The id of the marker of the task that was running, or -1. */
 static int64_t running_task(const struct profile *profile, const struct profile_entry *entry)
 {
 	for (uint32_t at = 0; at < entry->depth; at++)
-		if (task_of_marker(profile_frame(profile, entry->frames[at])))
+		if (profile_frame(profile, entry->frames[at])->marker == MARKER_TASK)
 			return entry->frames[at];
 	return -1;
 }
@@ -29,7 +28,7 @@ static void tasks_build(const struct scene *scene, struct pane *pane)
 	for (uint32_t id = 0; id < profile_frame_count(profile); id++) {
 		const struct rank *rank = scene->ranking.rank_of[id];
 
-		if (rank && rank->total && task_of_marker(rank->frame) &&
+		if (rank && rank->total && rank->frame->marker == MARKER_TASK &&
 		    scene_admits(pane, rank->frame))
 			vec_push(&pane->rows,
 				 scene_row(scene, rank->frame, own[id], rank->total, 0));

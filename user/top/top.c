@@ -17,14 +17,14 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 					   ?: column_find(function_columns, view_tasks.sort) },
 	};
 	top_set_view(top, &view_functions);
-	history_reset(&top->history, now_ns);
+	top_samples_init(&top->samples, options->mode, options->gil_only, now_ns);
 	top_update(top, &top->tally, now_ns);
 	return top;
 }
 
 void top_free(struct top *top)
 {
-	history_release(&top->history);
+	top_samples_release(&top->samples);
 	process_list_release(&top->process_list);
 	profile_free(top->recent);
 	profile_free(top->selection);
@@ -37,18 +37,17 @@ void top_free(struct top *top)
 	free(top);
 }
 
-static void describe_sampling(const struct top *top, struct profile *profile)
+struct measure top_measure(const struct top *top)
 {
-	profile_info(profile)->mode = top->options.mode;
-	profile_info(profile)->period_ns = NS_PER_S / top->options.rate;
+	return mode_measure(top->options.mode, NS_PER_S / top->options.rate);
 }
 
 void top_update(struct top *top, const struct tally *tally, uint64_t now_ns)
 {
 	top->tally = *tally;
 	profile_free(top->recent);
-	top->recent = history_recent(&top->history, top->options.span_ns, now_ns);
-	describe_sampling(top, top->recent);
+	top->recent = top_samples_recent(&top->samples, top->options.span_ns, now_ns);
+	profile_info(top->recent)->measure = top_measure(top);
 	process_list_update(&top->process_list, top->recent, top->processes.cursor_id, now_ns);
 	top_rebuild(top);
 }
@@ -109,10 +108,8 @@ void top_rebuild(struct top *top)
 	processes_build(top);
 	profile_free(top->selection);
 	top->selection = NULL;
-	if (top_chosen(top) || *top->processes.filter) {
-		top->selection = history_select(top->recent, is_selected, top);
-		describe_sampling(top, top->selection);
-	}
+	if (top_chosen(top) || *top->processes.filter)
+		top->selection = profile_select(top->recent, is_selected, top);
 
 	scene.profile = top_shown(top);
 	ranking_build(&scene.ranking, scene.profile, top->options.by_line);

@@ -3,13 +3,14 @@
 
 #include "base/error.h"
 #include "model/tally.h"
-#include "top/history.h"
+#include "top/samples.h"
 #include "top/view.h"
 
 struct top_options {
 	char *target; /* for top_free() to free: as the user would name it */
 	unsigned int rate;
 	enum mode mode;
+	bool gil_only;
 	bool by_line;
 	bool async;		   /* stacks have [task NAME] frames */
 	const struct column *sort; /* of function_columns, or NULL */
@@ -23,7 +24,7 @@ struct top_options {
 
 struct top {
 	struct top_options options;
-	struct history history;
+	struct top_samples samples;
 	struct process_list process_list;
 
 	/* These change only in top_update(), so that no key disturbs the figures. */
@@ -39,10 +40,13 @@ struct top {
 	struct table folded;
 };
 
+/* What one count of its tables stands for. */
+struct measure top_measure(const struct top *top);
+
 struct top *top_new(const struct top_options *options, uint64_t now_ns);
 void top_free(struct top *top);
 
-/* Takes a new look at the history and the processes, and rebuilds. */
+/* Takes a new look at the samples and the processes, and rebuilds. */
 void top_update(struct top *top, const struct tally *tally, uint64_t now_ns);
 
 /* Makes the rows of both panes again, after a change in what the user has chosen. */

@@ -123,7 +123,7 @@ static void tree_build(const struct scene *scene, struct pane *pane)
 	while (pending.count && pane->rows.count < ROWS_MAX) {
 		struct branch branch = pending.items[--pending.count];
 
-		branch.row.twig.folded = branch.row.total_ns > branch.row.own_ns &&
+		branch.row.twig.folded = branch.row.total > branch.row.own &&
 					 table_find(scene->folded, branch.row.id, NULL, NULL);
 		vec_push(&pane->rows, branch.row);
 		if (!branch.row.twig.folded)

@@ -3,7 +3,6 @@
 struct row scene_row(const struct scene *scene, const struct frame *frame, uint64_t own,
 		     uint64_t total, uint64_t scope)
 {
-	uint64_t period_ns = profile_about(scene->profile)->period_ns;
 	uint32_t line = scene->ranking.by_line ? frame->line : 0;
 	double whole = MAX(profile_total(scene->profile), 1);
 
@@ -13,8 +12,9 @@ struct row scene_row(const struct scene *scene, const struct frame *frame, uint6
 		.line = line,
 		.own_percent = 100 * own / whole,
 		.total_percent = 100 * total / whole,
-		.own_ns = own * period_ns,
-		.total_ns = total * period_ns,
+		.own = own,
+		.total = total,
+		.period_ns = profile_about(scene->profile)->measure.period_ns,
 	};
 }
 

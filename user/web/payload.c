@@ -53,18 +53,22 @@ static void write_frames(const struct profile *profile, FILE *out)
 	fputc(']', out);
 }
 
+static json_t *labels_value(const struct labels *labels)
+{
+	json_t *set = json_object();
+
+	vec_for_each(&labels->list, label)
+		json_object_set_new(set, label->key,
+				    label->text ? text_value(label->text)
+						: json_integer(label->number));
+	return set;
+}
+
 static void write_labels(const struct profile *profile, FILE *out)
 {
 	fputs(",\"labels\":[", out);
-	for (size_t i = 0; i < profile_labels_count(profile); i++) {
-		json_t *set = json_object();
-
-		vec_for_each(&profile_labels(profile, i)->list, label)
-			json_object_set_new(set, label->key,
-					    label->text ? text_value(label->text)
-							: json_integer(label->number));
-		write_value(separator(i), set, out);
-	}
+	for (size_t i = 0; i < profile_labels_count(profile); i++)
+		write_value(separator(i), labels_value(profile_labels(profile, i)), out);
 	fputc(']', out);
 }
 
@@ -151,7 +155,8 @@ static void write_pauses(const struct profile *profile, size_t count, FILE *out)
 			microseconds_in(profile, event->time_ns), event->duration_ns / 1000,
 			event->labels);
 		write_stack(event->frames, event->depth, 0, out);
-		fputs("]}", out);
+		write_value("],\"attributes\":", labels_value(&event->attributes), out);
+		fputc('}', out);
 	}
 	fputc(']', out);
 }
@@ -162,13 +167,17 @@ static void write_profile(const char *key, const struct profile *profile, bool t
 	uint32_t *places;
 
 	fprintf(out,
-		",\"%s\":{\"mode\":\"%s\",\"period_ns\":%" PRIu64 ",\"start_ms\":%" PRIu64
+		",\"%s\":{\"period_ns\":%" PRIu64 ",\"start_ms\":%" PRIu64
 		",\"duration_us\":%" PRIu64 ",\"overflow\":%" PRIu64,
-		key, mode_name(info->mode), info->period_ns, info->start_wall_ns / 1000000,
+		key, info->measure.period_ns, info->start_wall_ns / 1000000,
 		info->duration_ns / 1000, profile_overflow(profile));
 	write_value(",\"title\":", text_value(info->title), out);
 	write_value(",\"tally\":", text_value(info->tally), out);
-	write_value(",\"unit\":", text_value(info->unit), out);
+	write_value(",\"mode\":", text_value(info->measure.name), out);
+	write_value(
+		",\"unit\":",
+		text_value(info->measure.unit == UNIT_PERIODS ? "" : measure_noun(&info->measure)),
+		out);
 	write_frames(profile, out);
 	write_labels(profile, out);
 	places = write_entries(profile, out);

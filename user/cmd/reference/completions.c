@@ -66,10 +66,10 @@ static void put_bash_value(const struct flag *flag)
 static void put_bash(const struct code_list *code_list)
 {
 	fputs(bash_start, stdout);
-	code_list_for_each(code_list, command) printf(" %s", command->name);
-	puts("' ;;");
 	code_list_for_each(code_list, command)
-	{
+		printf(" %s", command->name);
+	puts("' ;;");
+	code_list_for_each(code_list, command) {
 		flag_list flags = flags_of(command);
 
 		printf("\t%s)\n\t\tcase $prev in\n", command->name);
@@ -126,15 +126,13 @@ static void put_zsh_spelling(const struct flag *flag, const char *joint)
 static void put_zsh(const struct code_list *code_list)
 {
 	fputs(zsh_start, stdout);
-	code_list_for_each(code_list, command)
-	{
+	code_list_for_each(code_list, command) {
 		printf("\t\t'%s:", command->name);
 		put_quoted(command->summary, "");
 		puts("'");
 	}
 	puts("\t)\n\t_describe command subcommands\n\treturn\nfi\n\ncase $command in");
-	code_list_for_each(code_list, command)
-	{
+	code_list_for_each(code_list, command) {
 		flag_list flags = flags_of(command);
 
 		printf("%s)\n\t_arguments -s \\\n", command->name);
@@ -193,8 +191,7 @@ static void put_fish_flag(const struct command *command, const struct flag *flag
 static void put_fish(const struct code_list *code_list)
 {
 	fputs(fish_start, stdout);
-	code_list_for_each(code_list, command)
-	{
+	code_list_for_each(code_list, command) {
 		flag_list flags = flags_of(command);
 
 		printf("\ncomplete -c pybpf -n __pybpf_is -a %s -d '", command->name);

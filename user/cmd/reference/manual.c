@@ -120,8 +120,7 @@ static void put_overview(const struct code_list *code_list)
 	puts("\\fBpybpf\\fR COMMAND [OPTION...]\n.br\n\\fBpybpf\\-top\\fR [OPTION...]");
 	fputs(description, stdout);
 	puts(".SH COMMANDS");
-	code_list_for_each(code_list, command)
-	{
+	code_list_for_each(code_list, command) {
 		printf(".TP\n.BR pybpf\\-%s (1)\n", command->name);
 		put_line(command->summary, "");
 	}
@@ -134,11 +133,11 @@ int manual_print(const struct code_list *code_list, const char *name)
 		put_overview(code_list);
 		return stdout_finish(0);
 	}
-	code_list_for_each(code_list, command) if (!strcmp(command->name, name))
-	{
-		put_command(command);
-		return stdout_finish(0);
-	}
+	code_list_for_each(code_list, command)
+		if (!strcmp(command->name, name)) {
+			put_command(command);
+			return stdout_finish(0);
+		}
 	log_info("there is no command '%s'\n`pybpf --help` lists them.", name);
 	return EXIT_USAGE;
 }

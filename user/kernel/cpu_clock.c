@@ -1,0 +1,157 @@
+/*
+ * A narrow target gets events on its own threads or cgroup, so that bystanders pay nothing. Those
+ * have two faults, and when either would show, the events move to the CPUs for good:
+ *
+ * - A thread's event starts a whole period after the thread does. Each new thread loses half a
+ *   sample, and one that lives for less than a period is never seen.
+ * - Their timer is set and cancelled at each context switch, which costs as much as a sample.
+ */
+#include "kernel/cpu_clock.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "bpf/abi.h"
+#include "cpu.skel.h"
+#include "kernel/perf.h"
+#include "kernel/refusal.h"
+
+#define THREAD_EVENTS_MAX 256
+#define BIRTHS_SLACK 8
+#define SAMPLES_PER_BIRTH 50 /* fewer than this, and over 1% of them are being lost */
+#define SLEEP_INTERVAL_NS (2 * NS_PER_MS)
+#define SLEEPS_SLACK 50
+
+struct cpu_clock {
+	struct kernel *kernel;
+	struct cpu_bpf *programs;
+	uint64_t period_ns;
+
+	perf_event_list thread_events;
+	uint64_t births, taken; /* the counters, when the births were last few enough */
+
+	struct cpu_events cpus;
+
+	uint64_t sleeps, sleeps_ns; /* the counter, and when it was that */
+};
+
+static bool threads_attach(struct cpu_clock *clock, const pid_list *members)
+{
+	struct perf_event_attr attr = clock->cpus.attr;
+	struct counters counters;
+	pid_list tids = { 0 };
+	bool whole;
+
+	attr.inherit = true;
+	vec_for_each(members, pid)
+		proc_list_threads(*pid, &tids);
+	whole = tids.count <= THREAD_EVENTS_MAX;
+	for (size_t i = 0; whole && i < tids.count; i++) {
+		int fd = perf_open(attr, clock->cpus.program, tids.items[i], -1, 0);
+
+		if (fd >= 0)
+			vec_push(&clock->thread_events, fd);
+		whole = fd >= 0 || fd == -ESRCH;
+	}
+	vec_release(&tids);
+
+	/* A thread born since the list was made has no event, or both its own and its parent's. */
+	kernel_counters(clock->kernel, &counters);
+	if (!whole || counters.births)
+		perf_close_all(&clock->thread_events);
+	return clock->thread_events.count;
+}
+
+static bool births_would_show(struct cpu_clock *clock, const struct counters *counters)
+{
+	uint64_t allowed = (counters->taken - clock->taken) / SAMPLES_PER_BIRTH;
+
+	if (counters->births - clock->births > allowed + BIRTHS_SLACK)
+		return true;
+	/* A long time with few births must not make up for a burst of them. */
+	if (counters->births - clock->births <= allowed) {
+		clock->births = counters->births;
+		clock->taken = counters->taken;
+	}
+	return false;
+}
+
+static bool switches_would_show(struct cpu_clock *clock, const struct counters *counters,
+				uint64_t now)
+{
+	uint64_t allowed = (now - clock->sleeps_ns) / MIN(clock->period_ns, SLEEP_INTERVAL_NS);
+	uint64_t sleeps = counters->sleeps - clock->sleeps;
+
+	clock->sleeps = counters->sleeps;
+	clock->sleeps_ns = now;
+	return sleeps > allowed + SLEEPS_SLACK;
+}
+
+static const char *reason_to_widen(struct cpu_clock *clock, const struct counters *counters,
+				   uint64_t now)
+{
+	if (!clock->thread_events.count && clock->cpus.cgroup_fd < 0)
+		return NULL;
+	if (switches_would_show(clock, counters, now))
+		return "block very often";
+	if (!clock->thread_events.count)
+		return NULL;
+	if (counters->privileged)
+		return "run a set-id program";
+	return births_would_show(clock, counters) ? "start many threads or processes" : NULL;
+}
+
+void cpu_clock_poll(struct cpu_clock *clock, const struct counters *counters)
+{
+	const char *reason = reason_to_widen(clock, counters, clock_now());
+
+	if (reason) {
+		log_debug("the targets %s; sampling on every CPU", reason);
+		perf_close_all(&clock->thread_events);
+		clock->cpus.cgroup_fd = -1;
+		cpu_events_open(&clock->cpus);
+	}
+	cpu_events_poll(&clock->cpus);
+}
+
+void cpu_clock_close(struct cpu_clock *clock)
+{
+	if (!clock)
+		return;
+	perf_close_all(&clock->thread_events);
+	cpu_events_release(&clock->cpus);
+	cpu_bpf__destroy(clock->programs);
+	free(clock);
+}
+
+static int attach(struct cpu_clock *clock, const struct cpu_target *target, struct error *error)
+{
+	int err;
+
+	clock->cpus = (struct cpu_events){
+		.attr = { .type = PERF_TYPE_SOFTWARE,
+			  .config = PERF_COUNT_SW_CPU_CLOCK,
+			  .sample_period = clock->period_ns,
+			  .exclude_idle = true },
+		.program = bpf_program__fd(clock->programs->progs.pybpf_sample),
+		.cgroup_fd = target->cgroup_fd,
+	};
+	if (target->members && threads_attach(clock, target->members))
+		return 0;
+	err = cpu_events_open(&clock->cpus);
+	return err ? refusal_explain(err, "open a perf event", error) : 0;
+}
+
+struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target *target,
+				 struct error *error)
+{
+	struct cpu_clock *clock = xcalloc(1, sizeof(*clock));
+
+	clock->kernel = kernel;
+	clock->period_ns = NS_PER_S / target->rate;
+	clock->sleeps_ns = clock_now();
+	clock->programs = cpu_bpf__open_opts(btf_open_options());
+	if (!kernel_load(kernel, clock->programs, error) && !attach(clock, target, error))
+		return clock;
+	cpu_clock_close(clock);
+	return NULL;
+}

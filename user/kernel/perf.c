@@ -1,0 +1,69 @@
+#include "kernel/perf.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "kernel/hotplug.h"
+
+int perf_open(struct perf_event_attr attr, int program, int task, int cpu, unsigned long flags)
+{
+	int fd, err;
+
+	attr.size = sizeof(attr);
+	fd = syscall(SYS_perf_event_open, &attr, task, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0)
+		return errno == EACCES ? -EPERM : -errno;
+	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, program))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
+void perf_close_all(perf_event_list *events)
+{
+	vec_for_each(events, fd)
+		close(*fd);
+	vec_release(events);
+}
+
+int cpu_events_open(struct cpu_events *events)
+{
+	int cpus = libbpf_num_possible_cpus(), err = 0;
+
+	perf_close_all(&events->events);
+	if (!events->hotplug)
+		events->hotplug = hotplug_watch();
+	for (int cpu = 0; cpu < cpus && !err; cpu++) {
+		int fd = -EINVAL;
+
+		if (events->cgroup_fd >= 0)
+			fd = perf_open(events->attr, events->program, events->cgroup_fd, cpu,
+				       PERF_FLAG_PID_CGROUP);
+		/* The perf_event controller may be on a v1 hierarchy. */
+		if (fd < 0)
+			fd = perf_open(events->attr, events->program, -1, cpu, 0);
+		if (fd >= 0)
+			vec_push(&events->events, fd);
+		else if (fd != -ENODEV) /* the CPU is off line */
+			err = fd;
+	}
+	events->incomplete = err;
+	return err;
+}
+
+void cpu_events_poll(struct cpu_events *events)
+{
+	if (hotplug_happened(events->hotplug) || events->incomplete)
+		cpu_events_open(events);
+}
+
+void cpu_events_release(struct cpu_events *events)
+{
+	perf_close_all(&events->events);
+	hotplug_close(events->hotplug);
+	events->hotplug = NULL;
+}

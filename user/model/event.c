@@ -1,0 +1,61 @@
+#include "model/event.h"
+
+#include <string.h>
+
+static const char *const kind_names[EVENT_KINDS] = {
+	[EVENT_STALL] = "stall",
+	[EVENT_GIL] = "gil",
+	[EVENT_GC] = "gc",
+	[EVENT_WAIT] = "wait",
+};
+
+const char *event_kind_name(enum event_kind kind)
+{
+	return kind_names[kind];
+}
+
+enum event_kind event_kind_by_name(const char *name)
+{
+	enum event_kind kind = 0;
+
+	while (kind < EVENT_KINDS && strcmp(name, kind_names[kind]) != 0)
+		kind++;
+	return kind;
+}
+
+static void set_if_known(struct labels *attributes, const char *key, int64_t value)
+{
+	if (value >= 0)
+		labels_set_number(attributes, key, value);
+}
+
+static void collection_attributes(const struct collection *collection, struct labels *attributes)
+{
+	set_if_known(attributes, "generation", collection->generation);
+	set_if_known(attributes, "interpreter", collection->interpreter);
+	set_if_known(attributes, "collected", collection->collected);
+	set_if_known(attributes, "uncollectable", collection->uncollectable);
+	set_if_known(attributes, "candidates", collection->candidates);
+	set_if_known(attributes, "heap_size", collection->heap_size);
+	labels_set_number(attributes, "margin_ns", (int64_t)collection->margin_ns);
+}
+
+void event_attributes(const struct thread_event *event, struct labels *attributes)
+{
+	if (event->reason)
+		labels_set_text(attributes, "reason", wait_reason_name(event->reason));
+	if (event->idle)
+		labels_set_number(attributes, "idle", true);
+	if (event->unfinished)
+		labels_set_number(attributes, "unfinished", true);
+	if (event->explained_ns)
+		labels_set_number(attributes, "explained_ns", (int64_t)event->explained_ns);
+	if (event->kind == EVENT_GC)
+		collection_attributes(&event->collection, attributes);
+}
+
+size_t event_other_threads(const struct thread_event *event, const struct thread_stack **threads)
+{
+	*threads = &event->holder;
+	return event->holder.tid != 0;
+}

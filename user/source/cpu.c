@@ -1,0 +1,56 @@
+/* Time on a CPU, from a clock that ticks while a thread runs. */
+#include "kernel/cpu_clock.h"
+#include "source/source.h"
+
+struct cpu {
+	struct source_host *host;
+	struct measure measure;
+	struct cpu_clock *clock;
+};
+
+static void *cpu_open(struct source_host *host, struct error *error)
+{
+	/* A clock on a thread is stopped and started at each switch: more than all our hooks cost.
+	 */
+	bool on_threads = !host->scheduler && !host->options->event_kinds;
+	struct cpu_target target = { on_threads ? host->members : NULL, host->cgroup_fd,
+				     host->options->rate };
+	struct cpu cpu = { host, mode_measure(MODE_CPU, host->period_ns),
+			   cpu_clock_open(host->kernel, &target, error) };
+
+	return cpu.clock ? xmemdup(&cpu, sizeof(cpu)) : NULL;
+}
+
+static void cpu_close(void *source)
+{
+	struct cpu *cpu = source;
+
+	cpu_clock_close(cpu->clock);
+	free(cpu);
+}
+
+static void cpu_take(void *source, const struct source_record *record)
+{
+	struct cpu *cpu = source;
+	struct sample sample = record->sample;
+
+	sample.measure = &cpu->measure;
+	cpu->host->emit_sample(cpu->host, &sample);
+}
+
+static bool cpu_after_drain(void *source, enum flush why)
+{
+	struct cpu *cpu = source;
+
+	if (why == FLUSH_TICK)
+		cpu_clock_poll(cpu->clock, &cpu->host->counters);
+	return true;
+}
+
+const struct source_ops source_cpu = {
+	.triggers = 1 << TRIGGER_CPU,
+	.open = cpu_open,
+	.close = cpu_close,
+	.take = cpu_take,
+	.after_drain = cpu_after_drain,
+};

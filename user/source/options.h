@@ -1,0 +1,56 @@
+/* What a session is asked to observe. Each source reads the part that concerns it. */
+#pragma once
+
+#include "discover/targets.h"
+#include "model/event.h"
+#include "model/native.h"
+
+struct session_options {
+	struct targets targets;
+	unsigned int rate;
+	enum mode mode;
+	unsigned int other_modes; /* 1 << each whose samples are wanted too, if they can be had */
+	bool gil_only;		  /* leave out the samples of threads that do not hold the GIL */
+
+	bool paused; /* take no samples until session_resume() */
+	bool full_filenames;
+	bool service_labels;  /* give each process those that its environment declares */
+	bool frame_addresses; /* for reading locals */
+	bool async; /* put each stack under its task, and that under those that await it */
+	struct native_options native;
+	bool numbered_tasks;	    /* [task Task-17], and not one [task Task-N] for all of them */
+	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
+	struct history *history;    /* to fill; without one, the session makes its own if need be */
+
+	unsigned int event_kinds; /* 1 << each enum event_kind */
+	uint64_t threshold_ns;	  /* the shortest event */
+	bool idle_events;	  /* also the waits of threads that had nothing to do */
+	bool sampled_gc; /* collections may be timed from samples, if there are enough of those */
+};
+
+/* Whether a sample with the measure of `own`, and this wait, is wanted. */
+static inline bool session_takes(const struct session_options *options, enum mode own,
+				 enum wait_reason wait)
+{
+	for (enum mode mode = 0; mode < MODES; mode++)
+		if ((mode == options->mode || options->other_modes & 1 << mode) &&
+		    mode_includes(mode, own, wait))
+			return true;
+	return false;
+}
+
+/* Whether all that this mode counts is wanted. */
+static inline bool session_counts(const struct session_options *options, enum mode mode)
+{
+	if (mode == MODE_WALL)
+		return session_takes(options, MODE_CPU, WAIT_NONE) &&
+		       session_takes(options, MODE_OFFCPU, WAIT_OTHER);
+	if (mode == MODE_GIL)
+		return session_takes(options, MODE_OFFCPU, WAIT_GIL);
+	return session_takes(options, mode, mode == MODE_OFFCPU ? WAIT_OTHER : WAIT_NONE);
+}
+
+static inline bool session_reports(const struct session_options *options, enum event_kind kind)
+{
+	return options->event_kinds & 1 << kind;
+}
