@@ -119,7 +119,7 @@ def run_agent(flags: str, store: Path, windows: int) -> Cost:
     if len(paths) < windows or len(Sink.sizes) <= windows:
         raise Failure("the agent did not store and send every window")
     stored = sum(512 * path.stat().st_blocks for path in paths) / len(paths)
-    sent = sum(Sink.sizes[1:]) / len(Sink.sizes[1:])
+    sent = sum(Sink.sizes) / (len(paths) + 1)  # a window may take several requests
     return Cost(cost.own, cost.resident, cost.bpf, cost.maps, stored, sent)
 
 

@@ -6,7 +6,14 @@ import subprocess
 import pytest
 import yaml
 
-from support.agent import CLEAN_ENVIRONMENT, Agent, ask_cpu_time, assert_no_gap, start_service
+from support.agent import (
+    CLEAN_ENVIRONMENT,
+    Agent,
+    ask_cpu_time,
+    assert_no_gap,
+    start_service,
+    worth_sending,
+)
 from support.paths import PYBPF, ROOT
 from support.pprof import SECOND
 from support.pybpf import pybpf
@@ -167,7 +174,7 @@ def test_sighup_applies_a_good_config_and_keeps_the_old_one_for_a_bad(processes,
     windows = agent.stop()
     assert_no_gap(windows)
     sent = receiver.windows()
-    assert sent and sent == windows[-len(sent) :]
+    assert sent and sent == worth_sending(windows)[-len(sent) :]
 
 
 def test_a_reload_says_what_changed_and_ends_no_window_for_less(processes, tmp_path):

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 i
 )
 
 from support import builds
-from support.agent import Agent, Window, assert_no_gap, start_service, window_paths
+from support.agent import Agent, Window, assert_no_gap, start_service, window_paths, worth_sending
 from support.paths import PYBPF
 from support.pprof import SECOND
 from support.receivers import (
@@ -46,9 +46,20 @@ def receiver(processes):
 def start(processes, tmp_path):
     """Starts an agent on one service, and always on the same store."""
     service = start_service(processes)
-    return lambda *flags, **more: Agent(
-        processes, tmp_path / "store", *QUICK, "--listen", "0", "-p", service.pid, *flags, **more
-    )
+
+    def start_and_sample(*flags, **more):
+        common = [*QUICK, "--listen", "0", "-p", service.pid]
+        earlier = len(window_paths(tmp_path / "store"))
+        agent = Agent(processes, tmp_path / "store", *common, *flags, **more)
+
+        def sampled():
+            paths = window_paths(agent.directory)[earlier:]
+            return any(Window.from_pprof(path.read_bytes()).samples for path in paths)
+
+        wait_until(sampled, "something to send")
+        return agent
+
+    return start_and_sample
 
 
 def wait_for_empty_queue(agent, receiver="otlp"):
@@ -60,7 +71,7 @@ def test_each_window_is_one_request_that_follows_the_specification(processes, st
     agent = start("--otlp", receiver.url, "-p", start_service(processes, "other").pid)
     agent.wait_for_samples("api")
     agent.wait_for_samples("other")
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
     assert receiver.connections == 1
 
     ids = []
@@ -133,7 +144,7 @@ def test_after_eight_windows_of_503_all_eighteen_arrive_once(
     wait_until(lambda: len(window_paths(agent.directory)) >= 18, "eighteen windows", 60)
     wait_for_empty_queue(agent)
 
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
     assert "brief" in (labels["service"] for w in receiver.windows() for labels in w.labels())
 
 
@@ -145,7 +156,7 @@ def test_what_a_killed_agent_owed_is_sent_by_the_next(processes, start):
         agent.process.kill()
         agent.process.wait()
         receiver = processes.enter_context(Receiver(port=port))
-    assert start("--otlp", f"http://localhost:{port}").stop() == receiver.windows()
+    assert worth_sending(start("--otlp", f"http://localhost:{port}").stop()) == receiver.windows()
 
 
 def test_it_lingers_to_send_once_its_targets_have_exited(processes, tmp_path, receiver):
@@ -159,7 +170,7 @@ def test_it_lingers_to_send_once_its_targets_have_exited(processes, tmp_path, re
     wait_until(lambda: len(receiver.requests) > tries + 1, "retries")
     receiver.answer = OK
     assert agent.process.wait(30) == 0
-    assert agent.windows() == receiver.windows()
+    assert worth_sending(agent.windows()) == receiver.windows()
 
 
 def test_back_off_grows_and_retry_after_overrides_it(start, receiver):
@@ -176,7 +187,7 @@ def test_back_off_grows_and_retry_after_overrides_it(start, receiver):
     assert all(wait >= 0.125 * 1.5**n for n, wait in enumerate(waits[3:7]))
     assert sum(waits[7:13]) < sum(0.125 * 1.5**n for n in range(4, 10)) / 2
     wait_for_empty_queue(agent)
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
 
 
 @pytest.mark.parametrize(
@@ -196,7 +207,7 @@ def test_a_confused_receiver_costs_no_window(start, receiver, answer, complaint)
     receiver.script = [answer, answer]
     agent = start("--otlp", receiver.url)
     agent.wait_to_say("is taking windows again")
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
     assert agent.log.count(complaint) == 1
 
 
@@ -213,7 +224,7 @@ def test_a_receiver_that_hangs_holds_up_neither_sampling_nor_the_exit(start, rec
     receiver.answer = OK
     released.set()
     wait_for_empty_queue(agent)
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
 
 
 def test_a_rejected_window_is_counted_and_passed_over(start, receiver):
@@ -226,9 +237,11 @@ def test_a_rejected_window_is_counted_and_passed_over(start, receiver):
         response(200, partial.SerializeToString(), Content_Type="application/x-protobuf"),
     ]
     agent = start("--otlp", receiver.url)
-    wait_until(lambda: agent.exported("sent"), "a later window")
+    wait_until(lambda: any(request.accepted for request in receiver.requests), "a later window")
     assert (agent.exported("rejected"), agent.exported("partial")) == (2, 1)
-    assert agent.stop() == [otlp_window(request.otlp) for request in receiver.requests]
+    assert worth_sending(agent.stop()) == [
+        otlp_window(request.otlp) for request in receiver.requests
+    ]
     assert "answered 400: malformed" in agent.log and r"too deep\x1b[31m" in agent.log
 
 
@@ -250,7 +263,7 @@ def test_a_corrupt_or_pruned_window_is_named_or_counted_and_skipped(start, recei
     assert all(agent.log.count(path.name) == 2 for path in (cut, emptied))
     cut.unlink()
     emptied.unlink()
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
 
 
 def test_the_standard_variables_and_a_file_of_headers(start, receiver, tmp_path):
@@ -262,7 +275,9 @@ def test_the_standard_variables_and_a_file_of_headers(start, receiver, tmp_path)
         "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Bearer%20a+b=, x-scope-orgid = red",
         "OTEL_EXPORTER_OTLP_COMPRESSION": "none",
     }
-    assert start("--otlp-headers", headers, env=variables).stop() == receiver.windows()
+    assert (
+        worth_sending(start("--otlp-headers", headers, env=variables).stop()) == receiver.windows()
+    )
     request = receiver.requests[-1]
     assert request.path == "/base/v1development/profiles"
     assert request.headers["Authorization"] == "Bearer a+b="
@@ -290,7 +305,7 @@ def test_tls_is_verified_and_may_be_mutual(processes, start, tmp_path):
         assert complaint in agent.log
     assert not receiver.requests
     agent = start("--otlp", receiver.url, *shown, env={"OTEL_EXPORTER_OTLP_CERTIFICATE": own[0]})
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
 
 
 @pytest.mark.timeout(1200)
@@ -314,7 +329,7 @@ def test_a_silent_name_server_and_red_hats_authorities(processes, start, tmp_pat
             agent = start("--otlp", url, wrapper=wrapper, program=program)
             wait_until(lambda: receiver.requests, "a request", 60)
             wait_for_empty_queue(agent)
-            assert agent.stop() == receiver.windows()
+            assert worth_sending(agent.stop()) == receiver.windows()
             assert silent.queries
             assert receiver.requests[0].headers["Authorization"] == "Basic bWU6cCU0MA=="
 
@@ -331,7 +346,7 @@ def test_https_goes_through_a_proxy_by_connect(processes, start, tmp_path):
     agent = start("--otlp", f"https://{far}", "--ca-file", own[0], "--proxy", address)
     agent.wait_to_say("is taking windows again")
 
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
     assert "answered CONNECT with 407" in agent.log
     assert proxy.requests[-1].path == far
     assert proxy.requests[-1].headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
@@ -341,7 +356,7 @@ def test_https_goes_through_a_proxy_by_connect(processes, start, tmp_path):
 def test_http_goes_through_the_proxy_of_the_environment(start, receiver):
     # Only the proxy hears of this name: the agent does not look it up.
     agent = start("--otlp", "http://collector.invalid", env={"HTTP_PROXY": receiver.url})
-    assert agent.stop() == receiver.windows()
+    assert worth_sending(agent.stop()) == receiver.windows()
     assert receiver.requests[0].path == "http://collector.invalid/v1development/profiles"
     assert receiver.requests[0].headers["Host"] == "collector.invalid"
 
@@ -361,6 +376,12 @@ def test_pyroscope_gets_each_service_once_as_pprof(processes, start, receiver):
     wait_for_empty_queue(agent, "pyroscope")
     stored, pushed = agent.stop(), Counter()
 
+    def without_numbers(window):
+        counts = Counter()
+        for (stack, labels), count in window.samples.items():
+            counts[stack, frozenset(pair for pair in labels if isinstance(pair[1], str))] += count
+        return counts
+
     for request in (request for request in receiver.requests if request.accepted):
         url, window = urlsplit(request.path), Window.from_pprof(request.body)
         query = {name: value for name, [value] in parse_qs(url.query).items()}
@@ -372,4 +393,4 @@ def test_pyroscope_gets_each_service_once_as_pprof(processes, start, receiver):
             window.end // SECOND,
         )
         pushed += window.samples
-    assert pushed == sum((window.samples for window in stored), Counter())
+    assert pushed == sum(map(without_numbers, stored), Counter())

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from support.agent import CLEAN_ENVIRONMENT, Agent, Window
+from support.agent import CLEAN_ENVIRONMENT, Agent, Window, worth_sending
 from support.pprof import SECOND
 from support.receivers import Receiver
 from support.saved import table
@@ -43,7 +43,7 @@ def test_native_frames_and_tasks_are_switched_on_by_a_reload(scene, tmp_path):
     config.write_text("native = yes\nasync = yes\n")
     agent.reload()
     compressing, stalling = scene.play("compress"), scene.play("stall")
-    assert agent.stop() == scene.receiver.windows()
+    assert worth_sending(agent.stop()) == scene.receiver.windows()
 
     assert scene.sent("samples", "deflate") > 0.6 * compressing * RATE
     assert 0.15 < scene.sent("samples", "stall.<locals>.request") / RATE < 1.3 * stalling
@@ -97,7 +97,7 @@ def test_a_range_may_span_a_change_of_off_cpu(scene, tmp_path):
 def test_pauses_and_stalls_are_sent_with_their_lengths(scene):
     agent = scene.start("--pauses", "--stalls", "--threshold", "2ms")
     collecting, stalling = scene.play("collect"), scene.play("stall")
-    assert agent.stop() == scene.receiver.windows()
+    assert worth_sending(agent.stop()) == scene.receiver.windows()
     assert scene.sent("gc_pause", "collect") / SECOND > 0.7 * collecting
     assert scene.sent("loop_stall", "burn") / SECOND == pytest.approx(stalling, rel=0.2)
 

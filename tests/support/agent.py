@@ -81,6 +81,7 @@ class Window:
     duration: int
     period: int = field(compare=False)
     samples: Counter
+    empty: bool = field(default=False, compare=False)  # it has no pause either
     sampled_period: int = field(init=False)
 
     def __post_init__(self):
@@ -105,7 +106,7 @@ class Window:
                 if not text[one(label, 1)].startswith("pybpf.")
             }
             samples[stack, frozenset(labels)] += next(unpack(sample[2]))
-        return cls(one(top, 9), one(top, 10), one(top, 12), +samples)
+        return cls(one(top, 9), one(top, 10), one(top, 12), +samples, not top[2])
 
     @property
     def end(self):
@@ -124,6 +125,10 @@ def window_paths(directory):
 
 def read_store(directory):
     return [Window.from_pprof(path.read_bytes()) for path in window_paths(directory)]
+
+
+def worth_sending(windows):
+    return [window for window in windows if not window.empty]
 
 
 def assert_no_gap(windows):

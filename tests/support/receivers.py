@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import fcntl
 import gzip
+import json
 import select
 import shutil
 import socket
@@ -24,7 +25,7 @@ from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 i
     ExportProfilesServiceRequest,
 )
 
-from support.agent import Window
+from support.agent import Window, fields_of
 from support.cache import cached
 from support.guest import Apt
 
@@ -46,6 +47,15 @@ LABELS = {
     "thread.id": "tid",
     "thread.name": "thread",
 }
+
+
+def assert_named_rightly(profile, text):
+    """Parca and Pyroscope refuse it otherwise, or Pyroscope files it under a wrong name."""
+    kind = text[profile.sample_type.type_strindex]
+    period_type = text[profile.period_type.type_strindex], text[profile.period_type.unit_strindex]
+    assert profile.samples
+    assert period_type == ("cpu" if kind == "samples" else kind, "nanoseconds")
+    assert (profile.period == 0) == (kind == "off_cpu")
 
 
 def otlp_window(request, kind="samples"):
@@ -71,6 +81,7 @@ def otlp_window(request, kind="samples"):
             for pair in group.resource.attributes
         }
         for profile in (p for scope in group.scope_profiles for p in scope.profiles):
+            assert_named_rightly(profile, text)
             spans.add((profile.time_unix_nano, profile.duration_nano))
             if text[profile.sample_type.type_strindex] != kind:
                 continue
@@ -162,6 +173,43 @@ class Receiver(ThreadingHTTPServer):
 
     def windows(self, kind="samples"):
         return [otlp_window(request.otlp, kind) for request in self.requests if request.accepted]
+
+
+class Pyroscope(Receiver):
+    """Keeps the default rules of /ingest. Its back end fails once it has `down_after` profiles."""
+
+    def __init__(self):
+        self.pushed, self.series, self.down_after = [], set(), None
+        super().__init__(answer=self.ingest)
+
+    @staticmethod
+    def refusal(status, message):
+        body = json.dumps(
+            {"code": "unknown", "message": f"pushing IngestInput-pprof failed {message}"}
+        )
+        return response(status, body.encode(), Content_Type="application/json")
+
+    def ingest(self, request):
+        plain, window = gzip.decompress(request.body), Window.from_pprof(request.body)
+        series = self.series | {labels for _, labels in window.samples}
+        if len(plain) > 2 << 20:
+            return self.refusal(429, "resource_exhausted: push rate limit (4.0 MiB) exceeded")
+        for broken, message in [
+            (window.start < time.time_ns() - 3600e9, "profile is outside of ingestion window"),
+            (len(fields_of(plain)[2]) > 16_000, "the profile exceeds the samples count limit"),
+            (max(map(len, series)) + 4 > 30, "profile series has too many label names"),
+            (len(series) > 5000, "Maximum active series limit exceeded"),
+        ]:
+            if broken:
+                return self.refusal(422, f"invalid_argument: {message}")
+        if len(self.pushed) == self.down_after:
+            return self.refusal(422, "unavailable: at least 1 live replicas required")
+        counts, window.samples = window.samples, Counter()
+        for (stack, labels), count in counts.items():
+            window.samples[stack[-1000:], labels] += count
+        self.series = series
+        self.pushed.append(window)
+        return OK
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/config.h"
+#include "agent/protocol.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -50,6 +51,11 @@ void config_warn(const struct config *config)
 			"warning: %s: %s has no unit, and so means %s seconds\n"
 			"Write %sd for days, or %ss. Until then it removes no window from an earlier run.",
 			config_origin(config, SETTING_KEEP), keep, keep, keep, keep);
+	if (config_text(config, SETTING_PYROSCOPE) &&
+	    config->settings.labels.list.count > PYROSCOPE_FIXED_LABELS_MAX)
+		log_info("warning: Pyroscope has room for as few as %d fixed labels\n"
+			 "The last by name may be left out of what it is sent. Use fewer.",
+			 PYROSCOPE_FIXED_LABELS_MAX);
 }
 
 /* "10s" and "10" are the same, and so are "yes" and "on". */

@@ -42,8 +42,7 @@ static void vacate(struct scrape *scrape)
 static void encode(void *context)
 {
 	struct scrape *scrape = context;
-	struct selection selection = { scrape->service, .or_replica = true,
-				       .stamp = &scrape->labels };
+	struct selection selection = { scrape->service, .stamp = &scrape->labels };
 
 	scrape->reply = (struct reply){
 		200, "application/octet-stream",

@@ -13,7 +13,7 @@ static uint32_t relabel(const void *context, const struct labels *labels, struct
 	uint32_t id;
 
 	if (selection->service && strcmp(selection->service, labels_service(labels)) &&
-	    (!selection->or_replica || strcmp(selection->service, labels_replica(labels, replica))))
+	    strcmp(selection->service, labels_replica(labels, replica)))
 		return COPIER_LEFT_OUT;
 	labels_set_all(&stamped, labels);
 	if (selection->stamp)
@@ -29,20 +29,10 @@ static struct profile *profile_selection(const struct profile *from,
 	struct profile *to =
 		profile_new(&(struct profile_options){ .timeline = selection->timeline });
 	struct copier *copier = copier_new(from, to, relabel, selection);
-	struct profile_info *info = profile_info(to);
 
-	profile_info_copy(info, profile_about(from));
-	if (selection->state == STATE_RUNNING)
-		info->measure = mode_measure(MODE_CPU, info->measure.period_ns);
-	else if (selection->state == STATE_WAITING && measure_mode(&info->measure) != MODE_GIL)
-		info->measure = mode_measure(MODE_OFFCPU, info->measure.period_ns);
-	for (size_t i = 0; i < profile_entry_count(from); i++) {
-		const struct profile_entry *entry = profile_entry(from, i);
-
-		if (selection->state !=
-		    (profile_entry_waits(from, entry) ? STATE_RUNNING : STATE_WAITING))
-			copier_add_entry(copier, i, entry->count);
-	}
+	profile_info_copy(profile_info(to), profile_about(from));
+	for (size_t i = 0; i < profile_entry_count(from); i++)
+		copier_add_entry(copier, i, profile_entry(from, i)->count);
 	for (size_t i = 0; selection->timeline && i < profile_tick_count(from); i++)
 		copier_add_tick(copier, *profile_tick(from, i));
 	for (size_t i = 0; selection->timeline && i < profile_event_count(from); i++)
@@ -51,17 +41,24 @@ static struct profile *profile_selection(const struct profile *from,
 	return to;
 }
 
-char *profile_selection_pprof(const struct profile *from, const struct selection *selection,
-			      size_t *size)
+char *profile_pprof(struct profile *profile, size_t *size)
 {
-	struct profile *part = profile_selection(from, selection);
 	char *bytes = NULL;
 	FILE *out = open_memstream(&bytes, size);
 
 	/* Not format_write(): what is stored or sent keeps its stacks as they were sampled. */
-	profile_sort_timeline(part);
-	format_pprof.write(part, &(struct format_options){ 0 }, out, &(struct error){ 0 });
+	profile_sort_timeline(profile);
+	format_pprof.write(profile, &(struct format_options){ 0 }, out, &(struct error){ 0 });
 	fclose(out);
+	return bytes;
+}
+
+char *profile_selection_pprof(const struct profile *from, const struct selection *selection,
+			      size_t *size)
+{
+	struct profile *part = profile_selection(from, selection);
+	char *bytes = profile_pprof(part, size);
+
 	profile_free(part);
 	return bytes;
 }

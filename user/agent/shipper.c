@@ -5,15 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/backlog.h"
 #include "agent/queue.h"
 #include "agent/store_read.h"
 #include "agent/thread.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/table.h"
 
-#define BACKOFF_FIRST_NS (250 * NS_PER_MS)
-#define BACKOFF_MAX_NS (60 * NS_PER_S)
 #define RETRY_AFTER_MIN_NS (100 * NS_PER_MS)
 #define RETRY_AFTER_MAX_NS (3600 * NS_PER_S)
 #define LAST_REQUEST_NS (2 * NS_PER_S)
@@ -26,24 +24,25 @@ struct shipper {
 
 	pthread_mutex_t lock; /* over this group */
 	pthread_cond_t changed;
-	span_list queued;
+	struct backlog backlog;
 	struct client *next_client;
-	bool has_next, next_compress, stopping;
-	uint64_t backoff_until_ns, asked_until_ns;
+	struct packing next_packing;
+	bool has_next, stopping;
 	struct shipper_stats stats;
 
 	/* The thread's own. */
 	struct client *client;
-	bool compress;
-	uint64_t backoff_ns;
+	struct packing packing;
 	char *complaint; /* the last, so as not to repeat it */
 };
 
-/* What came of one try at a window. */
+/* One try at a window. */
 struct attempt {
-	bool later;
-	enum window_result result; /* unless later */
-	uint64_t asked_ns;	   /* by Retry-After, or 0 */
+	struct queued window;
+	bool last_chance; /* for the first request that it makes */
+
+	struct outcome outcome;
+	enum window_result result; /* once it is done */
 	uint64_t bytes;
 };
 
@@ -59,7 +58,7 @@ static void complain(struct shipper *shipper, enum verdict verdict, const char *
 		why && shipper->complaint && !strcmp(why, shipper->complaint) ? log_debug
 									      : log_info;
 
-	if (why && verdict == VERDICT_LATER)
+	if (why && !verdict_is_final(verdict))
 		say("cannot send to %s: %s\nWindows are kept, and will be sent when it answers.",
 		    address, why);
 	else if (why)
@@ -71,28 +70,42 @@ static void complain(struct shipper *shipper, enum verdict verdict, const char *
 	shipper->complaint = why ? xstrdup(why) : NULL;
 }
 
-static enum verdict send_payload(struct shipper *shipper, const struct payload *payload,
-				 struct attempt *attempt)
+static enum verdict post(struct shipper *shipper, const struct payload *payload, uint64_t *asked_ns,
+			 char **why)
 {
 	struct client_request request = { payload->query, payload->headers, payload->body,
 					  payload->size, shipper->cancel_fd };
 	struct client_response response;
-	enum verdict verdict;
 	struct error error;
-	char *why;
+	enum verdict verdict;
 
 	if (client_post(shipper->client, &request, &response, &error)) {
-		complain(shipper, VERDICT_LATER, error.text);
-		return VERDICT_LATER;
+		*why = xstrdup(error.text);
+		return VERDICT_OUTAGE;
 	}
-	verdict = response_judge(&response, &why);
-	complain(shipper, verdict, why);
-	free(why);
-	if (verdict != VERDICT_LATER)
-		attempt->bytes += payload->size;
-	else if (response.has_retry_after)
-		attempt->asked_ns =
+	verdict = response_judge(shipper->protocol, &response, why);
+	if (!verdict_is_final(verdict) && response.has_retry_after)
+		*asked_ns =
 			MIN(MAX(response.retry_after_ns, RETRY_AFTER_MIN_NS), RETRY_AFTER_MAX_NS);
+	return verdict;
+}
+
+static enum verdict send_part(struct shipper *shipper, const struct split *split, size_t part,
+			      struct attempt *attempt)
+{
+	struct payload payload = shipper->protocol->pack(split, part, shipper->packing);
+	char *why;
+	enum verdict verdict = post(shipper, &payload, &attempt->outcome.asked_ns, &why);
+
+	if (!verdict_is_final(verdict) && attempt->last_chance)
+		verdict = VERDICT_REJECTED;
+	attempt->last_chance = false;
+	complain(shipper, verdict, why);
+	if (verdict_is_final(verdict))
+		attempt->bytes += payload.size;
+	free(why);
+	free(payload.query);
+	free(payload.body);
 	return verdict;
 }
 
@@ -101,78 +114,73 @@ static bool is_stopping(struct shipper *shipper)
 	return __atomic_load_n(&shipper->stopping, __ATOMIC_RELAXED);
 }
 
-static void send_window(struct shipper *shipper, struct span span, const struct profile *window,
+/* A window with nothing in it takes no request, since Parca refuses an empty one. */
+static void send_window(struct shipper *shipper, const struct profile *window,
 			struct attempt *attempt)
 {
-	size_t done = queue_progress(shipper->queue, span), tried = 0, accepted = 0, rejected = 0;
-	struct payload payload;
+	struct split split = split_window(window, &shipper->protocol->rules);
+	size_t first = queue_progress(shipper->queue, attempt->window.span), part, rejected = 0;
 
-	while (!attempt->later &&
-	       shipper->protocol->pack(window, done, shipper->compress, &payload)) {
-		enum verdict verdict = tried++ && is_stopping(shipper)
-					       ? VERDICT_LATER
-					       : send_payload(shipper, &payload, attempt);
+	for (part = first; part < split.parts.count && (part == first || !is_stopping(shipper));
+	     part++) {
+		enum verdict verdict = send_part(shipper, &split, part, attempt);
 
-		free(payload.query);
-		free(payload.body);
-		accepted += verdict == VERDICT_ACCEPTED;
+		attempt->outcome.doubtful = verdict == VERDICT_DOUBTFUL;
+		if (!verdict_is_final(verdict))
+			break;
+		attempt->outcome.accepted |= verdict != VERDICT_REJECTED;
+		attempt->window.lost_a_request |= verdict != VERDICT_ACCEPTED;
 		rejected += verdict == VERDICT_REJECTED;
-		if (!(attempt->later = verdict == VERDICT_LATER))
-			queue_set_progress(shipper->queue, span, ++done);
+		queue_set_progress(shipper->queue, attempt->window.span, part + 1);
 	}
-	attempt->result = accepted == tried  ? RESULT_SENT
-			  : rejected == done ? RESULT_REJECTED
-					     : RESULT_PARTIAL;
+	attempt->outcome.done = part >= split.parts.count;
+	attempt->result = !attempt->window.lost_a_request ? RESULT_SENT
+			  : rejected == part		  ? RESULT_REJECTED
+							  : RESULT_PARTIAL;
+	split_release(&split);
 }
 
-static struct attempt try_window(struct shipper *shipper, struct span span)
+static void try_window(struct shipper *shipper, struct attempt *attempt)
 {
-	char *path = store_path(shipper->store, span);
-	struct attempt attempt = { .result = RESULT_CORRUPT };
+	char *path = store_path(shipper->store, attempt->window.span);
 	struct profile *window = NULL;
 	struct stat status;
 	struct error error;
 
-	if (lstat(path, &status))
-		attempt.result = RESULT_EXPIRED;
-	else if ((window = store_window_read(path, &status, &error)))
-		send_window(shipper, span, window, &attempt);
-	else /* Being out of descriptors is no fault of the window's. */
-		attempt.later = errno == EMFILE || errno == ENFILE;
-	if (!attempt.later && attempt.result == RESULT_CORRUPT)
+	if (lstat(path, &status)) {
+		attempt->outcome.done = true;
+		attempt->result = RESULT_EXPIRED;
+	} else if ((window = store_window_read(path, &status, &error))) {
+		send_window(shipper, window, attempt);
+	} else if (errno != EMFILE && errno != ENFILE) { /* those are no fault of the window's */
 		store_say_skipped(&error);
-	if (!attempt.later)
-		queue_remove(shipper->queue, span);
+		attempt->outcome.done = true;
+		attempt->result = RESULT_CORRUPT;
+	}
+	if (attempt->outcome.done)
+		queue_remove(shipper->queue, attempt->window.span);
 	profile_free(window);
 	free(path);
-	return attempt;
 }
 
-/* From half to one and a half times as long, so that a fleet does not come back all at once. */
-static uint64_t with_jitter(uint64_t ns)
+/* The lock is held before and after, but not while it sends. */
+static void try_next(struct shipper *shipper)
 {
-	return ns / 2 + hash_number(clock_now() ^ clock_wall() << 20) % ns;
-}
+	struct backlog *backlog = &shipper->backlog;
+	size_t at = backlog_next(backlog, clock_now());
+	struct attempt attempt = { .window = backlog->windows.items[at],
+				   .last_chance = backlog_gives_up(backlog, at) };
 
-static void conclude(struct shipper *shipper, const struct attempt *attempt)
-{
-	span_list *queued = &shipper->queued;
-
-	shipper->stats.bytes += attempt->bytes;
-	if (!attempt->later) {
-		memmove(queued->items, queued->items + 1, --queued->count * sizeof(*queued->items));
-		shipper->stats.windows[attempt->result]++;
-		if (attempt->result < RESULT_EXPIRED)
-			shipper->backoff_ns = 0;
-		return;
-	}
-	shipper->stats.retries++;
-	shipper->backoff_ns =
-		MIN(MAX(shipper->backoff_ns * 3 / 2, BACKOFF_FIRST_NS), BACKOFF_MAX_NS);
-	if (attempt->asked_ns)
-		shipper->asked_until_ns = clock_now() + attempt->asked_ns;
+	pthread_mutex_unlock(&shipper->lock);
+	try_window(shipper, &attempt);
+	pthread_mutex_lock(&shipper->lock);
+	shipper->stats.bytes += attempt.bytes;
+	if (attempt.outcome.done)
+		shipper->stats.windows[attempt.result]++;
 	else
-		shipper->backoff_until_ns = clock_now() + with_jitter(shipper->backoff_ns);
+		shipper->stats.retries++;
+	backlog->windows.items[at] = attempt.window;
+	backlog_conclude(backlog, at, attempt.outcome, clock_now());
 }
 
 static void adopt_client(struct shipper *shipper)
@@ -180,18 +188,13 @@ static void adopt_client(struct shipper *shipper)
 	struct client *old = shipper->client, *new = shipper->next_client;
 
 	if (!old || !new || strcmp(client_address(old), client_address(new)))
-		shipper->asked_until_ns = 0;
-	shipper->backoff_ns = shipper->backoff_until_ns = 0;
+		shipper->backlog.asked_until_ns = 0;
+	shipper->backlog.backoff_ns = shipper->backlog.backoff_until_ns = 0;
 	shipper->client = new;
-	shipper->compress = shipper->next_compress;
+	shipper->packing = shipper->next_packing;
 	shipper->next_client = NULL;
 	shipper->has_next = false;
 	client_free(old);
-}
-
-static uint64_t due_at(const struct shipper *shipper)
-{
-	return MAX(shipper->backoff_until_ns, shipper->asked_until_ns);
 }
 
 static void *shipper_run(void *context)
@@ -200,24 +203,18 @@ static void *shipper_run(void *context)
 
 	pthread_mutex_lock(&shipper->lock);
 	while (!shipper->stopping) {
-		struct timespec due = to_timespec(due_at(shipper));
-		struct attempt attempt;
-		struct span span;
+		uint64_t due_ns = backlog_due(&shipper->backlog);
+		struct timespec due = to_timespec(due_ns);
 
-		if (shipper->has_next) {
+		if (shipper->has_next)
 			adopt_client(shipper);
-		} else if (!shipper->client || !shipper->queued.count) {
+		else if (!shipper->client || !shipper->backlog.windows.count)
 			pthread_cond_wait(&shipper->changed, &shipper->lock);
-		} else if (clock_now() < due_at(shipper)) {
+		else if (clock_now() < due_ns)
 			pthread_cond_clockwait(&shipper->changed, &shipper->lock, CLOCK_MONOTONIC,
 					       &due);
-		} else {
-			span = shipper->queued.items[0];
-			pthread_mutex_unlock(&shipper->lock);
-			attempt = try_window(shipper, span);
-			pthread_mutex_lock(&shipper->lock);
-			conclude(shipper, &attempt);
-		}
+		else
+			try_next(shipper);
 	}
 	pthread_mutex_unlock(&shipper->lock);
 	return NULL;
@@ -238,13 +235,17 @@ struct shipper *shipper_new(const struct protocol *protocol, const struct store 
 
 int shipper_prepare(struct shipper *shipper, struct error *error)
 {
+	span_list queued = { 0 };
 	int queue;
 
 	if (shipper->queue >= 0)
 		return 0;
-	queue = queue_open(shipper->store, shipper->protocol->name, &shipper->queued, error);
+	queue = queue_open(shipper->store, shipper->protocol->name, &queued, error);
 	if (queue < 0)
 		return queue;
+	vec_for_each(&queued, span)
+		backlog_add(&shipper->backlog, *span);
+	vec_release(&queued);
 	shipper->queue = queue;
 	shipper->cancel_fd = eventfd(0, EFD_CLOEXEC);
 	shipper->thread = thread_start("pybpf-ship", shipper_run, shipper);
@@ -272,23 +273,23 @@ void shipper_free(struct shipper *shipper)
 		close(shipper->cancel_fd);
 		close(shipper->queue);
 	}
-	if (shipper->stats.enabled && shipper->queued.count)
+	if (shipper->stats.enabled && shipper->backlog.windows.count)
 		log_info("%zu window%s for %s will be sent when the agent next runs",
-			 shipper->queued.count, shipper->queued.count == 1 ? "" : "s",
-			 shipper->protocol->name);
+			 shipper->backlog.windows.count,
+			 shipper->backlog.windows.count == 1 ? "" : "s", shipper->protocol->name);
 	client_free(shipper->client);
 	client_free(shipper->next_client);
-	vec_release(&shipper->queued);
+	vec_release(&shipper->backlog.windows);
 	free(shipper->complaint);
 	free(shipper);
 }
 
-void shipper_use(struct shipper *shipper, struct client *client, bool compress)
+void shipper_use(struct shipper *shipper, struct client *client, struct packing packing)
 {
 	pthread_mutex_lock(&shipper->lock);
 	client_free(shipper->next_client);
 	shipper->next_client = client;
-	shipper->next_compress = compress;
+	shipper->next_packing = packing;
 	shipper->has_next = true;
 	shipper->stats.enabled = client;
 	unlock_and_wake(shipper);
@@ -310,14 +311,14 @@ void shipper_offer(struct shipper *shipper, struct span span, bool stored)
 		return;
 	}
 	pthread_mutex_lock(&shipper->lock);
-	vec_push(&shipper->queued, span);
+	backlog_add(&shipper->backlog, span);
 	unlock_and_wake(shipper);
 }
 
 void shipper_hurry(struct shipper *shipper)
 {
 	pthread_mutex_lock(&shipper->lock);
-	shipper->backoff_until_ns = 0;
+	shipper->backlog.backoff_until_ns = 0;
 	unlock_and_wake(shipper);
 }
 
@@ -327,9 +328,9 @@ struct shipper_stats shipper_stats(struct shipper *shipper)
 
 	pthread_mutex_lock(&shipper->lock);
 	stats = shipper->stats;
-	if (stats.enabled && (stats.queued = shipper->queued.count))
-		stats.oldest_ns = shipper->queued.items[0].start_ns;
-	stats.stuck = clock_now() < due_at(shipper);
+	if (stats.enabled && (stats.queued = shipper->backlog.windows.count))
+		stats.oldest_ns = shipper->backlog.windows.items[0].span.start_ns;
+	stats.stuck = clock_now() < backlog_due(&shipper->backlog);
 	pthread_mutex_unlock(&shipper->lock);
 	return stats;
 }

@@ -1,7 +1,4 @@
-/*
- * A thread that sends stored windows to one receiver, oldest first, until each is taken or
- * refused.
- */
+/* A thread that sends stored windows to one receiver, until each is taken or refused. */
 #pragma once
 
 #include "agent/protocol.h"
@@ -37,7 +34,7 @@ void shipper_free(struct shipper *shipper);
 int shipper_prepare(struct shipper *shipper, struct error *error);
 
 /* Takes the client, for every request after the one under way. NULL stops the sending. */
-void shipper_use(struct shipper *shipper, struct client *client, bool compress);
+void shipper_use(struct shipper *shipper, struct client *client, struct packing packing);
 
 /*
  * Call the first before a window is stored, so that no crash leaves one that is never sent. If it

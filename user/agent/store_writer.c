@@ -162,12 +162,17 @@ static void set_retention(struct retention *retention, const struct config *conf
 
 void store_writer_configure(struct store_writer *writer, struct config *config)
 {
+	struct packing packing = {
+		.compress = config_number(config, SETTING_OTLP_COMPRESSION),
+		.fixed_version = labels_find(&config->labels, LABEL_VERSION) ||
+				 labels_find(&config->labels, "service.version"),
+	};
+
 	pthread_mutex_lock(&writer->lock);
 	set_retention(&writer->retention, config);
 	pthread_mutex_unlock(&writer->lock);
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
-		shipper_use(writer->shippers[i], config->clients[i],
-			    config_number(config, SETTING_OTLP_COMPRESSION));
+		shipper_use(writer->shippers[i], config->clients[i], packing);
 		config->clients[i] = NULL;
 	}
 }

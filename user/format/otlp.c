@@ -80,6 +80,7 @@ struct owner {
 struct encoder {
 	const struct profile *profile;
 	const struct profile_info *info;
+	const struct otlp_options *options;
 	struct protobuf dictionary;
 	struct table tables[TABLES_END], resources;
 	VEC(struct group) groups;
@@ -98,8 +99,10 @@ bool otlp_label_is_reserved(const char *key)
 	return text_starts_with(key, "pybpf.");
 }
 
-static struct convention convention_of(const char *label)
+static struct convention convention_of(const struct encoder *encoder, const char *label)
 {
+	if (encoder->options->fixed_version && !strcmp(label, LABEL_VERSION))
+		return (struct convention){ label, label, false };
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
 		if (!strcmp(label, conventions[i].label))
 			return conventions[i];
@@ -234,7 +237,7 @@ static void owner_fill(struct encoder *encoder, struct owner *owner, const struc
 	const struct interned *item;
 
 	vec_for_each(&labels->list, label) {
-		struct convention convention = convention_of(label->key);
+		struct convention convention = convention_of(encoder, label->key);
 		size_t pair;
 
 		if (convention.of_sample) {
@@ -312,6 +315,21 @@ static void write_type(struct encoder *encoder, struct protobuf *out, uint32_t f
 	protobuf_end(out, type);
 }
 
+/*
+ * Pyroscope and Parca refuse a profile that has no period type. Pyroscope knows off_cpu by its
+ * period of 0, and names any other kind after its period type, if it has a period.
+ */
+static void write_period(struct encoder *encoder, enum series series, const char *type,
+			 struct protobuf *out)
+{
+	write_type(encoder, out, PROFILE_PERIOD_TYPE, series == SERIES_CPU ? "cpu" : type,
+		   "nanoseconds");
+	if (series == SERIES_CPU)
+		protobuf_number(out, PROFILE_PERIOD, encoder->info->measure.period_ns);
+	else if (series != SERIES_OFF_CPU)
+		protobuf_number(out, PROFILE_PERIOD, 1);
+}
+
 static void write_profile(struct encoder *encoder, const struct group *group, enum series series,
 			  struct protobuf *out)
 {
@@ -319,23 +337,20 @@ static void write_profile(struct encoder *encoder, const struct group *group, en
 							 "gil_wait", "gc_pause", "long_wait" };
 	const struct profile_info *info = encoder->info;
 	size_t profile = protobuf_begin(out, SCOPED_PROFILES);
-	uint64_t who = hash_bytes(group->resource->bytes, group->resource->size, series);
+	uint64_t who = hash_bytes(group->resource->bytes, group->resource->size,
+				  encoder->options->part * SERIES_COUNT + series);
 
 	write_type(encoder, out, PROFILE_TYPE, types[series], series ? "nanoseconds" : "count");
 	protobuf_append(out, group->samples[series].bytes.items,
 			group->samples[series].bytes.count);
 	protobuf_fixed64(out, PROFILE_TIME, info->start_wall_ns);
 	protobuf_number(out, PROFILE_DURATION, info->duration_ns);
-	if (series == SERIES_CPU) {
-		write_type(encoder, out, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
-		protobuf_number(out, PROFILE_PERIOD, info->measure.period_ns);
-	}
+	write_period(encoder, series, types[series], out);
 	protobuf_bytes(out, PROFILE_ID, (uint64_t[]){ who, hash_number(info->start_wall_ns) }, 16);
 	protobuf_end(out, profile);
 }
 
-static void write_group(struct encoder *encoder, struct group *group, bool even_if_empty,
-			struct protobuf *out)
+static void write_group(struct encoder *encoder, struct group *group, struct protobuf *out)
 {
 	size_t whole = protobuf_begin(out, REQUEST_RESOURCE_PROFILES), scoped, scope;
 
@@ -346,7 +361,7 @@ static void write_group(struct encoder *encoder, struct group *group, bool even_
 	protobuf_text(out, SCOPE_VERSION, PYBPF_VERSION);
 	protobuf_end(out, scope);
 	for (int series = 0; series < SERIES_COUNT; series++) {
-		if (group->samples[series].bytes.count || (even_if_empty && series == SERIES_CPU))
+		if (group->samples[series].bytes.count)
 			write_profile(encoder, group, series, out);
 		protobuf_release(&group->samples[series]);
 	}
@@ -354,36 +369,22 @@ static void write_group(struct encoder *encoder, struct group *group, bool even_
 	protobuf_end(out, whole);
 }
 
-/* A window with no samples still says that its host, which is its title, was watched. */
-static void add_idle_host(struct encoder *encoder)
-{
-	struct labels labels = { 0 };
-	struct owner owner = { 0 };
-
-	if (encoder->info->title)
-		labels_set_text(&labels, LABEL_HOST, encoder->info->title);
-	owner_fill(encoder, &owner, &labels);
-	protobuf_release(&owner.attributes);
-	labels_release(&labels);
-}
-
-void otlp_encode(const struct profile *profile, struct protobuf *out)
+void otlp_encode(const struct profile *profile, const struct otlp_options *options,
+		 struct protobuf *out)
 {
 	struct encoder encoder = {
 		.profile = profile,
+		.options = options,
 		.info = profile_about(profile),
 		.owners = xcalloc(profile_labels_count(profile), sizeof(*encoder.owners)),
 		.locations = xcalloc(profile_frame_count(profile), sizeof(*encoder.locations)),
 	};
-	bool idle;
 
 	for (int table = MAPPINGS; table < TABLES_END; table++)
 		index_of_bytes(&encoder, table, "", 0);
 	add_samples(&encoder);
-	if ((idle = !encoder.groups.count))
-		add_idle_host(&encoder);
 	vec_for_each(&encoder.groups, group)
-		write_group(&encoder, group, idle, out);
+		write_group(&encoder, group, out);
 	protobuf_bytes(out, REQUEST_DICTIONARY, encoder.dictionary.bytes.items,
 		       encoder.dictionary.bytes.count);
 

@@ -7,11 +7,17 @@
 #define OTLP_ROUTE "/v1development/profiles"
 #define OTLP_VERSION_HEADER "OTLP-Profiles-Development-Version: 1"
 
+struct otlp_options {
+	size_t part;	    /* of a window that takes several requests, so that their ids differ */
+	bool fixed_version; /* the label `version` is the user's own, and keeps its name */
+};
+
 /*
  * Each process is a resource, with a profile for its time on the CPU, one for its time off it, and
  * one for each kind of pause. The same input gives the same bytes, ids included.
  */
-void otlp_encode(const struct profile *profile, struct protobuf *out);
+void otlp_encode(const struct profile *profile, const struct otlp_options *options,
+		 struct protobuf *out);
 
 /* Whether a label of this name would stand in for one of pybpf's own, here or in pprof. */
 bool otlp_label_is_reserved(const char *key);

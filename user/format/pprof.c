@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "format/format.h"
 
+/* Pyroscope refuses a sample with over 100 labels. A tick takes up to two, and the agent's 50. */
+#define SAMPLE_TICKS_MAX 24
+
 struct writer {
 	const struct profile *profile;
 	const struct profile_info *info;
@@ -206,19 +209,53 @@ static void write_time(struct writer *writer, uint64_t time_ns)
 }
 
 /* The ticks of one entry are a list through `next`, in which 0 is the end and 1 the first tick. */
-static void write_ticks(struct writer *writer, uint32_t first, const uint32_t *next)
+struct tick_run {
+	uint32_t first, end;
+	uint64_t count;
+	bool weighted;
+};
+
+static struct tick_run take_ticks(const struct profile *profile, uint32_t first,
+				  const uint32_t *next)
 {
-	bool weighted = false;
+	struct tick_run run = { .first = first, .end = first };
 
-	for (uint32_t at = first; at; at = next[at - 1]) {
-		const struct profile_tick *tick = profile_tick(writer->profile, at - 1);
+	for (size_t taken = 0; run.end && taken < SAMPLE_TICKS_MAX; taken++) {
+		const struct profile_tick *tick = profile_tick(profile, run.end - 1);
 
-		write_time(writer, tick->time_ns);
-		weighted |= tick->count != 1;
+		run.count += tick->count;
+		run.weighted |= tick->count != 1;
+		run.end = next[run.end - 1];
 	}
-	for (uint32_t at = first; weighted && at; at = next[at - 1])
+	return run;
+}
+
+static void write_ticks(struct writer *writer, const struct tick_run *run, const uint32_t *next)
+{
+	for (uint32_t at = run->first; at != run->end; at = next[at - 1])
+		write_time(writer, profile_tick(writer->profile, at - 1)->time_ns);
+	for (uint32_t at = run->first; run->weighted && at != run->end; at = next[at - 1])
 		write_label(&writer->out, writer->count_key, PPROF_LABEL_NUMBER,
 			    profile_tick(writer->profile, at - 1)->count, 0);
+}
+
+/* An entry with many ticks takes several samples. The last also has whatever has no time. */
+static void write_entry(struct writer *writer, struct profile_entry entry, uint32_t first,
+			const uint32_t *next)
+{
+	uint64_t left = entry.count;
+
+	do {
+		struct tick_run run = take_ticks(writer->profile, first, next);
+		size_t sample;
+
+		first = run.end;
+		entry.count = first ? MIN(run.count, left) : left;
+		left -= entry.count;
+		sample = begin_sample(writer, &entry);
+		write_ticks(writer, &run, next);
+		protobuf_end(&writer->out, sample);
+	} while (first);
 }
 
 static void write_samples(struct writer *writer)
@@ -233,12 +270,8 @@ static void write_samples(struct writer *writer)
 		next[at - 1] = first[entry];
 		first[entry] = at;
 	}
-	for (size_t i = 0; i < profile_entry_count(profile); i++) {
-		size_t sample = begin_sample(writer, profile_entry(profile, i));
-
-		write_ticks(writer, first[i], next);
-		protobuf_end(&writer->out, sample);
-	}
+	for (size_t i = 0; i < profile_entry_count(profile); i++)
+		write_entry(writer, *profile_entry(profile, i), first[i], next);
 	free(first);
 	free(next);
 }
