@@ -1,4 +1,8 @@
-"""Installs the conda-forge interpreters that the tests profile, each in CACHE/python/NAME."""
+"""Installs the conda-forge interpreters that the tests profile, each in CACHE/python/NAME.
+
+    fetch_pythons.py CACHE           the newest release of each version
+    fetch_pythons.py CACHE NAME...   these, which may also be patch releases: 3.14.0, 3.13.0t
+"""
 
 import asyncio
 import sys
@@ -14,16 +18,24 @@ SPECS = {
 }
 
 
-async def fetch(cache: Path) -> None:
+def spec_of(name: str) -> str:
+    if name in SPECS:
+        return SPECS[name]
+    release = name.removesuffix("t")
+    version = release.rpartition(".")[0]
+    return SPECS[version + name.removeprefix(release)].replace(f"{version}.*", f"=={release}")
+
+
+async def fetch(cache: Path, names: list[str]) -> None:
     gateway = rattler.Gateway(cache_dir=cache / "conda/index")
-    for name, spec in SPECS.items():
+    for name in names:
         prefix = cache / "python" / name
         if (prefix / ".complete").exists():
             continue
         print(f"Installing Python {name} in {prefix}", file=sys.stderr)
         records = await rattler.solve(
             ["conda-forge"],
-            [spec, "pip"],
+            [spec_of(name), "pip"],
             gateway=gateway,
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -34,4 +46,4 @@ async def fetch(cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(fetch(Path(sys.argv[1])))
+    asyncio.run(fetch(Path(sys.argv[1]), sys.argv[2:] or list(SPECS)))
