@@ -31,7 +31,13 @@ MAP(counters, PERCPU_ARRAY, 1, __u32, struct counters);
 MAP(scope_cgroup, CGROUP_ARRAY, 1, __u32, __u32);
 
 /* A value of a per-CPU map is limited to 32 KB, so this is a plain one with an entry per CPU. */
-MAP(walks, ARRAY, 1, __u32, struct walk);
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE); /* for kernel_describe_again() */
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct walk));
+} walks SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -1,7 +1,7 @@
 """Installs the conda-forge interpreters that the tests profile, each in CACHE/python/NAME.
 
-    fetch_pythons.py CACHE           the newest release of each version
-    fetch_pythons.py CACHE NAME...   these, which may also be patch releases: 3.14.0, 3.13.0t
+fetch_pythons.py CACHE           the newest release of each version
+fetch_pythons.py CACHE NAME...   these, which may also be patch releases: 3.14.0, 3.13.0t
 """
 
 import asyncio

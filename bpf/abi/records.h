@@ -114,6 +114,8 @@ enum word_tag {
 
 #define OFFSET_NOT_STARTED 0xffffffff
 #define OFFSET_UNKNOWN 0xfffffffe
+#define OFFSET_IS_LINE 0x40000000 /* a flag: the frame has no bytecode, and notes its line itself  \
+				   */
 
 /* Flags in the value of a WORD_CODE, above its slot. */
 #define CODE_COMPILED (1ULL << 54)

@@ -3,7 +3,14 @@
 
 #include "runtime/runtime.h"
 
-struct codes *codes_new(bool full_filenames);
+struct codes_hooks {
+	void *context;
+
+	/* Optional: has the next sample that meets this slot send its RECORD_CODE once more. */
+	void (*describe_again)(void *context, unsigned int cpu, unsigned int slot);
+};
+
+struct codes *codes_new(bool full_filenames, const struct codes_hooks *hooks);
 void codes_free(struct codes *codes);
 
 /* Takes a RECORD_CODE of `size` bytes. `instance` is NULL if its process is not known. */

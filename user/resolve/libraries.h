@@ -28,7 +28,7 @@ struct library {
 	struct symbols symbols;
 	struct lines *lines;
 	bool loaded;
-	uint64_t used;
+	uint64_t used_ns;
 };
 
 struct libraries {

@@ -1,6 +1,5 @@
 #include "resolve/resolver.h"
 
-#include "resolve/codes.h"
 #include "resolve/thread_labels.h"
 
 struct resolver {
@@ -17,7 +16,7 @@ struct resolver *resolver_new(const struct resolver_options *options)
 	struct resolver *resolver = xcalloc(1, sizeof(*resolver));
 
 	resolver->options = *options;
-	resolver->codes = codes_new(options->full_filenames);
+	resolver->codes = codes_new(options->full_filenames, &options->code_hooks);
 	if (options->async)
 		resolver->splicer = splicer_new(resolver->codes, &options->async_hooks,
 						options->numbered_tasks);

@@ -3,6 +3,7 @@
 
 #include "model/sample.h"
 #include "resolve/async.h"
+#include "resolve/codes.h"
 #include "resolve/draft.h"
 #include "resolve/native.h"
 #include "runtime/runtime.h"
@@ -11,6 +12,7 @@ struct resolver_options {
 	bool full_filenames;
 	bool async, numbered_tasks; /* samples were taken with WALK_TASKS */
 	struct splicer_hooks async_hooks;
+	struct codes_hooks code_hooks;
 };
 
 struct resolver *resolver_new(const struct resolver_options *options);

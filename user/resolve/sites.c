@@ -10,20 +10,34 @@
 #define SYMBOL_BYTES_MAX (48 << 20)
 #define DWARF_BYTES_MAX (512 << 20)
 
-/* Drops the symbols that have gone unused the longest, until the others are few enough. */
-static void make_room(struct sites *sites)
+/* The libraries that were used this recently have a higher limit. */
+#define SYMBOLS_IN_USE_NS (60 * NS_PER_S)
+#define SYMBOL_BYTES_IN_USE_MAX (512 << 20)
+
+/*
+ * Drops the symbols that have gone unused the longest, until the others are few enough. One stack
+ * may pass through more than that, and to drop those would only mean reading them again.
+ */
+static void make_room(struct sites *sites, uint64_t now)
 {
 	for (;;) {
 		struct library *library, *oldest = NULL;
-		size_t symbols = 0, dwarf = 0;
+		size_t symbols = 0, dwarf = 0, largest_dwarf = 0, limit = SYMBOL_BYTES_MAX;
 
 		table_for_each(&sites->libraries->by_id, library) {
 			symbols += library->symbols.bytes;
 			dwarf += lines_bytes(library->lines);
-			if (library->loaded && (!oldest || library->used < oldest->used))
+			largest_dwarf = MAX(largest_dwarf, lines_bytes(library->lines));
+			if (library->loaded && (!oldest || library->used_ns < oldest->used_ns))
 				oldest = library;
 		}
-		if (!oldest || (symbols <= SYMBOL_BYTES_MAX && dwarf <= DWARF_BYTES_MAX))
+		if (!oldest)
+			return;
+		if (now - oldest->used_ns < SYMBOLS_IN_USE_NS) {
+			limit = SYMBOL_BYTES_IN_USE_MAX;
+			dwarf -= largest_dwarf;
+		}
+		if (symbols <= limit && dwarf <= DWARF_BYTES_MAX)
 			return;
 		library_unload(oldest);
 	}
@@ -89,11 +103,11 @@ const struct site *sites_get(struct sites *sites, uint64_t value)
 	library = libraries_get(sites->libraries, PLACE_LIBRARY(value));
 	if (!library)
 		return NULL;
+	library->used_ns = clock_now();
 	if (!library->loaded) {
-		make_room(sites);
+		make_room(sites, library->used_ns);
 		library_load(library, sites->libraries->lines);
 	}
-	library->used = ++sites->clock;
 	site = make_site(library, value);
 	table_insert(&sites->by_place, hash_number(value), site);
 	return site;

@@ -15,7 +15,6 @@ struct site {
 struct sites {
 	struct libraries *libraries;
 	struct table by_place;
-	uint64_t clock;
 };
 
 /* For the value of a WORD_NATIVE. NULL if the library has been forgotten. */

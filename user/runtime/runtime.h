@@ -40,7 +40,6 @@ struct instance {
 	uint32_t mount_namespace;
 	char *program;		   /* the name of the file that it was started as */
 	bool service_is_declared;  /* see discover/service.h */
-	struct budget code_budget; /* see resolve/codes.c */
 	struct table threads;	   /* see resolve/thread_labels.h */
 	struct thread_registry thread_registry;
 	void *runtime_state; /* the runtime's own, until its `release` */
