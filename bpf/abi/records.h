@@ -82,6 +82,7 @@ enum word_tag {
 	WORD_ENTRY, /* the frames since the last one run in the C function that owns this address */
 	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
 	WORD_COMPILED,	/* the next Python frame runs as the JIT's code; 1 if that is the leaf */
+	WORD_JOINED, /* the frame before has no eval loop of its own, and goes with its callee */
 
 	WORD_COLLECTOR = 0x20, /* the next frame has set off the collection that is going on */
 	WORD_DETAIL,	       /* see abi/latency.h */

@@ -9,6 +9,7 @@
 
 #include "bpf/walk/asyncio_running.h"
 #include "bpf/walk/cpython_code.h"
+#include "bpf/walk/cpython_frame.h"
 #include "bpf/walk/cpython_gc.h"
 #include "bpf/walk/cpython_thread.h"
 
@@ -16,13 +17,9 @@
 #define CHUNK_HEADER 24
 #define FIRST_FRAME (CHUNK_HEADER + 8) /* the first chunk leaves a word free */
 #define STACK_REFERENCE_TAGS 3ULL
-#define OBJECT_TYPE 8 /* in the builds that have a JIT, which all have a GIL */
-#define TYPE_NAME 24
 #define EXECUTOR_TYPE_NAME 0x636578655f706f75 /* "uop_exec" */
 #define BYTECODE_MAX (1 << 28)
 #define RUN_MAX 32
-
-#define frame_field(type, frame, offset) walk_field(type, frame, offset, CPYTHON_FRAME_MAX)
 
 /* Reads the chunk that `frame` is in, from its start up to that frame: the callers lie below. */
 WALK_INLINE void cpython_read_chunk(struct walk *walk)
@@ -87,7 +84,8 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 	struct cpython_walk *py = &walk->cpython;
 	__u64 key = cpython_code_key(layout, frame);
 	struct code_slot *slot;
-	__s64 offset = 0;
+	__s64 offset = OFFSET_UNKNOWN;
+	__u32 line;
 	__u64 at;
 
 	if (py->depth++ == FRAMES_MAX)
@@ -108,6 +106,12 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 		if (py->check_leaf && on_data_stack && !cpython_leaf_is_linked(py, slot))
 			return walk_fail(walk, LOSS_TORN);
 	}
+	if (on_data_stack)
+		py->lowest_started = offset > FIRST_INSTRUCTIONS;
+	line = cpython_own_line(walk, frame, offset);
+	py->translated = !!line;
+	if (line)
+		offset = line;
 	if (py->compiled)
 		walk_push(walk, WORD_COMPILED, !py->steps);
 	walk_push(walk, WORD_CODE, at << 32 | (offset < 0 ? OFFSET_NOT_STARTED : offset));
@@ -130,6 +134,20 @@ WALK_INLINE void cpython_mark_entry(struct walk *walk)
 	walk_read_word(walk, &py->cframe, py->cframe + layout->cframe_previous);
 }
 
+/* Says where a frame belongs among the native ones. */
+WALK_INLINE void cpython_mark_caller(struct walk *walk, const __u8 *frame, __u32 owner)
+{
+	struct cpython_walk *py = &walk->cpython;
+
+	if (py->may_join && !py->translated && cpython_is_thrown_through(walk, frame, owner)) {
+		walk_push(walk, WORD_JOINED, 0);
+		return;
+	}
+	py->may_join = py->at_entry || !walk->layout.cpython.frame_owner;
+	if (py->at_entry)
+		cpython_mark_entry(walk);
+}
+
 /* The newest entry frame is published before its executor is written, so that may be anything. */
 WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
 {
@@ -137,9 +155,8 @@ WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
 
 	if (!object || walk->cpython.depth > 1)
 		return object;
-	return walk_read_word(walk, word, object + OBJECT_TYPE) &&
-	       walk_read_word(walk, word, *word + TYPE_NAME) && walk_read_word(walk, word, *word) &&
-	       *word == EXECUTOR_TYPE_NAME;
+	return walk_read_word(walk, word, object + walk->layout.cpython.object_type) &&
+	       cpython_type_name(walk, *word) == EXECUTOR_TYPE_NAME;
 }
 
 /*
@@ -209,8 +226,8 @@ WALK_ROUTINE(cpython_step)
 			return STEP_DONE;
 		if (owner == OWNER_THREAD)
 			py->lowest = py->frame;
-		py->at_entry =
-			layout->frame_is_entry && frame_field(__u8, frame, layout->frame_is_entry);
+		py->at_entry = layout->frame_is_entry && !py->translated &&
+			       frame_field(__u8, frame, layout->frame_is_entry);
 	} else {
 		py->at_entry = true;
 	}
@@ -219,8 +236,8 @@ WALK_ROUTINE(cpython_step)
 	py->compiled = owner == layout->owner_entry && layout->frame_executor &&
 		       cpython_is_executor(walk, frame_field(__u64, frame, layout->frame_executor) &
 							 ~STACK_REFERENCE_TAGS);
-	if (walk_option(walk, WALK_ENTRIES) && py->at_entry)
-		cpython_mark_entry(walk);
+	if (walk_option(walk, WALK_ENTRIES))
+		cpython_mark_caller(walk, frame, owner);
 	py->check_leaf = !py->steps && owner == OWNER_THREAD && !py->at_entry &&
 			 py->leaf != py->window + CHUNK_HEADER;
 
@@ -265,7 +282,8 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 		asyncio_forget_frames(walk);
 	py->leaf = py->frame;
 	py->steps = py->depth = 0;
-	py->at_entry = py->check_leaf = py->data_stack_used = false;
+	py->at_entry = py->check_leaf = py->data_stack_used = py->may_join = py->translated = false;
+	py->translated_type = 0;
 	py->window_size = py->chunk = py->lowest = py->base = py->last_key = py->last_file = 0;
 	py->compiled =
 		layout->thread_executor && thread_field(walk, __u64, layout->thread_executor);
@@ -278,17 +296,21 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 	}
 }
 
-/* A whole stack starts with a call from C, and goes down to the bottom of the data stack. */
+/*
+ * A whole stack starts with a call from C, and goes down to the bottom of the data stack. But an
+ * outermost function that has returned still lies there while its variables are finalized. A frame
+ * is linked before it starts to run, so one that runs above such a gap has no caller.
+ */
 WALK_INLINE bool cpython_reached_root(const struct walk *walk)
 {
 	const struct cpython_walk *py = &walk->cpython;
 
 	if (!walk->layout.cpython.frame_owner)
 		return true;
-	if (!py->at_entry)
+	if (!py->at_entry && !py->translated)
 		return false;
 	if (py->lowest - py->window < py->window_size)
-		return py->lowest == py->window + FIRST_FRAME;
+		return py->lowest == py->window + FIRST_FRAME || py->lowest_started;
 	return py->lowest || !py->data_stack_used;
 }
 

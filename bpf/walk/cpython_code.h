@@ -4,7 +4,8 @@
  *
  *   3.14 on       by the interpreter's count of freed code objects, read once for the whole stack
  *   3.12 on       by co_version, one read for each frame
- *   before that   by the hashes of its name and its file, two reads for each frame
+ *   before that   by the hashes of its name and its file, two reads for each frame; and by its
+ *                 line table, as often as cpython_lines_hold() says
  */
 #pragma once
 
@@ -12,6 +13,13 @@
 
 #define TLBC_SHIFT 48
 #define TLBC_ENTRIES 8 /* the offset of `entries` in a _PyCodeArray */
+
+#define CODE_SIZE 16 /* the offset of a word that never changes: ob_size, or co_argcount */
+
+#define LINES_ALWAYS 1 /* in a slot's `lines` */
+#define LINES_CHECK_PERIOD 64
+#define MODULE_NAME 0x646f6d3c /* "<mod" */
+#define FROZEN_FILE 0x6f72663c /* "<fro" */
 
 #define code_field(walk, type, offset)                                                             \
 	walk_field(type, (walk)->cpython.code, offset, CPYTHON_CODE_MAX)
@@ -54,25 +62,51 @@ WALK_INLINE __u64 cpython_locate_bytes(struct walk *walk, struct raw_code_part *
 	return part->object + layout->bytes_data;
 }
 
-/* Sums up the string at `candidate`, by the hash that it has cached or else by its end. */
-WALK_ROUTINE(cpython_hash_str)
+/* Sums up the string at `candidate` by its end. */
+WALK_ROUTINE(cpython_hash_text)
 {
 	struct cpython_walk *py = &walk->cpython;
 	struct raw_code_part part = { .object = py->candidate };
-	__u64 data = cpython_locate_str(walk, &part), hash, size;
+	__u64 data = cpython_locate_str(walk, &part), hash = 0, size;
 
 	if (!data)
 		return 0;
-	hash = header_field(walk, __u64, walk->layout.cpython.str_length + 8);
-	if (hash != ~0ULL)
-		return hash;
-
 	size = part.size < sizeof(py->text) ? part.size : sizeof(py->text);
 	__builtin_memset(py->text, 0, sizeof(py->text));
 	walk_read_span(walk, py->text, size, sizeof(py->text), data + part.size - size);
 	for (unsigned int i = 0; i < sizeof(py->text) / sizeof(py->text[0]); i++)
 		hash = walk_mix(hash, py->text[i]);
 	return hash;
+}
+
+/* Sums up a string by the hash that it has cached, as nearly every name has. */
+WALK_INLINE __u32 cpython_hash_str(struct walk *walk, __u64 object)
+{
+	__u64 *hash = walk->cpython.text;
+
+	if (!walk_read_word(walk, hash, object + walk->layout.cpython.str_length + 8))
+		return 0;
+	walk->cpython.candidate = object;
+	return *hash != ~0ULL ? *hash : cpython_hash_text(walk);
+}
+
+/* Sums up the line table of the code object in `code`, with LINES_ALWAYS clear. */
+WALK_ROUTINE(cpython_hash_lines)
+{
+	struct raw_code_part part = {
+		.object = code_field(walk, __u64, walk->layout.cpython.code_lines),
+	};
+	__u64 data = cpython_locate_bytes(walk, &part), hash = part.size;
+	__u64 size = part.size < CODE_PART_MAX ? part.size : CODE_PART_MAX;
+	__u64 *words = (__u64 *)walk->code.data;
+
+	bounded(size);
+	words[size / 8 % (CODE_PART_MAX / 8)] = 0;
+	if (!data || !walk_read_span(walk, words, size, CODE_PART_MAX, data))
+		return 0;
+	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX / 8 && 8 * at < size; at++)
+		hash = walk_mix(hash, words[at]);
+	return hash & ~LINES_ALWAYS;
 }
 
 /* Of the code object that has been read into `code`. */
@@ -90,12 +124,35 @@ WALK_INLINE __u32 cpython_fingerprint(struct walk *walk)
 		return walk_mix(hash, version);
 
 	if (file != py->last_file) {
-		py->candidate = py->last_file = file;
-		py->last_file_hash = cpython_hash_str(walk);
+		py->last_file = file;
+		py->last_file_hash = cpython_hash_str(walk, file);
 	}
-	py->candidate = name;
-	hash = walk_mix(hash, (__u32)cpython_hash_str(walk));
-	return walk_mix(hash, py->last_file_hash);
+	hash = walk_mix(hash, code_field(walk, __u64, CODE_SIZE));
+	return walk_mix(hash, (__u64)cpython_hash_str(walk, name) << 32 | py->last_file_hash);
+}
+
+/*
+ * One source after another can give code of the same name, file, first line and size, at the same
+ * addresses. Only the line table tells those apart, and that costs two more reads. So it is checked
+ * each time for modules and for code that comes from no file, and now and then for the rest.
+ */
+WALK_INLINE bool cpython_lines_hold(struct walk *walk, const struct code_slot *slot, __u32 at)
+{
+	if (!(slot->lines & LINES_ALWAYS) && (walk->serial + at) % LINES_CHECK_PERIOD)
+		return true;
+	return (__u32)cpython_hash_lines(walk) == (slot->lines & ~LINES_ALWAYS);
+}
+
+/* What the slot is to keep for that, from the record that has just been sent. */
+WALK_ROUTINE(cpython_note_lines)
+{
+	const struct raw_code *record = &walk->code;
+	__u64 file_at = record->parts[CODE_NAME].size + record->parts[CODE_QUALNAME].size;
+	__u32 file = walk_field(__u32, record->data, file_at, 2 * CODE_PART_MAX);
+	bool always = walk_field(__u32, record->data, 0, CODE_PART_MAX) == MODULE_NAME ||
+		      ((__u8)file == '<' && file != FROZEN_FILE);
+
+	return cpython_hash_lines(walk) | (always ? LINES_ALWAYS : 0);
 }
 
 /* Appends the part whose number is in `budget` to the record. False if it stays behind. */
@@ -196,6 +253,7 @@ WALK_ROUTINE(cpython_check_code)
 	struct cpython_walk *py = &walk->cpython;
 	__u32 at = slot_choose(walk, py->key), fingerprint;
 	struct code_slot *slot = &walk->slots[at % CODE_SLOTS];
+	bool stamped = layout->code_version || layout->interpreter_code_generation, located;
 
 	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key, py->stamp))
 		return at;
@@ -204,7 +262,8 @@ WALK_ROUTINE(cpython_check_code)
 		return CODE_UNKNOWN;
 
 	fingerprint = cpython_fingerprint(walk);
-	if (!slot_holds(walk, slot, py->key) || slot->fingerprint != fingerprint) {
+	if (!slot_holds(walk, slot, py->key) || slot->fingerprint != fingerprint ||
+	    (!stamped && !cpython_lines_hold(walk, slot, at))) {
 		py->slot = at;
 		if (!cpython_describe(walk)) {
 			walk->loss = LOSS_RING_FULL;
@@ -216,12 +275,12 @@ WALK_ROUTINE(cpython_check_code)
 		slot->frame_words = layout->code_frame_words
 					    ? code_field(walk, __u32, layout->code_frame_words)
 					    : 0;
+		slot->lines = stamped ? 0 : cpython_note_lines(walk);
 	}
-	slot->stamp = 0;
-	if (!cpython_locate_bytecode(walk, &slot->bytecode))
-		return CODE_UNKNOWN;
-	slot->stamp = py->stamp;
-	return at;
+	located = cpython_locate_bytecode(walk, &slot->bytecode);
+	if (stamped)
+		slot->stamp = located ? py->stamp : 0;
+	return located ? at : CODE_UNKNOWN;
 }
 
 WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)

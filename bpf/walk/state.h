@@ -23,7 +23,10 @@ struct code_slot {
 	__u64 key;	/* the code object's address, and which thread's copy of its bytecode */
 	__u64 bytecode; /* on PyPy, where the code object was last seen */
 	__u32 instance;
-	__u32 stamp; /* while this stays the same, so does the fingerprint */
+	union {
+		__u32 stamp; /* while this stays the same, so does the fingerprint */
+		__u32 lines; /* where there are no stamps: see cpython_lines_hold() */
+	};
 	__u32 fingerprint;
 	__u16 used; /* by this walk */
 	__u16 frame_words;
@@ -39,6 +42,8 @@ struct cpython_walk {
 	__u32 steps, depth;
 	__u64 lowest; /* the last that was on the data stack */
 	__u8 at_entry, check_leaf, data_stack_used, compiled;
+	__u8 lowest_started, translated, may_join;
+	__u64 translated_type; /* see cpython_frame.h */
 
 	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
 	__u64 window, window_size, chunk, top;

@@ -1,4 +1,5 @@
 /* The rows of struct jit_layout: whether the JIT is on, and where its machine code lies. */
+#define _Py_TIER2 1
 #include "probe.h"
 
 #if SINCE(14)
@@ -8,6 +9,8 @@
 int main(void)
 {
 #if SINCE(14)
+	VALUE(expected_size, sizeof(PyInterpreterState));
+	EXPORTED(interpreter_size, interpreter_state.size);
 	OFFSET(interpreter_jit, PyInterpreterState, jit);
 	OFFSET(executor_code, _PyExecutorObject, jit_code);
 	OFFSET(executor_size, _PyExecutorObject, jit_size);

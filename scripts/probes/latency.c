@@ -63,7 +63,9 @@ static void statistics(void)
 	FOLLOWS(duration, 4);
 	FOLLOWS(heap_size, 5);
 	VALUE(stats_size, sizeof(struct gc_stats));
+#if PY_VERSION_HEX >= 0x030f0100
 	OFFSET(stats_sequence, struct gc_stats, update_seq);
+#endif
 	VALUE(young_size, sizeof(struct gc_young_stats_buffer));
 	VALUE(old_size, sizeof(struct gc_old_stats_buffer));
 	VALUE(young_entries, GC_YOUNG_STATS_SIZE);

@@ -1,6 +1,8 @@
 /* The rows of struct cpython_layout: what the walker needs. */
 #include "probe.h"
 
+#include <opcode.h>
+
 static void threads(void)
 {
 	OFFSET(runtime_interpreters, _PyRuntimeState, interpreters.head);
@@ -79,6 +81,29 @@ static void frames(void)
 #endif
 }
 
+/* Frames that no eval loop is running: see bpf/walk/cpython_frame.h. */
+static void odd_frames(void)
+{
+	OFFSET(object_type, PyObject, ob_type);
+	OFFSET(type_name, PyTypeObject, tp_name);
+	OFFSET(frame_object_line, PyFrameObject, f_lineno);
+#if SINCE(11)
+	OFFSET(frame_object, _PyInterpreterFrame, frame_obj);
+#endif
+#if PY_MINOR_VERSION == 10
+	OFFSET(frame_trace, PyFrameObject, f_trace);
+	static_assert(offsetof(PyFrameObject, f_stackdepth) == offsetof(PyFrameObject, f_trace) + 8 &&
+			      offsetof(PyFrameObject, f_gen) == offsetof(PyFrameObject, f_trace) + 16,
+		      "");
+#elif PY_MINOR_VERSION == 11
+	VALUE(opcode_yield, YIELD_VALUE);
+	VALUE(opcode_yield_traced, YIELD_VALUE);
+#elif PY_MINOR_VERSION == 12
+	VALUE(opcode_yield, YIELD_VALUE);
+	VALUE(opcode_yield_traced, INSTRUMENTED_YIELD_VALUE);
+#endif
+}
+
 static void code(void)
 {
 	OFFSET(code_name, PyCodeObject, co_name);
@@ -130,6 +155,8 @@ static void exported(void)
 	EXPORTED(code_lines, code_object.linetable);
 	EXPORTED(code_first_line, code_object.firstlineno);
 	EXPORTED(code_bytecode, code_object.co_code_adaptive);
+	EXPORTED(object_type, pyobject.ob_type);
+	EXPORTED(type_name, type_object.tp_name);
 	EXPORTED(str_length, unicode_object.length);
 	EXPORTED(str_state, unicode_object.state);
 	EXPORTED(str_ascii_data, unicode_object.asciiobject_size);
@@ -151,6 +178,7 @@ int main(void)
 {
 	threads();
 	frames();
+	odd_frames();
 	code();
 	exported();
 	return 0;

@@ -10,7 +10,7 @@
 
 const struct cpython_release fake_releases[FAKE_RELEASES] = {
 	{ 8, 0 },  { 9, 0 },  { 10, 0 }, { 11, 0 }, { 12, 0 },
-	{ 13, 0 }, { 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0 },
+	{ 13, 0 }, { 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0, 1 }, { 15, 1, 1 },
 };
 
 static const CPYTHON_ROW(struct cpython_layout) rows[] = {
@@ -72,12 +72,13 @@ static void export_row(struct cpython_build *build, const void *row_fixed, size_
 
 	for (size_t i = 0; i < fields; i++)
 		if (exported[i])
-			memcpy((char *)&build->exports + exported[i], &fixed[i], sizeof(fixed[i]));
+			memcpy((char *)&build->exports + exported[i],
+			       &(uint32_t){ cpython_fixed_value(build, fixed[i]) }, sizeof(fixed[i]));
 }
 
 #define export_rows(build, rows)                                                                   \
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)                                              \
-		if (!memcmp(&(rows)[i].release, &(build)->release, sizeof((build)->release)))      \
+		if (cpython_row_applies(&(rows)[i].release, &(build)->release) && (rows)[i].release.minor == (build)->release.minor)      \
 	export_row(build, &(rows)[i].fixed, sizeof((rows)[i].fixed))
 
 void fake_export_latency(struct fake_python *fake)

@@ -7,7 +7,7 @@
 
 #define FAKE_BASE 0x10000000
 #define FAKE_SIZE (2 << 20)
-#define FAKE_RELEASES 10
+#define FAKE_RELEASES 11
 
 extern const struct cpython_release fake_releases[FAKE_RELEASES];
 

@@ -110,7 +110,17 @@ static const struct draft_frame *past_python_frame(const struct interleaving *me
 	while (python < merge->python_end && python->frame->kind == FRAME_MARKER &&
 	       python->frame != &frame_unknown)
 		python++;
-	return MIN(python + 1, merge->python_end);
+	if (python < merge->python_end)
+		python++;
+	while (python < merge->python_end && python->joined)
+		python++;
+	return python;
+}
+
+static bool has_eval_loop(const struct draft_frame *python)
+{
+	return !python->joined &&
+	       (python->frame->kind != FRAME_MARKER || python->frame == &frame_unknown);
 }
 
 /*
@@ -128,7 +138,7 @@ static void pair_by_order(struct interleaving *merge)
 		whole &= at->role != ROLE_GAP;
 	}
 	for (const struct draft_frame *python = merge->python; python < merge->python_end; python++)
-		frames += python->frame->kind != FRAME_MARKER || python->frame == &frame_unknown;
+		frames += has_eval_loop(python);
 	if (whole && loops < frames)
 		return;
 
@@ -155,7 +165,7 @@ static void pair_interpreted(struct interleaving *merge, const struct draft_fram
 	}
 	for (const struct draft_frame *python = merge->python;
 	     python < end && !(python->frame->flags & FRAME_JIT); python++)
-		frames += python->frame->kind != FRAME_MARKER || python->frame == &frame_unknown;
+		frames += has_eval_loop(python);
 
 	for (at = merge->native; at < limit && frames; at++) {
 		if (at->role != ROLE_EVAL || (whole && --loops >= frames))

@@ -35,7 +35,7 @@ static void add_place(struct natives *natives, struct draft *draft, uint64_t val
 		return;
 	}
 	for (size_t i = 0; i < site->count; i++) {
-		struct native_frame native = { site->frames[i], .inlined = i + 1 < site->count };
+		struct native_frame native = { site->frames[i], .inlined = i + 1 < site->count, .greenlet = site->greenlet };
 
 		if (site->interpreter)
 			native.role = site->eval && !native.inlined ? ROLE_EVAL : ROLE_INTERPRETER;
@@ -147,6 +147,46 @@ static void take_word(struct natives *natives, struct draft *draft, uint64_t wor
 	}
 }
 
+/* How many eval loops the Python frames run in, and which native frames stand for those. */
+static size_t count_calls_from_c(const struct raw_sample *raw, enum native_role *role)
+{
+	size_t entries = 0, frames = 0;
+
+	for (uint32_t at = 0; at < raw->length; at++) {
+		enum word_tag tag = WORD_TAG(raw->words[at]);
+
+		if (tag == WORD_TRUNCATED)
+			return SIZE_MAX;
+		entries += tag == WORD_ENTRY;
+		frames += (tag == WORD_CODE) - (tag == WORD_JOINED);
+	}
+	*role = entries ? ROLE_OWNER : ROLE_EVAL;
+	return entries ?: frames;
+}
+
+/*
+ * A greenlet's C stack goes on into what is left of the greenlet that started it. So its native
+ * frames end at the first of greenlet's own that lies beyond all of its Python frames.
+ */
+static void take_words(struct natives *natives, const struct raw_sample *raw, struct draft *draft)
+{
+	enum native_role counted = ROLE_OWNER;
+	size_t calls = count_calls_from_c(raw, &counted), met = 0, seen = 0;
+	bool ended = false;
+
+	for (uint32_t at = 0; at < raw->length; at++) {
+		enum word_tag tag = WORD_TAG(raw->words[at]);
+
+		if (ended && tag != WORD_KERNEL && tag != WORD_PC)
+			continue;
+		take_word(natives, draft, raw->words[at]);
+		for (; seen < natives->frames.count; seen++) {
+			met += natives->frames.items[seen].role == counted;
+			ended |= natives->frames.items[seen].greenlet && met >= calls;
+		}
+	}
+}
+
 void natives_resolve(struct natives *natives, const struct instance *instance,
 		     const struct raw_sample *raw, struct draft *draft)
 {
@@ -157,8 +197,7 @@ void natives_resolve(struct natives *natives, const struct instance *instance,
 		return;
 	natives->sites.libraries = &natives->libraries;
 	sites_trim(&natives->sites);
-	for (uint32_t at = 0; at < raw->length; at++)
-		take_word(natives, draft, raw->words[at]);
+	take_words(natives, raw, draft);
 	name_generated(natives, instance, draft);
 	if (!interleave_stacks(draft, &natives->frames, &natives->options, &natives->merged))
 		draft->flaw = draft->flaw ?: LOSS_UNMERGED;

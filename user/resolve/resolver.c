@@ -48,6 +48,19 @@ static uint64_t common_word(struct instance *instance, const struct raw_sample *
 	return WORD_IS_PRIVATE(word) && ops->translate ? ops->translate(instance, raw, word) : word;
 }
 
+/* The call from C that ended at the callee now ends at the last frame. */
+static void join_to_callee(struct draft *draft)
+{
+	struct draft_frame *last;
+
+	if (draft->frames.count < 2)
+		return;
+	last = &draft->frames.items[draft->frames.count - 1];
+	last->joined = true;
+	last->entry = last[-1].entry;
+	last[-1].entry = 0;
+}
+
 /* The first pass: the runtime's own frames. Words of other kinds are left to later ones. */
 static void draft_runtime_frames(struct resolver *resolver, struct instance *instance,
 				 const struct raw_sample *raw)
@@ -87,6 +100,9 @@ static void draft_runtime_frames(struct resolver *resolver, struct instance *ins
 			break;
 		case WORD_ENTRY:
 			last->entry = last->entry ?: value;
+			break;
+		case WORD_JOINED:
+			join_to_callee(draft);
 			break;
 		}
 		if (frame) {

@@ -84,6 +84,7 @@ static struct site *make_site(const struct library *library, uint64_t value)
 
 	site = xcalloc(1, sizeof(*site) + count * sizeof(site->frames[0]));
 	site->interpreter = library->interpreter;
+	site->greenlet = text_starts_with(library->name, "_greenlet.");
 	for (size_t i = 0; i < ARRAY_SIZE(library->eval); i++)
 		site->eval |= call >= library->eval[i].start && call < library->eval[i].end;
 	for (; site->count < count; site->count++)

@@ -4,11 +4,19 @@
 
 _Static_assert(sizeof(struct cpython_build) <= sizeof(((struct interpreter *)0)->notes), "");
 
+#define RELEASE_WORDS (sizeof(struct cpython_release) / sizeof(uint32_t))
 #define STATE_MAX (1 << 22) /* of _PyRuntime, or of an interpreter */
 
 static const CPYTHON_ROW(struct cpython_layout) layout_rows[] = {
 #include "runtime/cpython/rows/layout.inc"
 };
+
+bool cpython_row_applies(const struct cpython_release *row, const struct cpython_release *release)
+{
+	return row->free_threaded == release->free_threaded &&
+	       (row->minor < release->minor ||
+		(row->minor == release->minor && row->micro <= release->micro));
+}
 
 uint32_t cpython_rows_read(const struct cpython_build *build, const void *rows, size_t count,
 			   void *to, size_t fields)
@@ -16,19 +24,17 @@ uint32_t cpython_rows_read(const struct cpython_build *build, const void *rows, 
 	const uint32_t *row = rows, *fixed = NULL;
 	uint32_t minor = 0, *values = to;
 
-	for (size_t i = 0; i < count; i++, row += 2 + 2 * fields) {
+	for (size_t i = 0; i < count; i++, row += RELEASE_WORDS + 2 * fields) {
 		const struct cpython_release *release = (const struct cpython_release *)row;
 
-		/* A release that is yet to have a free-threaded row does not borrow the other. */
-		if (release->minor <= build->release.minor &&
-		    release->free_threaded == build->release.free_threaded) {
+		if (cpython_row_applies(release, &build->release)) {
 			minor = release->minor;
-			fixed = row + 2;
+			fixed = row + RELEASE_WORDS;
 		}
 	}
 	for (size_t i = 0; i < fields; i++) {
 		uint32_t position = fixed ? fixed[fields + i] : 0;
-		uint64_t value = fixed ? fixed[i] : 0;
+		uint64_t value = fixed ? cpython_fixed_value(build, fixed[i]) : 0;
 
 		if (position && position <= sizeof(build->exports) - sizeof(value))
 			memcpy(&value, (const char *)&build->exports + position, sizeof(value));
@@ -91,7 +97,8 @@ static const char *layout_measure(struct cpython_layout *layout)
 	layout->frame_span = SPAN(
 		CPYTHON_FRAME_MAX, ALWAYS(frame_previous, 8), ALWAYS(frame_code, 8),
 		ALWAYS(frame_instruction, layout->frame_index_unit ? 4 : 8), MAYBE(frame_owner, 1),
-		MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4), MAYBE(frame_executor, 8));
+		MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4), MAYBE(frame_executor, 8),
+		MAYBE(frame_object, 8), MAYBE(frame_trace, 24));
 	if (!layout->frame_span)
 		return "a frame";
 
@@ -117,7 +124,8 @@ const char *cpython_layout_derive(const struct cpython_build *build, struct cpyt
 
 	/* What a release does not export may have moved. The walker can do without these. */
 	if (*untested)
-		layout->code_version = layout->code_frame_words = 0;
+		layout->code_version = layout->code_frame_words = layout->frame_object =
+			layout->frame_object_line = 0;
 	if (*untested || !build->jit)
 		layout->thread_executor = layout->frame_executor = 0;
 	return layout_measure(layout);

@@ -8,6 +8,7 @@
 
 struct cpython_release {
 	uint32_t minor, free_threaded;
+	uint32_t micro; /* in a row: the first patch release that it holds for */
 };
 
 /* The start of _Py_DebugOffsets, which has been the same since there was one. */
@@ -22,6 +23,7 @@ struct cpython_build {
 	struct cpython_release release;
 	uint32_t version; /* PY_VERSION_HEX */
 	uint32_t jit;	  /* whether it has TRAIT_JIT */
+	uint32_t musl;
 	struct cpython_exports exports;
 };
 
@@ -45,12 +47,27 @@ static inline const struct cpython_build *cpython_build(const struct interpreter
 		type fixed, exported;                                                              \
 	}
 
-/* A value in a row that the sizes of libc's types make differ. */
+/*
+ * A value in a row that the sizes of libc's types make differ. On arm64, glibc's mutex is larger than
+ * on x86-64, and musl's is not. So the difference is kept apart, until the build's libc is known.
+ */
+#define GLIBC_EXTRA_SHIFT 24
 #if defined(__aarch64__)
-#define BY_ARCH(x86, arm64) arm64
+#define BY_ARCH(x86, arm64) ((x86) | ((arm64) - (x86)) << GLIBC_EXTRA_SHIFT)
 #else
 #define BY_ARCH(x86, arm64) x86
 #endif
+
+/* The number that a fixed value stands for. Flags, which may use the top bits, are powers of 2. */
+static inline uint32_t cpython_fixed_value(const struct cpython_build *build, uint32_t value)
+{
+	uint32_t base = value % (1 << GLIBC_EXTRA_SHIFT);
+
+	return !base ? value : base + (build->musl ? 0 : value >> GLIBC_EXTRA_SHIFT);
+}
+
+/* Whether a row is for this release or an older one. Free-threaded builds have their own. */
+bool cpython_row_applies(const struct cpython_release *row, const struct cpython_release *release);
 
 /* Fills in `*to` from the build's row, or an older one if it has none. Returns that row's minor. */
 #define cpython_table_read(build, rows, to)                                                        \

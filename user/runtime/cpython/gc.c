@@ -85,6 +85,12 @@ void cpython_gc_flags(const struct instance *instance, flag_list *flags)
 	vec_release(&interpreters);
 }
 
+/* From 3.15 the last few collections are kept, with their times, in a block of its own. */
+static bool has_history(const struct latency_layout *layout)
+{
+	return layout->young_entries;
+}
+
 static uint32_t block_start(const struct latency_layout *layout, int generation)
 {
 	return generation ? layout->young_size + (generation - 1) * layout->old_size : 0;
@@ -125,7 +131,7 @@ static int read_stats(const struct instance *instance, uint64_t interpreter, uin
 	uint64_t address = collector_of(instance, interpreter) + layout->gc_stats;
 	int err = -EAGAIN;
 
-	if (layout->stats_sequence)
+	if (has_history(layout))
 		address = memory_word(&instance->memory, address);
 	for (int tries = 0; err == -EAGAIN && tries < READ_TRIES; tries++) {
 		/* The writer may be waiting for this very CPU. */
@@ -139,7 +145,7 @@ static int read_stats(const struct instance *instance, uint64_t interpreter, uin
 
 static struct gc_record record_of(const struct latency_layout *layout, const uint8_t *entry)
 {
-	struct gc_record record = { .timed = layout->stats_sequence };
+	struct gc_record record = { .timed = has_history(layout) };
 	struct gc_totals totals = { 0 };
 
 	memcpy(&totals, entry + layout->entry_collections,

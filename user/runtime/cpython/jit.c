@@ -14,6 +14,7 @@
 #define JIT_ERROR "JIT %s (%d)"
 
 struct jit_layout {
+	uint32_t interpreter_size, expected_size; /* if they differ, the members may have moved */
 	uint32_t interpreter_jit;
 	uint32_t interpreter_list, executor_next;      /* up to 3.14 */
 	uint32_t interpreter_array, interpreter_count; /* from 3.15 */
@@ -109,7 +110,8 @@ void cpython_jit_report(const struct instance *instance, struct jit_report *repo
 
 	if (!(instance->process.traits & (TRAIT_JIT | TRAIT_TIER_TWO)) ||
 	    cpython_table_read(build, rows, &reading.layout) != build->release.minor ||
-	    !reading.layout.interpreter_jit)
+	    !reading.layout.interpreter_jit ||
+	    reading.layout.interpreter_size != reading.layout.expected_size)
 		return;
 	report->known = interpreter;
 	for (int i = 0; interpreter && i < INTERPRETERS_MAX; i++) {

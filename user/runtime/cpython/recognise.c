@@ -130,6 +130,23 @@ static bool exports_are_sound(const struct cpython_build *build)
 	       exports->version == build->version && exports->free_threaded <= 1;
 }
 
+/* Whatever is linked with glibc asks for versions of its symbols. */
+static bool is_linked_with_musl(const struct elf_file *file)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_section(file, ".dynstr", &header);
+	Elf_Data *data = section && header.sh_size < RODATA_MAX ? elf_getdata(section, NULL) : NULL;
+
+	return data && data->d_buf && memmem(data->d_buf, data->d_size, "libc.", strlen("libc.")) &&
+	       !memmem(data->d_buf, data->d_size, "GLIBC_", strlen("GLIBC_"));
+}
+
+/* The rows of this one come from the headers alone: no build of it is at hand for the tests. */
+static bool is_tested(const struct cpython_release *release)
+{
+	return !(release->minor == 15 && release->free_threaded);
+}
+
 #define refuse(interpreter, ...)                                                                   \
 	(void)snprintf((interpreter)->problem, sizeof((interpreter)->problem), __VA_ARGS__)
 
@@ -139,6 +156,7 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 	bool untested;
 
 	build->release.minor = build->version >> 16 & 0xff;
+	build->release.micro = build->version >> 8 & 0xff;
 	if (build->release.minor >= CPYTHON_EXPORTS_SINCE) {
 		if (!exports_are_sound(build))
 			return refuse(interpreter,
@@ -159,7 +177,7 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 	else if (unsound)
 		refuse(interpreter, "its debug offsets are corrupt: those for %s make no sense",
 		       unsound);
-	else if (untested)
+	else if (untested || !is_tested(&build->release))
 		interpreter->traits |= TRAIT_UNTESTED;
 }
 
@@ -179,6 +197,7 @@ bool cpython_recognise(const struct elf_file *file, struct interpreter *interpre
 	/* From 3.13 the collector sets its flag by compare-and-swap. */
 	if (build->version >> 16 >= 0x30d && arm64_needs_exclusive_stores(file))
 		interpreter->traits |= TRAIT_EXCLUSIVE_STORES;
+	build->musl = is_linked_with_musl(file);
 	build->jit = !!(interpreter->traits & TRAIT_JIT);
 
 	if (!elf_is_native(file))

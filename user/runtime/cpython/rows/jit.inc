@@ -15,20 +15,71 @@
 },
 { .release = { 14, 0 },
   .fixed = {
-	.interpreter_jit=BY_ARCH(223184,223200), .executor_code=112, .executor_size=104,
-	.interpreter_list=BY_ARCH(223192,223208), .executor_next=72,
+	.expected_size=BY_ARCH(225808,225824), .interpreter_jit=BY_ARCH(223152,223168),
+	.executor_code=112, .executor_size=104, .interpreter_list=BY_ARCH(223160,223176),
+	.executor_next=72,
+  },
+  .exported = {
+	.interpreter_size=48,
+  },
+},
+{ .release = { 14, 0, 4 },
+  .fixed = {
+	.expected_size=BY_ARCH(225840,225856), .interpreter_jit=BY_ARCH(223160,223176),
+	.executor_code=112, .executor_size=104, .interpreter_list=BY_ARCH(223168,223184),
+	.executor_next=72,
+  },
+  .exported = {
+	.interpreter_size=48,
+  },
+},
+{ .release = { 14, 0, 5 },
+  .fixed = {
+	.expected_size=BY_ARCH(225864,225880), .interpreter_jit=BY_ARCH(223184,223200),
+	.executor_code=112, .executor_size=104, .interpreter_list=BY_ARCH(223192,223208),
+	.executor_next=72,
+  },
+  .exported = {
+	.interpreter_size=48,
   },
 },
 { .release = { 14, 1 },
   .fixed = {
-	.interpreter_jit=229304, .executor_code=128, .executor_size=120, .interpreter_list=229312,
-	.executor_next=88,
+	.expected_size=246656, .interpreter_jit=229304, .executor_code=128, .executor_size=120,
+	.interpreter_list=229312, .executor_next=88,
+  },
+  .exported = {
+	.interpreter_size=48,
+  },
+},
+{ .release = { 14, 1, 4 },
+  .fixed = {
+	.expected_size=246720, .interpreter_jit=229304, .executor_code=128, .executor_size=120,
+	.interpreter_list=229312, .executor_next=88,
+  },
+  .exported = {
+	.interpreter_size=48,
   },
 },
 { .release = { 15, 0 },
   .fixed = {
-	.interpreter_jit=BY_ARCH(223408,223424), .executor_code=88, .executor_size=80,
-	.interpreter_array=BY_ARCH(223440,223456), .interpreter_count=BY_ARCH(223448,223464),
-	.interpreter_cold=BY_ARCH(223472,223488), .interpreter_cold_dynamic=BY_ARCH(223480,223496),
+	.expected_size=BY_ARCH(226240,226256), .interpreter_jit=BY_ARCH(223408,223424),
+	.executor_code=88, .executor_size=80, .interpreter_array=BY_ARCH(223440,223456),
+	.interpreter_count=BY_ARCH(223448,223464), .interpreter_cold=BY_ARCH(223472,223488),
+	.interpreter_cold_dynamic=BY_ARCH(223480,223496),
+  },
+  .exported = {
+	.interpreter_size=48,
+  },
+},
+{ .release = { 15, 1 },
+  .fixed = {
+	.expected_size=BY_ARCH(247040,247104), .interpreter_jit=BY_ARCH(229456,229520),
+	.executor_code=104, .executor_size=96, .interpreter_array=BY_ARCH(229488,229552),
+	.interpreter_count=BY_ARCH(229496,229560), .interpreter_cold=BY_ARCH(229520,229584),
+	.interpreter_cold_dynamic=BY_ARCH(229528,229592),
+  },
+  .exported = {
+	.interpreter_size=48,
   },
 },
