@@ -73,13 +73,16 @@ struct layout {
 #define LAYOUT_REFUSED 0xffffffff
 
 /*
- * A file, as both sides see it. The device is left out, and so is the upper half of the inode,
- * because overlayfs and btrfs tell stat() other values than those in the mapped inode.
+ * A file, by the inode that its mappings have. On overlayfs and btrfs, stat() tells other numbers
+ * than that inode holds, so user space asks the kernel for a key: see kernel_key_source().
  */
 struct binary_key {
 	__u64 size;
-	__u32 inode;
-	__u32 modified;
+	__u64 inode;
+	__u64 address; /* of the inode: btrfs repeats numbers, and a device's is used again */
+	__u32 device;
+	__u32 generation;
+	__s64 modified;
 };
 
 /* A thread has run code of a file that the kernel has no unwind table for. */
@@ -95,6 +98,17 @@ struct binary {
 	__u32 layout;
 	__u32 page;   /* of the file, where the mapping begins that... */
 	__s64 anchor; /* ...lies this far before the runtime's state */
+	__s64 anchor_pointer; /* the same for its entry in the GOT; 0 if it has none */
+	__u64 started; /* where in the state a word is set while the runtime runs; 0 if unknown */
+};
+
+/* A process may map several interpreters, and is taken to run the one with the best claim. */
+enum claim {
+	CLAIM_NONE,
+	CLAIM_DORMANT,	/* it has not been started, so far */
+	CLAIM_COPIED, /* a state in another file runs, which is its own copy or another's */
+	CLAIM_POSSIBLE, /* its runtime gives no way to tell; this and the next are final */
+	CLAIM_RUNNING,
 };
 
 /* By pid in pybpf's namespace. An exec or an exit removes it. */
@@ -109,7 +123,9 @@ struct process_state {
 	/* Where user space wrote this entry: mm->start_stack, in case an exec overtook it. */
 	__u64 expected_stack;
 
-	/* While it has no layout: when its mappings were last searched, and how large they were. */
+	__u32 unsure; /* its claim is not final, so another interpreter may yet prove to be the one */
+
+	/* Until it is known to run one: when its mappings were last searched, and how large they were. */
 	__u64 searched_ns;
 	__u32 searched_pages;
 	__u32 searches;

@@ -63,7 +63,7 @@ static __always_inline struct walk *capture_begin(enum trigger trigger, __u32 co
 			capture_count(LOSS_BUSY, count);
 		return NULL;
 	}
-	if (!process || !process->instance) {
+	if (!process || !process->instance || process->unsure) {
 		walk->sample.pid = pid;
 		process_recognise(walk);
 		process = bpf_map_lookup_elem(&processes, &pid);
@@ -131,7 +131,7 @@ static __always_inline enum loss capture_end(struct walk *walk)
 	enum loss loss;
 
 	bounded(size);
-	if (!walk->loss && !(size <= sizeof(walk->sample) && ring_send(&walk->sample, size, false)))
+	if (!walk->loss && !(size <= sizeof(walk->sample) && ring_send(&walk->sample, size, walk->sample.flags & SAMPLE_NEW_THREAD)))
 		walk->loss = LOSS_RING_FULL;
 	loss = walk->loss;
 	capture_count(loss, walk->sample.count);

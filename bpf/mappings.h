@@ -8,10 +8,13 @@
 #pragma once
 
 #include "bpf/task.h"
+#include "bpf/walk/claim.h"
 #include "bpf/walk/env.h"
+#include "vmlinux/native.h"
 
 #define MAPPINGS_MAX 4096
 #define MAPLE_HEIGHT_MAX 8
+#define RB_HEIGHT_MAX 40
 #define MAPLE_NODE_MASK 0xffULL
 
 /* Goes down one level of the maple tree toward `next`. True at a leaf, whose entry is a VMA. */
@@ -67,7 +70,46 @@ static __always_inline struct vm_area_struct *mappings_advance(struct walk *walk
 	return NULL;
 }
 
-static __always_inline __u32 inode_modified(struct inode *inode)
+/* Goes down one level of the red-black tree. True at the end, where `entry` is the VMA or 0. */
+WALK_ROUTINE(rb_descend)
+{
+	struct mapping_search *search = &walk->search;
+	struct rb_node *node = (struct rb_node *)search->entry;
+	struct vm_area_struct *vma;
+
+	if (!node || bpf_core_field_exists(((struct mm_struct *)0)->mm_mt))
+		return true;
+	vma = (void *)node - bpf_core_field_offset(((struct vm_area_struct___tree *)0)->vm_rb);
+	if (search->next < BPF_CORE_READ(vma, vm_start)) {
+		search->entry = (__u64)BPF_CORE_READ(node, rb_left);
+	} else if (search->next >= BPF_CORE_READ(vma, vm_end)) {
+		search->entry = (__u64)BPF_CORE_READ(node, rb_right);
+	} else {
+		search->entry = (__u64)vma;
+		return true;
+	}
+	return false;
+}
+
+static __always_inline struct vm_area_struct *mapping_at(struct walk *walk, struct mm_struct *mm,
+							 __u64 address)
+{
+	struct mapping_search *search = &walk->search;
+
+	search->next = address;
+	if (bpf_core_field_exists(mm->mm_mt)) {
+		search->root = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+		return mappings_advance(walk);
+	}
+	search->entry = (__u64)BPF_CORE_READ((struct mm_struct___tree *)mm, mm_rb.rb_node);
+#pragma nounroll
+	for (int level = 0; level < RB_HEIGHT_MAX; level++)
+		if (rb_descend(walk))
+			return (struct vm_area_struct *)search->entry;
+	return NULL;
+}
+
+static __always_inline __s64 inode_modified(struct inode *inode)
 {
 	if (bpf_core_field_exists(inode->i_mtime_sec))
 		return BPF_CORE_READ(inode, i_mtime_sec);
@@ -76,30 +118,49 @@ static __always_inline __u32 inode_modified(struct inode *inode)
 	return BPF_CORE_READ((struct inode___5_10 *)inode, i_mtime.tv_sec);
 }
 
+static __always_inline void inode_key(struct inode *inode, struct binary_key *key)
+{
+	key->size = BPF_CORE_READ(inode, i_size);
+	key->inode = BPF_CORE_READ(inode, i_ino);
+	key->address = (__u64)inode;
+	key->device = BPF_CORE_READ(inode, i_sb, s_dev);
+	key->generation = BPF_CORE_READ(inode, i_generation);
+	key->modified = inode_modified(inode);
+}
+
+static __always_inline __u64 claim_read(const void *process, __u64 address)
+{
+	__u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/* True if there is no need to look further. */
 static __always_inline bool mappings_examine(struct mapping_search *search,
 					     struct vm_area_struct *vma)
 {
 	const struct binary *binary;
-	struct binary_key key;
-	struct inode *inode;
+	enum claim claim;
+	__u64 anchor;
 
 	if (!vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !BPF_CORE_READ(vma, vm_file))
 		return false;
-	inode = BPF_CORE_READ(vma, vm_file, f_inode);
-	key.size = BPF_CORE_READ(inode, i_size);
-	key.inode = BPF_CORE_READ(inode, i_ino);
-	key.modified = inode_modified(inode);
-
-	binary = bpf_map_lookup_elem(&binaries, &key);
+	inode_key(BPF_CORE_READ(vma, vm_file, f_inode), &search->key);
+	binary = bpf_map_lookup_elem(&binaries, &search->key);
 	if (!binary || binary->layout == LAYOUT_REFUSED) {
 		search->unfamiliar = true;
 		return false;
 	}
 	if (binary->layout == LAYOUT_NONE || binary->page != BPF_CORE_READ(vma, vm_pgoff))
 		return false;
-	search->found = *binary;
-	search->found.anchor += BPF_CORE_READ(vma, vm_start);
-	return true;
+	claim = binary_claim(binary, NULL, BPF_CORE_READ(vma, vm_start), &anchor);
+	if (claim > search->claim) {
+		search->claim = claim;
+		search->layout = binary->layout;
+		search->anchor = anchor;
+	}
+	return claim == CLAIM_RUNNING;
 }
 
 WALK_ROUTINE(mappings_step)
@@ -109,12 +170,12 @@ WALK_ROUTINE(mappings_step)
 
 WALK_LOOP(mappings_steps, mappings_step, MAPPINGS_MAX)
 
-/* Sets `found`, with the anchor as an address, and `unfamiliar` if user space should look. */
+/* Sets `claim`, with its `layout` and `anchor`, and `unfamiliar` if user space should look. */
 static __always_inline void mappings_search(struct walk *walk, struct mm_struct *mm)
 {
 	struct mapping_search *search = &walk->search;
 
-	search->found.layout = LAYOUT_NONE;
+	search->claim = CLAIM_NONE;
 	search->unfamiliar = false;
 	if (bpf_core_field_exists(mm->mm_mt)) {
 		search->root = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);

@@ -100,3 +100,22 @@ int pybpf_exit(void *context)
 		bpf_map_delete_elem(&members, &pid);
 	return 0;
 }
+
+MAP(file_keys, ARRAY, 1, __u32, struct binary_key);
+
+/* User space runs this itself, with the address at which it has just mapped a file. */
+SEC("raw_tp")
+int pybpf_file_key(struct bpf_raw_tracepoint_args *context)
+{
+	struct binary_key *key = bpf_map_lookup_elem(&file_keys, &(__u32){ 0 });
+	struct walk *walk = key ? walk_acquire() : NULL;
+	__u64 address = context->args[0];
+	struct vm_area_struct *vma;
+
+	if (!walk)
+		return false;
+	vma = mapping_at(walk, BPF_CORE_READ(task_current(), mm), address);
+	walk_release(walk);
+	inode_key(BPF_CORE_READ(vma, vm_file, f_inode), key);
+	return BPF_CORE_READ(vma, vm_start) == address;
+}

@@ -6,6 +6,7 @@
 /* A process that maps code all the time, as a JIT does, is then searched once in this long. */
 #define SEARCHES_AT_ONCE 32
 #define SEARCH_INTERVAL_NS 500000000
+#define SEARCHES_BEFORE_DOUBT 8
 
 /* Claims this CPU's walk, unless we have interrupted another program that is using it. */
 static __always_inline struct walk *walk_acquire(void)
@@ -86,15 +87,29 @@ static __always_inline void process_announce(struct walk *walk, __u32 pid, bool 
 		process->instance = bpf_get_prandom_u32() | 1;
 }
 
+static __always_inline void process_adopt(struct process_state *process,
+					  const struct mapping_search *search)
+{
+	process->unsure = search->claim < CLAIM_POSSIBLE;
+	if (process->layout == search->layout && process->anchor == search->anchor)
+		return;
+	process->instance = 0;
+	barrier();
+	process->anchor = search->anchor;
+	barrier();
+	process->layout = search->layout;
+}
+
 static __always_inline void process_search(struct walk *walk, __u32 pid,
 					   struct process_state *process, struct mm_struct *mm)
 {
 	const struct mapping_search *search = &walk->search;
 	__u32 pages = BPF_CORE_READ(mm, exec_vm);
+	bool grown = pages != process->searched_pages;
 	__u64 now;
 
 	/* Only a change in the amount of code can have brought an interpreter. */
-	if (pages == process->searched_pages)
+	if (!grown && !process->unsure)
 		return;
 	now = bpf_ktime_get_ns();
 	if (process->searches >= SEARCHES_AT_ONCE &&
@@ -104,13 +119,15 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 	process->searched_ns = now;
 
 	mappings_search(walk, mm);
-	if (search->found.layout != LAYOUT_NONE) {
-		process->anchor = search->found.anchor;
-		barrier();
-		process->layout = search->found.layout;
-	} else if (!search->unfamiliar || process_notify(RECORD_INSPECT, pid, true)) {
+	if (search->claim != CLAIM_NONE)
+		process_adopt(process, search);
+	if (search->claim >= CLAIM_POSSIBLE || !grown)
+		return;
+	/* Nearly always, a dormant one is just about to start, and user space need not look. */
+	if (search->claim != CLAIM_NONE && process->searches < SEARCHES_BEFORE_DOUBT)
+		return;
+	if (!search->unfamiliar || process_notify(RECORD_INSPECT, pid, true))
 		process->searched_pages = pages;
-	}
 }
 
 /* Brings the entry of the current process up to date. Its pid is in the walk's sample. */
@@ -140,7 +157,7 @@ WALK_ROUTINE(process_recognise)
 	}
 	process->expected_stack = 0;
 
-	if (process->layout == LAYOUT_NONE)
+	if (process->layout == LAYOUT_NONE || process->unsure)
 		process_search(walk, pid, process, mm);
 	if (process_runs_python(process) && !process->instance)
 		process_announce(walk, pid, false, process);

@@ -2,7 +2,7 @@
 
 Each scripts/probes/NAME.c is compiled against each interpreter that is named, and what it prints
 replaces that release's row in rows/NAME.inc. The other rows stay as they are. A row holds from its
-patch release up to the next row's, so name the patch releases of a version from its oldest on.
+patch release up to the next row's; --moved starts one, for a patch release whose offsets differ.
 
 A probe is run for both architectures, for the other one under qemu-user: the sizes of libc's
 types move some members.
@@ -92,9 +92,10 @@ def read_rows(table: Path) -> Rows:
     return {(int(row[1]), int(row[2]), int(row[3] or 0)): row[4] for row in rows}
 
 
-def row_for(rows: Rows, release: Release) -> str | None:
+def row_start(rows: Rows, release: Release) -> Release:
+    """The first release of the row that holds for this one."""
     earlier = [other for other in rows if other[:2] == release[:2] and other <= release]
-    return rows[max(earlier)] if earlier else None
+    return max(earlier, default=release)
 
 
 def format_rows(rows: Rows) -> str:
@@ -113,6 +114,7 @@ def main() -> int:
     parser.add_argument("pythons", nargs="+", metavar="PYTHON")
     parser.add_argument("--table", default="*", help="only this one")
     parser.add_argument("--check", action="store_true", help="write nothing; fail on a difference")
+    parser.add_argument("--moved", action="store_true", help="start a new row at each release")
     parser.add_argument(
         "--free-threaded", action="store_true", help="read the headers as that build would"
     )
@@ -127,10 +129,11 @@ def main() -> int:
         rows = read_rows(table)
         for release, include in builds:
             row = format_facts(find_facts(probe, release, include))
-            if arguments.check and row_for(rows, release) != row:
+            start = release if arguments.moved else row_start(rows, release)
+            if arguments.check and rows.get(start) != row:
                 print(f"{table.name} disagrees with {include}, which gives:\n{row}")
                 status = 1
-            rows[release] = row
+            rows[start] = row
         if not arguments.check:
             origin = f"/* Written by scripts/derive_rows.py from scripts/probes/{probe.name}. */\n"
             table.write_text(origin + format_rows(rows))

@@ -71,7 +71,13 @@ struct timespec64 {
 	long long tv_sec;
 };
 
+struct super_block {
+	unsigned int s_dev;
+};
+
 struct inode {
+	struct super_block *i_sb;
+	unsigned int i_generation;
 	unsigned long i_ino;
 	long long i_size;
 	long long i_mtime_sec;

@@ -46,8 +46,9 @@
 	FIELD(frame_object) /* 0 where a frame is itself an object */ \
 	FIELD(frame_trace) /* 3.10: followed by f_stackdepth and f_gen */ \
 	FIELD(frame_object_line) \
-	FIELD(opcode_yield) /* up to 3.12, where a suspended frame rests on it */ \
-	FIELD(opcode_yield_traced) \
+	FIELD(yield_before) /* how far a suspended frame has moved past its yield */ \
+	FIELD(yield_unit) /* the opcode, and with yield_before the argument too */ \
+	FIELD(yield_unit_traced) \
 	FIELD(object_type) \
 	FIELD(type_name) \
 	FIELD(owner_entry)    /* this value of frame_owner, and any above, marks a call from C */  \

@@ -128,6 +128,7 @@ enum word_tag {
 
 enum sample_flags {
 	SAMPLE_HOLDS_GIL = 1 << 0,
+	SAMPLE_NEW_THREAD = 1 << 7, /* user space is woken to read its name while it lives */
 	SAMPLE_GC_GUESSED = 1 << 8, /* see walk/cpython_gc.h */
 	SAMPLE_GC_RUNNING = 1 << 9, /* some thread of its interpreter is collecting */
 	SAMPLE_JIT_ENTRIES =

@@ -358,4 +358,5 @@ WALK_INLINE void cpython_walk(struct walk *walk)
 	if (damaged && walk->thread.sound)
 		walk_fail(walk, LOSS_TORN);
 	walk->thread.sound = !damaged;
+	cpython_introduce(walk);
 }

@@ -87,7 +87,7 @@ WALK_INLINE __u32 cpython_hash_str(struct walk *walk, __u64 object)
 	if (!walk_read_word(walk, hash, object + walk->layout.cpython.str_length + 8))
 		return 0;
 	walk->cpython.candidate = object;
-	return *hash != ~0ULL ? *hash : cpython_hash_text(walk);
+	return *hash != ~0ULL ? *hash : (__u32)cpython_hash_text(walk);
 }
 
 /* Sums up the line table of the code object in `code`, with LINES_ALWAYS clear. */
@@ -144,7 +144,7 @@ WALK_INLINE bool cpython_lines_hold(struct walk *walk, const struct code_slot *s
 }
 
 /* What the slot is to keep for that, from the record that has just been sent. */
-WALK_ROUTINE(cpython_note_lines)
+WALK_INLINE __u32 cpython_note_lines(struct walk *walk)
 {
 	const struct raw_code *record = &walk->code;
 	__u64 file_at = record->parts[CODE_NAME].size + record->parts[CODE_QUALNAME].size;

@@ -64,13 +64,17 @@ WALK_INLINE __u32 cpython_own_line(struct walk *walk, const __u8 *frame, __s64 o
 WALK_INLINE bool cpython_is_thrown_through(struct walk *walk, const __u8 *frame, __u32 owner)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
-	__u8 *opcode = walk->cpython.header;
+	__u16 *unit = &walk->cpython.unit;
 
 	if (layout->frame_trace)
 		return frame_field(__s32, frame, layout->frame_trace + 8) >= 0 &&
 		       frame_field(__u64, frame, layout->frame_trace + 16) &&
 		       !frame_field(__u64, frame, layout->frame_trace);
-	return layout->opcode_yield && owner == OWNER_GENERATOR &&
-	       walk_read(walk, opcode, 1, frame_field(__u64, frame, layout->frame_instruction)) &&
-	       (*opcode == layout->opcode_yield || *opcode == layout->opcode_yield_traced);
+	if (!layout->yield_unit || owner != OWNER_GENERATOR ||
+	    !walk_read(walk, unit, sizeof(*unit),
+		       frame_field(__u64, frame, layout->frame_instruction) - layout->yield_before))
+		return false;
+	if (!layout->yield_before)
+		*unit &= 0xff;
+	return *unit == layout->yield_unit || *unit == layout->yield_unit_traced;
 }

@@ -16,6 +16,9 @@
 /* pthread_self() is the thread pointer on x86-64, and lies just below it on arm64. */
 #define THREAD_POINTER_SLACK 4096
 
+#define NEW_THREAD_SAMPLES 4
+#define INTRODUCTION_INTERVAL_NS 4000000
+
 #define thread_field(walk, type, offset)                                                           \
 	walk_field(type, (walk)->cpython.thread, offset, CPYTHON_THREAD_MAX)
 
@@ -125,4 +128,23 @@ WALK_INLINE bool cpython_find_thread(struct walk *walk)
 	walk->thread.state = walk->cpython.candidate;
 	walk->thread.misses = 0;
 	return true;
+}
+
+/*
+ * A thread's name is gone with the thread, which may be long before the ring is drained. So its
+ * first sample wakes user space, and so does a later one, by when it has surely been given its name.
+ */
+WALK_INLINE void cpython_introduce(struct walk *walk)
+{
+	__u32 samples = walk->thread.samples;
+
+	if (samples >= NEW_THREAD_SAMPLES || walk->loss || walk->sample.tid == walk->sample.pid)
+		return;
+	if (!samples || samples == NEW_THREAD_SAMPLES - 1) {
+		if (walk->sample.time_ns - walk->introduced_ns < INTRODUCTION_INTERVAL_NS)
+			return;
+		walk->introduced_ns = walk->sample.time_ns;
+		walk->sample.flags |= SAMPLE_NEW_THREAD;
+	}
+	walk->thread.samples++;
 }

@@ -9,8 +9,6 @@
 #include "bpf/mappings.h"
 #include "vmlinux/native.h"
 
-#define RB_HEIGHT_MAX 40
-
 /* User space puts larger ones in the place of these when it wants native frames. */
 MAP(unwind_tables, HASH, 1, struct binary_key, struct unwind_table);
 MAP(unwind_memos, ARRAY, 1, __u32, struct unwind_memo);
@@ -40,65 +38,27 @@ static __always_inline __u64 mappings_version(struct walk *walk, void *mm)
 	return walk->sample.time_ns;
 }
 
-/* Goes down one level of the red-black tree. True at the end, where `entry` is the VMA or 0. */
-NATIVE_ROUTINE(rb_descend)
-{
-	struct mapping_search *search = &walk->search;
-	struct rb_node *node = (struct rb_node *)search->entry;
-	struct vm_area_struct *vma;
-
-	if (!node || bpf_core_field_exists(((struct mm_struct *)0)->mm_mt))
-		return true;
-	vma = (void *)node - bpf_core_field_offset(((struct vm_area_struct___tree *)0)->vm_rb);
-	if (search->next < BPF_CORE_READ(vma, vm_start)) {
-		search->entry = (__u64)BPF_CORE_READ(node, rb_left);
-	} else if (search->next >= BPF_CORE_READ(vma, vm_end)) {
-		search->entry = (__u64)BPF_CORE_READ(node, rb_right);
-	} else {
-		search->entry = (__u64)vma;
-		return true;
-	}
-	return false;
-}
-
-static __always_inline struct vm_area_struct *mapping_at(struct walk *walk, struct mm_struct *mm,
-							 __u64 address)
-{
-	struct mapping_search *search = &walk->search;
-
-	search->next = address;
-	if (bpf_core_field_exists(mm->mm_mt)) {
-		search->root = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
-		return mappings_advance(walk);
-	}
-	search->entry = (__u64)BPF_CORE_READ((struct mm_struct___tree *)mm, mm_rb.rb_node);
-#pragma nounroll
-	for (int level = 0; level < RB_HEIGHT_MAX; level++)
-		if (rb_descend(walk))
-			return (struct vm_area_struct *)search->entry;
-	return NULL;
-}
-
 /* An empty entry stands for the file until user space has answered. */
 static __always_inline void region_find_table(struct walk *walk, struct inode *inode)
 {
-	struct raw_library record = { RECORD_LIBRARY, walk->sample.tid,
-				      .address = walk->native.address };
+	struct raw_library *record = &walk->native.request;
 	struct region *region = &walk->native.region;
 	const struct unwind_table *table;
 
-	if (inode) {
-		record.key.size = BPF_CORE_READ(inode, i_size);
-		record.key.inode = BPF_CORE_READ(inode, i_ino);
-		record.key.modified = inode_modified(inode);
-	}
+	record->kind = RECORD_LIBRARY;
+	record->tid = walk->sample.tid;
+	record->address = walk->native.address;
+	if (inode)
+		inode_key(inode, &record->key);
+	else
+		__builtin_memset(&record->key, 0, sizeof(record->key));
 	region->kind = REGION_FILE;
-	table = bpf_map_lookup_elem(&unwind_tables, &record.key);
+	table = bpf_map_lookup_elem(&unwind_tables, &record->key);
 	if (table)
 		region->table = *table;
-	else if (!bpf_map_update_elem(&unwind_tables, &record.key, &region->table, BPF_NOEXIST) &&
-		 !ring_send(&record, sizeof(record), true))
-		bpf_map_delete_elem(&unwind_tables, &record.key);
+	else if (!bpf_map_update_elem(&unwind_tables, &record->key, &region->table, BPF_NOEXIST) &&
+		 !ring_send(record, sizeof(*record), true))
+		bpf_map_delete_elem(&unwind_tables, &record->key);
 }
 
 static __always_inline void region_read(struct walk *walk)

@@ -1,7 +1,7 @@
 /* What the unwinder keeps in a walk. */
 #pragma once
 
-#include "bpf/abi/native.h"
+#include "bpf/abi.h"
 
 #define STACK_WINDOW 1024 /* a power of two, so that no read of it crosses a page */
 #define REGIONS_MAX 16
@@ -44,6 +44,7 @@ struct native_walk {
 	struct native_registers caller;
 	struct unwind_row row;
 	struct region region;
+	struct raw_library request;
 
 	/* The mappings met lately, which hold while these stay the same. */
 	__u64 regions_version;

@@ -16,7 +16,8 @@ struct thread_memo {
 	__u32 instance;
 	__u32 sleeps; /* how often it had blocked */
 	__u16 misses; /* searches in a row that found no state */
-	__u16 sound;  /* its last stack was whole */
+	__u8 sound;  /* its last stack was whole */
+	__u8 samples; /* counted only while it is new: see cpython_introduce() */
 };
 
 struct code_slot {
@@ -43,6 +44,7 @@ struct cpython_walk {
 	__u64 lowest; /* the last that was on the data stack */
 	__u8 at_entry, check_leaf, data_stack_used, compiled;
 	__u8 lowest_started, translated, may_join;
+	__u16 unit;
 	__u64 translated_type; /* see cpython_frame.h */
 
 	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
@@ -63,8 +65,10 @@ struct cpython_walk {
 /* See mappings.h. */
 struct mapping_search {
 	__u64 root, next, entry, last;
-	struct binary found;
+	__u64 anchor;
+	__u32 layout, claim; /* of the best so far */
 	__u32 unfamiliar;
+	struct binary_key key;
 	__u64 pivots[15]; /* not on the stack, of which a chain of calls has 512 bytes in all */
 };
 
@@ -82,6 +86,7 @@ struct walk {
 
 	__u32 loss; /* why there is no stack */
 	__u16 serial;
+	__u64 introduced_ns; /* when this CPU last woke user space for a new thread */
 	__u64 slot_key; /* see slots.h */
 	union {
 		struct mapping_search search;

@@ -96,11 +96,16 @@ static void odd_frames(void)
 			      offsetof(PyFrameObject, f_gen) == offsetof(PyFrameObject, f_trace) + 16,
 		      "");
 #elif PY_MINOR_VERSION == 11
-	VALUE(opcode_yield, YIELD_VALUE);
-	VALUE(opcode_yield_traced, YIELD_VALUE);
+	VALUE(yield_unit, YIELD_VALUE);
+	VALUE(yield_unit_traced, YIELD_VALUE);
 #elif PY_MINOR_VERSION == 12
-	VALUE(opcode_yield, YIELD_VALUE);
-	VALUE(opcode_yield_traced, INSTRUMENTED_YIELD_VALUE);
+	VALUE(yield_unit, YIELD_VALUE);
+	VALUE(yield_unit_traced, INSTRUMENTED_YIELD_VALUE);
+#elif SINCE(13)
+	/* An argument of 1 marks an `await` or a `yield from`. */
+	VALUE(yield_unit, YIELD_VALUE | 1 << 8);
+	VALUE(yield_unit_traced, INSTRUMENTED_YIELD_VALUE | 1 << 8);
+	VALUE(yield_before, 2);
 #endif
 }
 

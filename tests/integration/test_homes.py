@@ -1,11 +1,13 @@
 """An interpreter is known by its contents, wherever and however it lives."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -65,6 +67,32 @@ def test_a_shared_libpython_of_another_version(python, tmp_path):
         tmp_path / "host", f"-L{library}", f"-lpython{python.name}", f"-Wl,-rpath,{library}"
     )
     check_runs(host, *SPINNER, env={**os.environ, "PYTHONHOME": str(library.parent)})
+
+
+UNUSED = f'-DUNUSED="{Python("3.13").path.parents[1]}/lib/libpython3.13.so"'
+ODD_HOSTS = {
+    "copy_relocation": ["-DCOPY", "-fno-pic", "-no-pie", "-lpython3.11"],
+    "unused_loaded_after": [UNUSED, "-lpython3.11"],
+    "unused_loaded_before": [UNUSED, '-DLATE="libpython3.11.so.1.0"'],
+}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["copy_relocation", "unused_loaded_after", pytest.param("unused_loaded_before", marks=pytest.mark.full)],
+)
+def test_the_runtime_that_really_runs(kind, processes, tmp_path):
+    host = build_host(tmp_path / "host", *ODD_HOSTS[kind])
+    if kind == "copy_relocation":
+        relocations = subprocess.check_output(["readelf", "-rW", host], text=True)
+        assert re.search(r"_COPY .* _PyRuntime", relocations)
+    check_attaches(processes.target(host, "forever.py").pid)
+    # The second time, the kernel knows the files and chooses by itself.
+    twice = record("--processes", "--", "sh", "-c", '"$@"; "$@"', "sh", host, *SPINNER).stacks
+    counts = Counter()
+    for stack, count in twice.functions().where(lambda stack: stack[-5:] == STACK).items():
+        counts[stack[0]] += count
+    assert len(counts) == 2 and min(counts.values()) > 0.5 * 0.5 * 499
 
 
 def test_a_virtual_environment_behind_a_shell_script(tmp_path):

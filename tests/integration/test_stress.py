@@ -1,8 +1,6 @@
 """Crowds, storms, starvation and hostile neighbours."""
 
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -10,12 +8,9 @@ from support.attach import Recorder
 from support.paths import PYBPF, TARGETS
 from support.pybpf import Folded, function, record
 from support.pythons import Python
+from support.targets import peak_resident
 
 DEBIAN, PYTHON = Python("debian"), Python("3.14")
-
-
-def peak_resident(pid):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 @pytest.mark.parametrize(

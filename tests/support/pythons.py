@@ -8,11 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.cache import cached
-from support.paths import CACHE
+from support.paths import CACHE, ROOT
 
 CPYTHONS = (
     "debian",
     *("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"),
+)
+# The oldest release of each version that conda-forge has, and those at which offsets moved. Each is
+# installed when a test first wants it, which only those of the full tier do.
+PATCH_RELEASES = (
+    *("3.8.2", "3.9.0", "3.10.0", "3.11.0", "3.12.0", "3.13.0", "3.13.0t"),
+    *("3.14.0", "3.14.0t", "3.14.4", "3.14.4t", "3.15.0"),
 )
 PYPYS = ("debian-pypy", "pypy3.9")
 
@@ -32,6 +38,9 @@ class Python:
             return Path("/usr/bin/python3")
         if self.name == "debian-pypy":
             return Path("/usr/bin/pypy3")
+        if self.name in PATCH_RELEASES:
+            fetch = [sys.executable, ROOT / "scripts/fetch_pythons.py", CACHE, self.name]
+            cached(f"fetched-pythons/{self.name}", lambda _: subprocess.run(fetch, check=True))
         return CACHE / "python" / self.name / "bin/python"
 
     @property

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from support.paths import TARGETS
 
@@ -32,6 +34,10 @@ class Processes(contextlib.ExitStack):
 def kill_group(leader):
     with contextlib.suppress(ProcessLookupError):
         os.killpg(leader, signal.SIGKILL)
+
+
+def peak_resident(pid):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def wait_until(condition, what, timeout=20):

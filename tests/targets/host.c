@@ -5,8 +5,21 @@
 
 int Py_BytesMain(int argc, char **argv);
 
+#ifdef COPY
+/* Built as a fixed program, this gives it a copy of the runtime's state, as Nuitka's have. */
+extern char _PyRuntime[];
+char *runtime_state(void)
+{
+	return _PyRuntime;
+}
+#endif
+
 int main(int argc, char **argv)
 {
+#ifdef UNUSED
+	if (!dlopen(UNUSED, RTLD_LAZY))
+		return fprintf(stderr, "%s\n", dlerror());
+#endif
 #ifdef LATE
 	int (*run)(int, char **);
 	void *library;

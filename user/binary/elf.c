@@ -104,6 +104,35 @@ bool elf_symbol(const struct elf_file *file, unsigned int table, const char *nam
 	return false;
 }
 
+static bool is_glob_dat(const GElf_Rela *relocation)
+{
+	return GELF_R_TYPE(relocation->r_info) == R_X86_64_GLOB_DAT ||
+	       GELF_R_TYPE(relocation->r_info) == R_AARCH64_GLOB_DAT;
+}
+
+uint64_t elf_got_entry(const struct elf_file *file, const char *name)
+{
+	GElf_Shdr header, table;
+	Elf_Scn *section = elf_section(file, ".rela.dyn", &header), *dynamic;
+	Elf_Data *relocations, *symbols;
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+
+	dynamic = section ? elf_getscn(file->elf, header.sh_link) : NULL;
+	if (!dynamic || !gelf_getshdr(dynamic, &table) || !is_small(file, elf_ndxscn(section)) ||
+	    !is_small(file, header.sh_link) || !is_small(file, table.sh_link))
+		return 0;
+	relocations = elf_getdata(section, NULL);
+	symbols = elf_getdata(dynamic, NULL);
+	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+		if (is_glob_dat(&relocation) &&
+		    gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol) &&
+		    !strcmp(elf_strptr(file->elf, table.sh_link, symbol.st_name) ?: "", name))
+			return relocation.r_offset;
+	}
+	return 0;
+}
+
 bool elf_text_segment(const struct elf_file *file, GElf_Phdr *segment)
 {
 	for (int i = 0; gelf_getphdr(file->elf, i, segment); i++)

@@ -29,3 +29,6 @@ bool elf_text_segment(const struct elf_file *file, GElf_Phdr *segment);
 
 /* Reads what the file has for a link-time address. Returns how much there was, up to `size`. */
 size_t elf_read(const struct elf_file *file, uint64_t address, void *to, size_t size);
+
+/* The link-time address of the word that the loader sets to a symbol's address, or 0. */
+uint64_t elf_got_entry(const struct elf_file *file, const char *name);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "bpf/walk/claim.h"
 #include "target/maps.h"
 #include "target/proc.h"
 
@@ -14,11 +15,8 @@
 #define EVICTION_INTERVAL_NS NS_PER_S
 
 struct known_file {
-	uint64_t identity[2]; /* device and inode, as in /proc/PID/maps */
-	struct timespec changed;
-	unsigned int round;
-
 	struct binary_key key;
+	struct timespec changed;
 	struct binary binary;
 	const struct interpreter *interpreter; /* or NULL */
 };
@@ -30,12 +28,12 @@ struct known_build {
 
 struct discovery {
 	struct discovery_hooks hooks;
-	struct table files;
+	struct table files; /* by key */
+	struct table opened; /* the same, by hash_mapping(): those that this round has opened */
 	struct table builds; /* by layout */
 	uint32_t last_layout;
 	uint64_t evicted_ns;
 	struct interpreter one_too_many;
-	unsigned int round;
 };
 
 struct discovery *discovery_new(const struct discovery_hooks *hooks)
@@ -44,15 +42,20 @@ struct discovery *discovery_new(const struct discovery_hooks *hooks)
 
 	if (hooks)
 		discovery->hooks = *hooks;
-	discovery->round = 1;
 	return discovery;
+}
+
+static void forget_files(struct discovery *discovery)
+{
+	table_release(&discovery->opened, NULL);
+	table_release(&discovery->files, free);
 }
 
 void discovery_free(struct discovery *discovery)
 {
 	if (!discovery)
 		return;
-	table_release(&discovery->files, free);
+	forget_files(discovery);
 	table_release(&discovery->builds, free);
 	free(discovery);
 }
@@ -75,14 +78,14 @@ static void evict_builds(struct discovery *discovery)
 	}
 	log_debug("forgot %zu builds that nothing runs", discovery->builds.count - kept.count);
 	table_release(&discovery->builds, NULL);
-	table_release(&discovery->files, free);
+	forget_files(discovery);
 	discovery->builds = kept;
 	discovery->evicted_ns = clock_now();
 }
 
 void discovery_begin_round(struct discovery *discovery)
 {
-	discovery->round++;
+	table_release(&discovery->opened, NULL);
 	if (discovery->builds.count == LAYOUTS_MAX && discovery->hooks.is_in_use &&
 	    clock_now() - discovery->evicted_ns >= EVICTION_INTERVAL_NS)
 		evict_builds(discovery);
@@ -122,6 +125,7 @@ static void examine(struct discovery *discovery, struct known_file *known, int f
 	struct interpreter interpreter;
 	struct elf_file file;
 	GElf_Phdr text;
+	uint64_t start;
 	uint32_t id;
 
 	known->binary = (struct binary){ LAYOUT_NONE };
@@ -140,89 +144,115 @@ static void examine(struct discovery *discovery, struct known_file *known, int f
 			};
 			known->interpreter = &discovery->one_too_many;
 		}
+		start = text.p_vaddr / page_size * page_size;
 		known->binary = (struct binary){
 			.layout = *known->interpreter->problem ? LAYOUT_REFUSED : id,
 			.page = text.p_offset / page_size,
-			.anchor = interpreter.anchor - text.p_vaddr / page_size * page_size,
+			.anchor = interpreter.anchor - start,
+			.anchor_pointer = interpreter.anchor_pointer ? interpreter.anchor_pointer - start : 0,
+			.started = interpreter.started,
 		};
 	}
 	elf_close(&file);
 }
 
-static bool has_identity(const void *item, const void *identity)
+static bool has_key(const void *item, const void *key)
 {
-	const struct known_file *known = item;
-
-	return !memcmp(known->identity, identity, sizeof(known->identity));
+	return !memcmp(&((const struct known_file *)item)->key, key, sizeof(struct binary_key));
 }
 
-static struct known_file *find_or_add(struct discovery *discovery, const struct mapping *mapping)
+/* A file can be written over in place, so it is examined again whenever it has changed. */
+static struct known_file *identify(struct discovery *discovery, int fd)
 {
-	uint64_t identity[2] = { mapping->device, mapping->inode };
-	uint64_t hash = hash_bytes(identity, sizeof(identity), 0);
-	struct known_file *known = table_find(&discovery->files, hash, has_identity, identity);
+	struct known_file *known;
+	struct binary_key key;
+	struct stat status;
+	uint64_t hash;
 
-	if (known)
-		return known;
-	if (discovery->files.count == FILES_MAX)
-		table_release(&discovery->files, free);
-	known = xcalloc(1, sizeof(*known));
-	memcpy(known->identity, identity, sizeof(identity));
-	table_insert(&discovery->files, hash, known);
+	if (fstat(fd, &status) || binary_key_read(&discovery->hooks.keys, fd, &key))
+		return NULL;
+	hash = hash_bytes(&key, sizeof(key), 0);
+	known = table_find(&discovery->files, hash, has_key, &key);
+	if (!known) {
+		if (discovery->files.count == FILES_MAX)
+			forget_files(discovery);
+		known = xmemdup(&(struct known_file){ key, .changed.tv_nsec = -1 }, sizeof(*known));
+		table_insert(&discovery->files, hash, known);
+	}
+	if (known->changed.tv_sec != status.st_ctim.tv_sec ||
+	    known->changed.tv_nsec != status.st_ctim.tv_nsec)
+		examine(discovery, known, fd);
+	known->changed = status.st_ctim;
+	if (discovery->hooks.binary)
+		discovery->hooks.binary(discovery->hooks.context, &key, &known->binary);
 	return known;
 }
 
-/* An inode's number is used again, so each round checks that it is still the file that it was. */
-static int refresh(struct discovery *discovery, struct known_file *known, int pid,
-		   const struct mapping *mapping)
+/* The subvolumes of btrfs share a device and repeat inode numbers, so those are not enough. */
+static uint64_t hash_mapping(const struct mapping *mapping, uint32_t mount_namespace)
 {
-	struct stat status;
+	uint64_t numbers[] = { mapping->device, mapping->inode, mount_namespace };
+
+	return hash_text(mapping->path, hash_bytes(numbers, sizeof(numbers), 0));
+}
+
+static int open_mapped(struct discovery *discovery, int pid, const struct mapping *mapping,
+		       uint64_t hash, struct known_file **known)
+{
 	int fd;
 
-	if (known->round == discovery->round)
+	*known = table_find(&discovery->opened, hash, NULL, NULL);
+	if (*known)
 		return 0;
-	fd = maps_open(pid, mapping);
+	fd = mapping->inode ? maps_open(pid, mapping) : -ENOENT;
 	if (fd < 0)
 		return fd;
-	if (fstat(fd, &status)) {
-		close(fd);
-		return -EIO;
-	}
-	if (!known->round || known->changed.tv_sec != status.st_ctim.tv_sec ||
-	    known->changed.tv_nsec != status.st_ctim.tv_nsec) {
-		examine(discovery, known, fd);
-		known->changed = status.st_ctim;
-		known->key = (struct binary_key){ status.st_size, status.st_ino, status.st_mtime };
-	}
+	*known = identify(discovery, fd);
 	close(fd);
-	known->round = discovery->round;
-	if (discovery->hooks.binary)
-		discovery->hooks.binary(discovery->hooks.context, &known->key, &known->binary);
+	if (!*known)
+		return -EIO;
+	table_insert(&discovery->opened, hash, *known);
 	return 0;
+}
+
+static inline __u64 claim_read(const void *process, __u64 address)
+{
+	return memory_word(process, address);
 }
 
 static int search(struct discovery *discovery, int pid, const mapping_list *maps,
 		  struct finding *finding)
 {
+	uint32_t mounts = maps->count ? proc_namespace(pid, "mnt") : 0;
+	struct memory memory = memory_of_process(pid);
+	enum claim best = CLAIM_NONE, claim;
 	int outcome = -ENOENT;
 
 	vec_for_each(maps, mapping) {
-		struct known_file *known = mapping->inode ? find_or_add(discovery, mapping) : NULL;
-		int err = known ? refresh(discovery, known, pid, mapping) : -ENOENT;
+		struct known_file *known;
+		int err = open_mapped(discovery, pid, mapping, hash_mapping(mapping, mounts), &known);
+		__u64 anchor;
 
 		if (err == -EACCES || err == -EPERM)
 			outcome = err;
 		if (err || !known->interpreter ||
 		    mapping->offset / sysconf(_SC_PAGESIZE) != known->binary.page)
 			continue;
-		log_debug("process %d runs %s %s, from %s", pid, known->interpreter->ops->name,
-			  known->interpreter->version, mapping->path);
+		claim = binary_claim(&known->binary, &memory, mapping->start, &anchor);
+		log_debug("process %d %s %s %s, from %s", pid,
+			  claim == CLAIM_DORMANT ? "has loaded" : "runs",
+			  known->interpreter->ops->name, known->interpreter->version, mapping->path);
+		if (claim <= best)
+			continue;
+		best = claim;
 		finding->interpreter = known->interpreter;
 		finding->layout = known->binary.layout;
-		finding->anchor = mapping->start + known->binary.anchor;
-		return 0;
+		finding->anchor = anchor;
+		finding->unsure = claim < CLAIM_POSSIBLE;
+		if (claim == CLAIM_RUNNING)
+			break;
 	}
-	return outcome;
+	return best == CLAIM_NONE ? outcome : 0;
 }
 
 /* A main thread that has exited looks like a zombie, although its process goes on. */

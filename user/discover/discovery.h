@@ -1,6 +1,7 @@
 /* Finds the interpreter in a process, by the contents of the files that it has mapped. */
 #pragma once
 
+#include "binary/key.h"
 #include "runtime/runtime.h"
 
 /* What is learned on the way, for the kernel to know the next process by. Any may be NULL. */
@@ -12,6 +13,8 @@ struct discovery_hooks {
 
 	/* When there is no more room, the interpreters for which this is false are forgotten. */
 	bool (*is_in_use)(void *context, const struct interpreter *interpreter);
+
+	struct key_source keys;
 };
 
 struct finding {
@@ -19,6 +22,7 @@ struct finding {
 	uint32_t layout;		       /* its id, or LAYOUT_REFUSED */
 	uint64_t anchor;
 	uint64_t stack; /* see proc_stat */
+	bool unsure;	/* as in struct process_state */
 };
 
 struct discovery *discovery_new(const struct discovery_hooks *hooks);

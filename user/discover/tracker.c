@@ -45,7 +45,7 @@ struct tracker *tracker_new(struct kernel *kernel, const struct tracker_hooks *h
 	tracker->kernel = kernel;
 	tracker->hooks = *hooks;
 	tracker->discovery = discovery_new(
-		&(struct discovery_hooks){ tracker, on_layout, on_binary, is_in_use });
+		&(struct discovery_hooks){ tracker, on_layout, on_binary, is_in_use, kernel_key_source(kernel) });
 	return tracker;
 }
 
@@ -139,6 +139,7 @@ static int tracker_adopt(struct tracker *tracker, int pid, const struct finding 
 		.layout = instance->process.problem ? LAYOUT_REFUSED : finding->layout,
 		.anchor = finding->anchor,
 		.expected_stack = finding->stack,
+		.unsure = finding->unsure && !instance->process.problem,
 	};
 	int err = kernel_put_process(tracker->kernel, pid, &state) ? 0 : -ENOSPC;
 

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@
 
 /* However fast the kernel writes, timers and signals get their turn. */
 #define DRAIN_RECORDS_MAX 200000
+
+/* Another of our threads may change the mappings while the program searches them. */
+#define FILE_KEY_TRIES 8
 
 struct named_map {
 	const char *name;
@@ -237,6 +241,28 @@ void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *
 		bpf_map_update_elem(MAP_FD(kernel, layouts), &id, layout, BPF_ANY);
 	else
 		bpf_map_delete_elem(MAP_FD(kernel, layouts), &id);
+}
+
+static int read_file_key(void *context, int fd, struct binary_key *key)
+{
+	struct kernel *kernel = context;
+	void *address = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+	int program = bpf_program__fd(kernel->hooks->progs.pybpf_file_key), err = 0;
+
+	if (address == MAP_FAILED)
+		return -errno;
+	for (int tries = 0; !err && !run.retval && tries < FILE_KEY_TRIES; tries++)
+		err = bpf_prog_test_run_opts(program, &run);
+	munmap(address, 1);
+	if (err || !run.retval)
+		return err ?: -EAGAIN;
+	return bpf_map_lookup_elem(MAP_FD(kernel, file_keys), &(uint32_t){ 0 }, key);
+}
+
+struct key_source kernel_key_source(struct kernel *kernel)
+{
+	return (struct key_source){ kernel, read_file_key };
 }
 
 void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,

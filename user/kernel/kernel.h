@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "binary/key.h"
 #include "bpf/abi.h"
 #include "kernel/btf.h"
 
@@ -52,6 +53,9 @@ void kernel_drain(struct kernel *kernel);
 
 /* Added up over the CPUs. */
 void kernel_counters(const struct kernel *kernel, struct counters *sum);
+
+/* Gives a file the key that the programs find in its mappings. */
+struct key_source kernel_key_source(struct kernel *kernel);
 
 void kernel_put_binary(struct kernel *kernel, const struct binary_key *key,
 		       const struct binary *binary);

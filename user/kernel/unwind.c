@@ -138,6 +138,17 @@ int unwind_maps_put(struct unwind_maps *maps, const struct binary_key *key,
 	return err ?: bpf_map_update_elem(maps->tables, key, &table, BPF_ANY);
 }
 
+void unwind_maps_alias(struct unwind_maps *maps, const struct binary_key *alias,
+		       const struct binary_key *key)
+{
+	struct unwind_table table;
+
+	maps->libraries++;
+	if (bpf_map_lookup_elem(maps->tables, key, &table) ||
+	    bpf_map_update_elem(maps->tables, alias, &table, BPF_ANY))
+		unwind_maps_drop(maps, alias);
+}
+
 void unwind_maps_drop(struct unwind_maps *maps, const struct binary_key *key)
 {
 	bpf_map_delete_elem(maps->tables, key);

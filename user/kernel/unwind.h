@@ -18,3 +18,7 @@ void unwind_maps_drop(struct unwind_maps *maps, const struct binary_key *key);
 /* Whether it is time to start afresh, so that files that nothing runs any more take no room. */
 bool unwind_maps_are_full(const struct unwind_maps *maps);
 void unwind_maps_clear(struct unwind_maps *maps);
+
+/* Gives `alias` the table that `key` has. */
+void unwind_maps_alias(struct unwind_maps *maps, const struct binary_key *alias,
+		       const struct binary_key *key);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -49,29 +48,27 @@ static int open_vdso(void)
 	return -EIO;
 }
 
-static struct binary_key key_of(int fd)
+int library_open_mapped(const struct libraries *libraries, int pid, const struct mapping *mapping,
+			struct binary_key *key)
 {
-	struct stat status;
+	int fd = is_vdso(mapping) ? open_vdso() : maps_open(pid, mapping), err;
 
-	if (fstat(fd, &status))
-		return (struct binary_key){ 0 };
-	return (struct binary_key){ status.st_size, status.st_ino, status.st_mtime };
-}
-
-int library_open_mapped(int pid, const struct mapping *mapping, struct binary_key *key)
-{
-	int fd = is_vdso(mapping) ? open_vdso() : maps_open(pid, mapping);
-
-	*key = fd < 0 || is_vdso(mapping) ? (struct binary_key){ 0 } : key_of(fd);
-	return fd;
+	*key = (struct binary_key){ 0 };
+	err = fd < 0 || is_vdso(mapping) ? 0 : binary_key_read(&libraries->keys, fd, key);
+	if (err)
+		close(fd);
+	return err ?: fd;
 }
 
 /* A file that has been written over in place is no longer the one that was sampled. */
 static bool open_unchanged(const struct library *library, struct image *image)
 {
-	struct binary_key key = library->key.size ? key_of(library->fd) : library->key;
+	struct binary_key now;
 
-	return !memcmp(&key, &library->key, sizeof(key)) && !image_open(image, library->fd);
+	if (library->key.size &&
+	    (binary_key_read(NULL, library->fd, &now) || !binary_key_is_alike(&now, &library->key)))
+		return false;
+	return !image_open(image, library->fd);
 }
 
 static int open_beneath(const struct opener *opener, const char *path)

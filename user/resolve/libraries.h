@@ -8,6 +8,7 @@
 
 #include "base/table.h"
 #include "binary/cfi.h"
+#include "binary/key.h"
 #include "binary/symbols.h"
 #include "runtime/runtime.h"
 #include "target/maps.h"
@@ -33,12 +34,13 @@ struct library {
 
 struct libraries {
 	struct table by_key, by_id;
+	struct key_source keys;
 	uint32_t last_id;
 	bool lines; /* whether DWARF will be wanted */
 };
 
 /* The key of what a process has in a mapping, and its descriptor or a negative errno. */
-int library_open_mapped(int pid, const struct mapping *mapping, struct binary_key *key);
+int library_open_mapped(const struct libraries *libraries, int pid, const struct mapping *mapping, struct binary_key *key);
 
 const struct mapping *library_mapping_at(const mapping_list *maps, uint64_t address);
 

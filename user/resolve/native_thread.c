@@ -24,7 +24,7 @@ unsigned int native_walk_options(const struct native_options *options)
 static struct library *library_of(struct lookups *lookups, const struct mapping *mapping)
 {
 	struct binary_key key;
-	int fd = library_open_mapped(lookups->tid, mapping, &key);
+	int fd = library_open_mapped(lookups->libraries, lookups->tid, mapping, &key);
 	struct library *library = fd < 0 ? NULL : libraries_find(lookups->libraries, &key);
 
 	if (library)

@@ -11,7 +11,7 @@ struct task_lister *task_lister_new(bool full_filenames)
 {
 	struct task_lister *lister = xcalloc(1, sizeof(*lister));
 
-	lister->codes = codes_new(full_filenames);
+	lister->codes = codes_new(full_filenames, &(struct codes_hooks){ 0 });
 	return lister;
 }
 

@@ -29,16 +29,33 @@ void thread_labels_release(struct instance *instance)
 	table_release(&instance->threads, thread_free);
 }
 
-/* What the program calls it; else what the kernel does. */
+/* No thread ever gets the id of the main one. */
+static bool has_ended(int pid, int tid)
+{
+	struct proc_stat stat;
+
+	return tid != pid && (proc_thread_stat_read(pid, tid, &stat) || stat.exiting);
+}
+
+/*
+ * What the program calls it; else what the kernel does. The next thread gets the id of one that has
+ * ended, so a name counts only if its thread was still alive after it was read.
+ */
 static void thread_name(struct thread *thread, struct instance *instance, int tid)
 {
 	const struct runtime_ops *ops = instance->interpreter->ops;
+	const struct label *known = labels_find(&thread->labels, LABEL_THREAD);
 	char *name = ops->thread_name && thread->thread_id
 			     ? ops->thread_name(instance, thread->thread_id)
 			     : NULL;
+	int pid = instance->process.pid;
 
-	if (!name && !labels_find(&thread->labels, LABEL_THREAD))
-		name = proc_thread_name(instance->process.pid, tid, instance->program);
+	if (name && !(known && text_same(name, known->text)) && has_ended(pid, tid)) {
+		free(name);
+		name = NULL;
+	}
+	if (!name && !known)
+		name = proc_thread_name(pid, tid, instance->program);
 	if (name)
 		labels_set_text(&thread->labels, LABEL_THREAD, name);
 	free(name);
@@ -70,6 +87,8 @@ struct labels *thread_labels_get(struct instance *instance, const struct raw_sam
 		thread->thread_id = raw->thread_id;
 		thread->recheck_at = thread->recheck_after = 0;
 	}
+	if (raw->flags & SAMPLE_NEW_THREAD)
+		thread->recheck_at = thread->recheck_after = 0;
 	if (raw->time_ns >= thread->recheck_at) {
 		thread_name(thread, instance, raw->tid);
 		thread->recheck_after =

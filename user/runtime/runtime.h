@@ -20,6 +20,8 @@ struct interpreter {
 	unsigned int traits; /* enum process_traits */
 	char problem[160];   /* why it cannot be read, or "" */
 	uint64_t anchor;     /* the link-time address of the runtime's state */
+	uint64_t anchor_pointer; /* the same of its entry in the GOT, or 0 */
+	uint64_t started; /* as in struct binary */
 	struct layout layout;
 
 	/* The runtime's own notes: plain bytes, with no pointers to memory that is freed. */

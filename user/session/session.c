@@ -11,6 +11,7 @@
 #include "session/outlet.h"
 #include "session/roots.h"
 #include "session/sources.h"
+#include "kernel/slots.h"
 #include "session/unwind_upload.h"
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
@@ -311,6 +312,7 @@ static int open_kernel(struct session *session, const struct source_needs *needs
 		.full_filenames = session->options.full_filenames,
 		.async = session->options.async,
 		.numbered_tasks = session->options.numbered_tasks,
+		.code_hooks = { session->kernel, kernel_describe_again },
 		.async_hooks = { session->kernel, on_task_layout },
 	});
 	return 0;

@@ -20,6 +20,7 @@ struct unwinder *unwinder_open(struct kernel *kernel, struct natives *natives, s
 	struct unwinder unwinder = { unwind_maps_open(kernel, error), natives };
 
 	natives->libraries.lines = natives->options.lines;
+	natives->libraries.keys = kernel_key_source(kernel);
 	return unwinder.maps ? xmemdup(&unwinder, sizeof(unwinder)) : NULL;
 }
 
@@ -57,7 +58,7 @@ static struct library *supply(struct unwinder *unwinder, int pid, const struct m
 	struct libraries *libraries = &unwinder->natives->libraries;
 	struct library *library;
 	struct binary_key key;
-	int fd = library_is_mapped(mapping) ? library_open_mapped(pid, mapping, &key) : -1;
+	int fd = library_is_mapped(mapping) ? library_open_mapped(libraries, pid, mapping, &key) : -1;
 
 	if (fd < 0)
 		return NULL;
@@ -123,6 +124,9 @@ void unwinder_answer(struct unwinder *unwinder, const struct raw_library *record
 	if (library && !memcmp(&library->key, &record->key, sizeof(record->key))) {
 		if (!full)
 			supply_ahead(unwinder, record->tid, &maps);
+	} else if (library && binary_key_is_alike(&library->key, &record->key)) {
+		/* Overlayfs has copied the file up since it was mapped, and now opens the copy. */
+		unwind_maps_alias(unwinder->maps, &record->key, &library->key);
 	} else if (mapping && !library && cannot_be_opened(record->tid, mapping)) {
 		unwind_maps_put(unwinder->maps, &record->key, no_file, &(row_list){ 0 });
 	} else {

@@ -80,11 +80,11 @@ ssize_t proc_read(int pid, const char *name, char *buffer, size_t size)
 	return length;
 }
 
-int proc_stat_read(int pid, struct proc_stat *stat)
+static int stat_read(int pid, const char *file, struct proc_stat *stat)
 {
 	uint64_t fields[STAT_STACK + 1], tick = NS_PER_S / sysconf(_SC_CLK_TCK);
 	char text[1024], *name, *rest;
-	ssize_t length = proc_read(pid, "stat", text, sizeof(text));
+	ssize_t length = proc_read(pid, file, text, sizeof(text));
 
 	if (length < 0)
 		return length;
@@ -108,6 +108,19 @@ int proc_stat_read(int pid, struct proc_stat *stat)
 	stat->resident = fields[STAT_RESIDENT] * sysconf(_SC_PAGESIZE);
 	stat->stack = fields[STAT_STACK];
 	return 0;
+}
+
+int proc_stat_read(int pid, struct proc_stat *stat)
+{
+	return stat_read(pid, "stat", stat);
+}
+
+int proc_thread_stat_read(int pid, int tid, struct proc_stat *stat)
+{
+	char file[32];
+
+	snprintf(file, sizeof(file), "task/%d/stat", tid);
+	return stat_read(pid, file, stat);
 }
 
 int proc_status_number(int pid, const char *key, uint64_t *number)

@@ -32,6 +32,7 @@ ssize_t proc_read(int pid, const char *name, char *buffer, size_t size);
 
 /* These also take the id of a thread. */
 int proc_stat_read(int pid, struct proc_stat *stat);
+int proc_thread_stat_read(int pid, int tid, struct proc_stat *stat);
 int proc_status_number(int pid, const char *key, uint64_t *number);
 
 /* The inode that stands for one of its namespaces ("pid", "mnt"), or 0. */

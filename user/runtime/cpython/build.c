@@ -125,7 +125,7 @@ const char *cpython_layout_derive(const struct cpython_build *build, struct cpyt
 	/* What a release does not export may have moved. The walker can do without these. */
 	if (*untested)
 		layout->code_version = layout->code_frame_words = layout->frame_object =
-			layout->frame_object_line = 0;
+			layout->frame_object_line = layout->yield_unit = 0;
 	if (*untested || !build->jit)
 		layout->thread_executor = layout->frame_executor = 0;
 	return layout_measure(layout);

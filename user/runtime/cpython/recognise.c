@@ -168,6 +168,7 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 
 	interpreter->layout.kind = RUNTIME_CPYTHON;
 	unsound = cpython_layout_derive(build, &interpreter->layout.cpython, &untested);
+	interpreter->started = unsound ? 0 : interpreter->layout.cpython.runtime_interpreters;
 	asyncio_layout_derive(build, &interpreter->layout.cpython, &interpreter->layout.asyncio);
 	cpython_latency_derive(build, &interpreter->layout.latency);
 	if (unsound && untested)
@@ -212,6 +213,8 @@ bool cpython_recognise(const struct elf_file *file, struct interpreter *interpre
 		refuse(interpreter, "it only looks like Python: it has no _PyRuntime");
 	else
 		derive_layout(interpreter, build);
+	if (!*interpreter->problem)
+		interpreter->anchor_pointer = elf_got_entry(file, "_PyRuntime");
 	return true;
 }
 
