@@ -87,7 +87,7 @@ def format_facts(facts: list[list[str]]) -> str:
 
 def read_rows(table: Path) -> Rows:
     text = table.read_text() if table.exists() else ""
-    pattern = r"^\{ \.release = \{ (\d+), (\d)(?:, (\d+))? \},\n(.*?)^\},\n"
+    pattern = r"^\{ \.release = \{ (\d+), (\d) \},(?: \.since = (\d+),)?\n(.*?)^\},\n"
     rows = re.finditer(pattern, text, re.M | re.S)
     return {(int(row[1]), int(row[2]), int(row[3] or 0)): row[4] for row in rows}
 
@@ -102,9 +102,9 @@ def format_rows(rows: Rows) -> str:
     """Leaves out a row that only repeats the one before. A version's first holds from its start."""
     text, last = "", None
     for (minor, free_threaded, micro), row in sorted(rows.items()):
-        since = f", {micro}" if last and last[:2] == (minor, free_threaded) else ""
+        since = f" .since = {micro}," if last and last[:2] == (minor, free_threaded) else ""
         if last != (minor, free_threaded, row):
-            text += f"{{ .release = {{ {minor}, {free_threaded}{since} }},\n{row}}},\n"
+            text += f"{{ .release = {{ {minor}, {free_threaded} }},{since}\n{row}}},\n"
         last = (minor, free_threaded, row)
     return text
 

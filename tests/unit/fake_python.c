@@ -6,11 +6,12 @@
 
 #define STATE_SIZE (64 << 10)
 #define FRAME_WORDS 16
+#define NEWEST_MICRO 99
 #define NAME_SPACE 32
 
 const struct cpython_release fake_releases[FAKE_RELEASES] = {
 	{ 8, 0 },  { 9, 0 },  { 10, 0 }, { 11, 0 }, { 12, 0 },
-	{ 13, 0 }, { 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0, 1 }, { 15, 1, 1 },
+	{ 13, 0 }, { 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0 }, { 15, 1 },
 };
 
 static const CPYTHON_ROW(struct cpython_layout) rows[] = {
@@ -78,7 +79,7 @@ static void export_row(struct cpython_build *build, const void *row_fixed, size_
 
 #define export_rows(build, rows)                                                                   \
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)                                              \
-		if (cpython_row_applies(&(rows)[i].release, &(build)->release) && (rows)[i].release.minor == (build)->release.minor)      \
+		if (!memcmp(&(rows)[i].release, &(build)->release, sizeof((build)->release)))      \
 	export_row(build, &(rows)[i].fixed, sizeof((rows)[i].fixed))
 
 void fake_export_latency(struct fake_python *fake)
@@ -100,6 +101,7 @@ struct fake_python *fake_python_new(struct cpython_release release)
 	bool untested;
 
 	build->release = release;
+	build->version = 3 << 24 | release.minor << 16 | NEWEST_MICRO << 8;
 	export_rows(build, rows);
 	fake->interpreter.ops = &cpython_ops;
 	fake->interpreter.layout.kind = RUNTIME_CPYTHON;

@@ -1,6 +1,8 @@
 #include "resolve/thread_labels.h"
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "target/proc.h"
 #include "target/title.h"
 
 /* Nobody tells us when a thread ends, so the table is emptied when it has grown to this. */

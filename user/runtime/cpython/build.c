@@ -4,18 +4,26 @@
 
 _Static_assert(sizeof(struct cpython_build) <= sizeof(((struct interpreter *)0)->notes), "");
 
-#define RELEASE_WORDS (sizeof(struct cpython_release) / sizeof(uint32_t))
+#define HEAD_WORDS (sizeof(struct row_head) / sizeof(uint32_t))
 #define STATE_MAX (1 << 22) /* of _PyRuntime, or of an interpreter */
 
 static const CPYTHON_ROW(struct cpython_layout) layout_rows[] = {
 #include "runtime/cpython/rows/layout.inc"
 };
 
-bool cpython_row_applies(const struct cpython_release *row, const struct cpython_release *release)
+/* What each row starts with. */
+struct row_head {
+	struct cpython_release release;
+	uint32_t since;
+};
+
+/* A release that is yet to have a free-threaded row does not borrow the other. */
+static bool row_applies(const struct row_head *row, const struct cpython_build *build)
 {
-	return row->free_threaded == release->free_threaded &&
-	       (row->minor < release->minor ||
-		(row->minor == release->minor && row->micro <= release->micro));
+	uint32_t minor = build->release.minor, micro = build->version >> 8 & 0xff;
+
+	return row->release.free_threaded == build->release.free_threaded &&
+	       (row->release.minor < minor || (row->release.minor == minor && row->since <= micro));
 }
 
 uint32_t cpython_rows_read(const struct cpython_build *build, const void *rows, size_t count,
@@ -24,12 +32,12 @@ uint32_t cpython_rows_read(const struct cpython_build *build, const void *rows, 
 	const uint32_t *row = rows, *fixed = NULL;
 	uint32_t minor = 0, *values = to;
 
-	for (size_t i = 0; i < count; i++, row += RELEASE_WORDS + 2 * fields) {
-		const struct cpython_release *release = (const struct cpython_release *)row;
+	for (size_t i = 0; i < count; i++, row += HEAD_WORDS + 2 * fields) {
+		const struct row_head *head = (const struct row_head *)row;
 
-		if (cpython_row_applies(release, &build->release)) {
-			minor = release->minor;
-			fixed = row + RELEASE_WORDS;
+		if (row_applies(head, build)) {
+			minor = head->release.minor;
+			fixed = row + HEAD_WORDS;
 		}
 	}
 	for (size_t i = 0; i < fields; i++) {

@@ -8,7 +8,6 @@
 
 struct cpython_release {
 	uint32_t minor, free_threaded;
-	uint32_t micro; /* in a row: the first patch release that it holds for */
 };
 
 /* The start of _Py_DebugOffsets, which has been the same since there was one. */
@@ -44,6 +43,7 @@ static inline const struct cpython_build *cpython_build(const struct interpreter
 #define CPYTHON_ROW(type)                                                                          \
 	struct {                                                                                   \
 		struct cpython_release release;                                                    \
+		uint32_t since; /* the first patch release that it holds for */ \
 		type fixed, exported;                                                              \
 	}
 
@@ -65,9 +65,6 @@ static inline uint32_t cpython_fixed_value(const struct cpython_build *build, ui
 
 	return !base ? value : base + (build->musl ? 0 : value >> GLIBC_EXTRA_SHIFT);
 }
-
-/* Whether a row is for this release or an older one. Free-threaded builds have their own. */
-bool cpython_row_applies(const struct cpython_release *row, const struct cpython_release *release);
 
 /* Fills in `*to` from the build's row, or an older one if it has none. Returns that row's minor. */
 #define cpython_table_read(build, rows, to)                                                        \

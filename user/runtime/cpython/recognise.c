@@ -156,7 +156,6 @@ static void derive_layout(struct interpreter *interpreter, struct cpython_build 
 	bool untested;
 
 	build->release.minor = build->version >> 16 & 0xff;
-	build->release.micro = build->version >> 8 & 0xff;
 	if (build->release.minor >= CPYTHON_EXPORTS_SINCE) {
 		if (!exports_are_sound(build))
 			return refuse(interpreter,

@@ -72,7 +72,7 @@
 	.generator_frame=680, .generator_state=688, .frame_stack_pointer=296,
   },
 },
-{ .release = { 14, 0, 4 },
+{ .release = { 14, 0 }, .since = 4,
   .fixed = {
 	.task.future_callback=24, .task.future_callbacks=40, .task.future_awaited_by=96,
 	.task.future_state=104, .task.future_awaited_by_set=109, .task.task_waiter=120,
@@ -89,7 +89,7 @@
 	.generator_frame=680, .generator_state=688, .frame_stack_pointer=296,
   },
 },
-{ .release = { 14, 0, 5 },
+{ .release = { 14, 0 }, .since = 5,
   .fixed = {
 	.task.future_callback=24, .task.future_callbacks=40, .task.future_awaited_by=96,
 	.task.future_state=104, .task.future_awaited_by_set=109, .task.task_waiter=120,
@@ -123,7 +123,7 @@
 	.generator_frame=680, .generator_state=688, .frame_stack_pointer=296,
   },
 },
-{ .release = { 14, 1, 4 },
+{ .release = { 14, 1 }, .since = 4,
   .fixed = {
 	.task.future_callback=40, .task.future_callbacks=56, .task.future_awaited_by=112,
 	.task.future_state=120, .task.future_awaited_by_set=125, .task.task_waiter=136,

@@ -23,7 +23,7 @@
 	.interpreter_size=48,
   },
 },
-{ .release = { 14, 0, 4 },
+{ .release = { 14, 0 }, .since = 4,
   .fixed = {
 	.expected_size=BY_ARCH(225840,225856), .interpreter_jit=BY_ARCH(223160,223176),
 	.executor_code=112, .executor_size=104, .interpreter_list=BY_ARCH(223168,223184),
@@ -33,7 +33,7 @@
 	.interpreter_size=48,
   },
 },
-{ .release = { 14, 0, 5 },
+{ .release = { 14, 0 }, .since = 5,
   .fixed = {
 	.expected_size=BY_ARCH(225864,225880), .interpreter_jit=BY_ARCH(223184,223200),
 	.executor_code=112, .executor_size=104, .interpreter_list=BY_ARCH(223192,223208),
@@ -52,7 +52,7 @@
 	.interpreter_size=48,
   },
 },
-{ .release = { 14, 1, 4 },
+{ .release = { 14, 1 }, .since = 4,
   .fixed = {
 	.expected_size=246720, .interpreter_jit=229304, .executor_code=128, .executor_size=120,
 	.interpreter_list=229312, .executor_next=88,

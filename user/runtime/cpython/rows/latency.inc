@@ -84,7 +84,7 @@
 	.stats_size=776,
   },
 },
-{ .release = { 15, 0, 1 },
+{ .release = { 15, 0 }, .since = 1,
   .fixed = {
 	.interpreter_gil=16, .gil_size=BY_ARCH(208,224), .gil_holder=8, .gil_locked=16,
 	.gil_switches=24, .interpreter_gc=7400, .gc_collecting=112, .gc_stats=104, .gc_frame=120,
@@ -106,7 +106,7 @@
 	.interpreter_gc=88, .gc_collecting=760, .gc_frame=768, .gc_stats=784, .stats_size=776,
   },
 },
-{ .release = { 15, 1, 1 },
+{ .release = { 15, 1 }, .since = 1,
   .fixed = {
 	.interpreter_gc=7400, .gc_collecting=112, .gc_stats=104, .gc_frame=120, .entry_size=64,
 	.entry_collections=16, .stats_size=224, .stats_sequence=216, .young_size=72, .old_size=72,

@@ -124,7 +124,7 @@
 	.bytes_data=608, .interpreter_code_generation=160, .frame_tlbc_index=304, .code_tlbc=392,
   },
 },
-{ .release = { 14, 0, 5 },
+{ .release = { 14, 0 }, .since = 5,
   .fixed = {
 	.runtime_interpreters=808, .interpreter_next=7272, .interpreter_id=7280, .thread_next=8,
 	.thread_interpreter=16, .thread_id=152, .interpreter_threads=7344, .thread_chunk=232,

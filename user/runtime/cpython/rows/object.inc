@@ -110,7 +110,7 @@
 	.code_local_kinds=376,
   },
 },
-{ .release = { 14, 0, 5 },
+{ .release = { 14, 0 }, .since = 5,
   .fixed = {
 	.main_thread_after_head=24, .interpreter_sys=7672, .interpreter_modules=7688,
 	.object_type=8, .object_body=16, .type_name=24, .type_size=32, .type_flags=168,
