@@ -45,13 +45,17 @@ static const CPYTHON_ROW(struct cpython_object_layout) rows[] = {
 };
 
 /* From 3.13, a build says for itself where some members are. */
-static void export_offsets(struct fake_python *fake, size_t release)
+static void export_offsets(struct fake_python *fake)
 {
 	struct cpython_build *build = (struct cpython_build *)fake->interpreter.notes;
-	const uint32_t *fixed = (const uint32_t *)&rows[release].fixed;
-	const uint32_t *exported = (const uint32_t *)&rows[release].exported;
+	size_t row = ARRAY_SIZE(rows) - 1;
+	const uint32_t *fixed, *exported;
 
-	assert_memory_equal(&rows[release].release, &build->release, sizeof(build->release));
+	while (row && memcmp(&rows[row].release, &build->release, sizeof(build->release)))
+		row--;
+	assert_memory_equal(&rows[row].release, &build->release, sizeof(build->release));
+	fixed = (const uint32_t *)&rows[row].fixed;
+	exported = (const uint32_t *)&rows[row].exported;
 	for (size_t i = 0; i < sizeof(rows->fixed) / sizeof(*fixed); i++)
 		if (exported[i])
 			memcpy((char *)&build->exports + exported[i], &(uint64_t){ fixed[i] }, 8);
@@ -117,7 +121,7 @@ static void test_any_heap_gives_bounded_printable_text(void **state)
 		struct fake_python *fake = fake_python_new(fake_releases[release]);
 		struct cpython_heap heap;
 
-		export_offsets(fake, release);
+		export_offsets(fake);
 		heap = cpython_heap_of(&fake->instance);
 		put_types(fake, &heap.layout);
 		for (size_t at = 0; at < OBJECT_COUNT * STRIDE; at += 8)
