@@ -96,8 +96,8 @@ struct raw_library {
 /* What user space has found out about a file of code. */
 struct binary {
 	__u32 layout;
-	__u32 page;   /* of the file, where the mapping begins that... */
-	__s64 anchor; /* ...lies this far before the runtime's state */
+	__u32 page;	      /* of the file, where the mapping begins that... */
+	__s64 anchor;	      /* ...lies this far before the runtime's state */
 	__s64 anchor_pointer; /* the same for its entry in the GOT; 0 if it has none */
 	__u64 started; /* where in the state a word is set while the runtime runs; 0 if unknown */
 };
@@ -106,7 +106,7 @@ struct binary {
 enum claim {
 	CLAIM_NONE,
 	CLAIM_DORMANT,	/* it has not been started, so far */
-	CLAIM_COPIED, /* a state in another file runs, which is its own copy or another's */
+	CLAIM_COPIED,	/* a state in another file runs, which is its own copy or another's */
 	CLAIM_POSSIBLE, /* its runtime gives no way to tell; this and the next are final */
 	CLAIM_RUNNING,
 };
@@ -123,9 +123,11 @@ struct process_state {
 	/* Where user space wrote this entry: mm->start_stack, in case an exec overtook it. */
 	__u64 expected_stack;
 
-	__u32 unsure; /* its claim is not final, so another interpreter may yet prove to be the one */
+	__u32 unsure; /* its claim is not final, so another interpreter may yet prove to be the one
+		       */
 
-	/* Until it is known to run one: when its mappings were last searched, and how large they were. */
+	/* Until it is known to run one: when its mappings were last searched, and how large they
+	 * were. */
 	__u64 searched_ns;
 	__u32 searched_pages;
 	__u32 searches;

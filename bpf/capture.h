@@ -131,7 +131,9 @@ static __always_inline enum loss capture_end(struct walk *walk)
 	enum loss loss;
 
 	bounded(size);
-	if (!walk->loss && !(size <= sizeof(walk->sample) && ring_send(&walk->sample, size, walk->sample.flags & SAMPLE_NEW_THREAD)))
+	if (!walk->loss &&
+	    !(size <= sizeof(walk->sample) &&
+	      ring_send(&walk->sample, size, walk->sample.flags & SAMPLE_NEW_THREAD)))
 		walk->loss = LOSS_RING_FULL;
 	loss = walk->loss;
 	capture_count(loss, walk->sample.count);

@@ -43,15 +43,15 @@
 	FIELD(frame_is_entry)                                                                      \
 	FIELD(frame_tlbc_index)                                                                    \
 	FIELD(frame_executor) /* where an entry keeps thread_executor for its caller */            \
-	FIELD(frame_object) /* 0 where a frame is itself an object */ \
-	FIELD(frame_trace) /* 3.10: followed by f_stackdepth and f_gen */ \
-	FIELD(frame_object_line) \
-	FIELD(yield_before) /* how far a suspended frame has moved past its yield */ \
-	FIELD(yield_unit) /* the opcode, and with yield_before the argument too */ \
-	FIELD(yield_unit_traced) \
-	FIELD(object_type) \
-	FIELD(type_name) \
-	FIELD(owner_entry)    /* this value of frame_owner, and any above, marks a call from C */  \
+	FIELD(frame_object)   /* 0 where a frame is itself an object */                            \
+	FIELD(frame_trace)    /* 3.10: followed by f_stackdepth and f_gen */                       \
+	FIELD(frame_object_line)                                                                   \
+	FIELD(yield_before) /* how far a suspended frame has moved past its yield */               \
+	FIELD(yield_unit)   /* the opcode, and with yield_before the argument too */               \
+	FIELD(yield_unit_traced)                                                                   \
+	FIELD(object_type)                                                                         \
+	FIELD(type_name)                                                                           \
+	FIELD(owner_entry) /* this value of frame_owner, and any above, marks a call from C */     \
 	FIELD(code_span)                                                                           \
 	FIELD(code_name)                                                                           \
 	FIELD(code_qualname)                                                                       \

@@ -82,7 +82,7 @@ enum word_tag {
 	WORD_ENTRY, /* the frames since the last one run in the C function that owns this address */
 	WORD_TRUNCATED, /* frames are missing here, for this enum loss */
 	WORD_COMPILED,	/* the next Python frame runs as the JIT's code; 1 if that is the leaf */
-	WORD_JOINED, /* the frame before has no eval loop of its own, and goes with its callee */
+	WORD_JOINED,	/* the frame before has no eval loop of its own, and goes with its callee */
 
 	WORD_COLLECTOR = 0x20, /* the next frame has set off the collection that is going on */
 	WORD_DETAIL,	       /* see abi/latency.h */
@@ -115,8 +115,9 @@ enum word_tag {
 
 #define OFFSET_NOT_STARTED 0xffffffff
 #define OFFSET_UNKNOWN 0xfffffffe
-#define OFFSET_IS_LINE 0x40000000 /* a flag: the frame has no bytecode, and notes its line itself  \
-				   */
+#define OFFSET_IS_LINE                                                                             \
+	0x40000000 /* a flag: the frame has no bytecode, and notes its line itself                 \
+		    */
 
 /* Flags in the value of a WORD_CODE, above its slot. */
 #define CODE_COMPILED (1ULL << 54)

@@ -104,8 +104,8 @@ WALK_ROUTINE(cpython_hash_lines)
 	words[size / 8 % (CODE_PART_MAX / 8)] = 0;
 	if (!data || !walk_read_span(walk, words, size, CODE_PART_MAX, data))
 		return 0;
-	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX / 8 && 8 * at < size; at++)
-		hash = walk_mix(hash, words[at]);
+	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX / 8 && 8 * at < size; at++) hash =
+		walk_mix(hash, words[at]);
 	return hash & ~LINES_ALWAYS;
 }
 

@@ -132,7 +132,8 @@ WALK_INLINE bool cpython_find_thread(struct walk *walk)
 
 /*
  * A thread's name is gone with the thread, which may be long before the ring is drained. So its
- * first sample wakes user space, and so does a later one, by when it has surely been given its name.
+ * first sample wakes user space, and so does a later one, by when it has surely been given its
+ * name.
  */
 WALK_INLINE void cpython_introduce(struct walk *walk)
 {

@@ -16,7 +16,7 @@ struct thread_memo {
 	__u32 instance;
 	__u32 sleeps; /* how often it had blocked */
 	__u16 misses; /* searches in a row that found no state */
-	__u8 sound;  /* its last stack was whole */
+	__u8 sound;   /* its last stack was whole */
 	__u8 samples; /* counted only while it is new: see cpython_introduce() */
 };
 
@@ -87,7 +87,7 @@ struct walk {
 	__u32 loss; /* why there is no stack */
 	__u16 serial;
 	__u64 introduced_ns; /* when this CPU last woke user space for a new thread */
-	__u64 slot_key; /* see slots.h */
+	__u64 slot_key;	     /* see slots.h */
 	union {
 		struct mapping_search search;
 		struct cpython_walk cpython;

@@ -79,7 +79,11 @@ ODD_HOSTS = {
 
 @pytest.mark.parametrize(
     "kind",
-    ["copy_relocation", "unused_loaded_after", pytest.param("unused_loaded_before", marks=pytest.mark.full)],
+    [
+        "copy_relocation",
+        "unused_loaded_after",
+        pytest.param("unused_loaded_before", marks=pytest.mark.full),
+    ],
 )
 def test_the_runtime_that_really_runs(kind, processes, tmp_path):
     host = build_host(tmp_path / "host", *ODD_HOSTS[kind])

@@ -46,7 +46,9 @@ def test_a_patch_release_tells_the_state_of_its_jit(python, enabled, processes):
 
 @pytest.mark.full
 def test_the_collectors_history_without_a_sequence_number(processes):
-    script = "import gc; gc.disable(); gc.collect(); print(gc.get_stats()[2]['collections']); input()"
+    script = (
+        "import gc; gc.disable(); gc.collect(); print(gc.get_stats()[2]['collections']); input()"
+    )
     target = processes.start(Python("3.15.0"), "-u", "-c", script)
     truth = int(target.stdout.readline())
     records = json.loads(pybpf("gc", "--stats", "--json", "-p", target.pid).stdout)

@@ -10,8 +10,8 @@
 #define NAME_SPACE 32
 
 const struct cpython_release fake_releases[FAKE_RELEASES] = {
-	{ 8, 0 },  { 9, 0 },  { 10, 0 }, { 11, 0 }, { 12, 0 },
-	{ 13, 0 }, { 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0 }, { 15, 1 },
+	{ 8, 0 },  { 9, 0 },  { 10, 0 }, { 11, 0 }, { 12, 0 }, { 13, 0 },
+	{ 13, 1 }, { 14, 0 }, { 14, 1 }, { 15, 0 }, { 15, 1 },
 };
 
 static const CPYTHON_ROW(struct cpython_layout) rows[] = {
@@ -74,7 +74,8 @@ static void export_row(struct cpython_build *build, const void *row_fixed, size_
 	for (size_t i = 0; i < fields; i++)
 		if (exported[i])
 			memcpy((char *)&build->exports + exported[i],
-			       &(uint32_t){ cpython_fixed_value(build, fixed[i]) }, sizeof(fixed[i]));
+			       &(uint32_t){ cpython_fixed_value(build, fixed[i]) },
+			       sizeof(fixed[i]));
 }
 
 #define export_rows(build, rows)                                                                   \

@@ -28,7 +28,7 @@ struct known_build {
 
 struct discovery {
 	struct discovery_hooks hooks;
-	struct table files; /* by key */
+	struct table files;  /* by key */
 	struct table opened; /* the same, by hash_mapping(): those that this round has opened */
 	struct table builds; /* by layout */
 	uint32_t last_layout;
@@ -149,7 +149,8 @@ static void examine(struct discovery *discovery, struct known_file *known, int f
 			.layout = *known->interpreter->problem ? LAYOUT_REFUSED : id,
 			.page = text.p_offset / page_size,
 			.anchor = interpreter.anchor - start,
-			.anchor_pointer = interpreter.anchor_pointer ? interpreter.anchor_pointer - start : 0,
+			.anchor_pointer =
+				interpreter.anchor_pointer ? interpreter.anchor_pointer - start : 0,
 			.started = interpreter.started,
 		};
 	}
@@ -230,7 +231,8 @@ static int search(struct discovery *discovery, int pid, const mapping_list *maps
 
 	vec_for_each(maps, mapping) {
 		struct known_file *known;
-		int err = open_mapped(discovery, pid, mapping, hash_mapping(mapping, mounts), &known);
+		int err =
+			open_mapped(discovery, pid, mapping, hash_mapping(mapping, mounts), &known);
 		__u64 anchor;
 
 		if (err == -EACCES || err == -EPERM)
@@ -241,7 +243,8 @@ static int search(struct discovery *discovery, int pid, const mapping_list *maps
 		claim = binary_claim(&known->binary, &memory, mapping->start, &anchor);
 		log_debug("process %d %s %s %s, from %s", pid,
 			  claim == CLAIM_DORMANT ? "has loaded" : "runs",
-			  known->interpreter->ops->name, known->interpreter->version, mapping->path);
+			  known->interpreter->ops->name, known->interpreter->version,
+			  mapping->path);
 		if (claim <= best)
 			continue;
 		best = claim;

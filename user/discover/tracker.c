@@ -44,8 +44,8 @@ struct tracker *tracker_new(struct kernel *kernel, const struct tracker_hooks *h
 
 	tracker->kernel = kernel;
 	tracker->hooks = *hooks;
-	tracker->discovery = discovery_new(
-		&(struct discovery_hooks){ tracker, on_layout, on_binary, is_in_use, kernel_key_source(kernel) });
+	tracker->discovery = discovery_new(&(struct discovery_hooks){
+		tracker, on_layout, on_binary, is_in_use, kernel_key_source(kernel) });
 	return tracker;
 }
 

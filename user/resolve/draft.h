@@ -9,7 +9,7 @@ struct draft_frame {
 	struct frame *frame;
 	uint64_t address; /* from WORD_ADDRESS, or 0 */
 	uint64_t entry;	  /* from WORD_ENTRY, on the outermost frame of a call from C; or 0 */
-	bool joined; /* from WORD_JOINED */
+	bool joined;	  /* from WORD_JOINED */
 };
 
 /* Leaf first. */

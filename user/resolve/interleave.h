@@ -19,7 +19,7 @@ struct native_frame {
 	struct frame *frame;
 	uint64_t address; /* its pc, where the walk was asked for those */
 	enum native_role role;
-	bool greenlet; /* see struct site */
+	bool greenlet;	/* see struct site */
 	bool inlined;	/* into the next */
 	uint32_t place; /* set by the interleaving: 1 + its index in the result, or 0 if it is
 			   hidden */

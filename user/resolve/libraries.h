@@ -40,7 +40,8 @@ struct libraries {
 };
 
 /* The key of what a process has in a mapping, and its descriptor or a negative errno. */
-int library_open_mapped(const struct libraries *libraries, int pid, const struct mapping *mapping, struct binary_key *key);
+int library_open_mapped(const struct libraries *libraries, int pid, const struct mapping *mapping,
+			struct binary_key *key);
 
 const struct mapping *library_mapping_at(const mapping_list *maps, uint64_t address);
 

@@ -35,7 +35,8 @@ static void add_place(struct natives *natives, struct draft *draft, uint64_t val
 		return;
 	}
 	for (size_t i = 0; i < site->count; i++) {
-		struct native_frame native = { site->frames[i], .inlined = i + 1 < site->count, .greenlet = site->greenlet };
+		struct native_frame native = { site->frames[i], .inlined = i + 1 < site->count,
+					       .greenlet = site->greenlet };
 
 		if (site->interpreter)
 			native.role = site->eval && !native.inlined ? ROLE_EVAL : ROLE_INTERPRETER;

@@ -7,7 +7,7 @@
 struct site {
 	bool interpreter; /* it is in the interpreter's own file */
 	bool eval;	  /* ...and there, by its symbol, in the eval loop */
-	bool greenlet; /* it is in the extension module of that name */
+	bool greenlet;	  /* it is in the extension module of that name */
 	bool wrapper;	  /* see demangle() */
 	size_t count;
 	struct frame *frames[]; /* innermost first: all but the last were inlined */

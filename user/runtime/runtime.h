@@ -17,11 +17,11 @@
 struct interpreter {
 	const struct runtime_ops *ops;
 	char version[24];
-	unsigned int traits; /* enum process_traits */
-	char problem[160];   /* why it cannot be read, or "" */
-	uint64_t anchor;     /* the link-time address of the runtime's state */
+	unsigned int traits;	 /* enum process_traits */
+	char problem[160];	 /* why it cannot be read, or "" */
+	uint64_t anchor;	 /* the link-time address of the runtime's state */
 	uint64_t anchor_pointer; /* the same of its entry in the GOT, or 0 */
-	uint64_t started; /* as in struct binary */
+	uint64_t started;	 /* as in struct binary */
 	struct layout layout;
 
 	/* The runtime's own notes: plain bytes, with no pointers to memory that is freed. */
@@ -40,9 +40,9 @@ struct instance {
 	struct memory memory;
 	uint64_t anchor; /* where the runtime's state is in this process */
 	uint32_t mount_namespace;
-	char *program;		   /* the name of the file that it was started as */
-	bool service_is_declared;  /* see discover/service.h */
-	struct table threads;	   /* see resolve/thread_labels.h */
+	char *program;		  /* the name of the file that it was started as */
+	bool service_is_declared; /* see discover/service.h */
+	struct table threads;	  /* see resolve/thread_labels.h */
 	struct thread_registry thread_registry;
 	void *runtime_state; /* the runtime's own, until its `release` */
 };

@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
+#include "kernel/slots.h"
 #include "resolve/native_thread.h"
 #include "session/outlet.h"
 #include "session/roots.h"
 #include "session/sources.h"
-#include "kernel/slots.h"
 #include "session/unwind_upload.h"
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)

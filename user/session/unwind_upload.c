@@ -58,7 +58,8 @@ static struct library *supply(struct unwinder *unwinder, int pid, const struct m
 	struct libraries *libraries = &unwinder->natives->libraries;
 	struct library *library;
 	struct binary_key key;
-	int fd = library_is_mapped(mapping) ? library_open_mapped(libraries, pid, mapping, &key) : -1;
+	int fd = library_is_mapped(mapping) ? library_open_mapped(libraries, pid, mapping, &key)
+					    : -1;
 
 	if (fd < 0)
 		return NULL;

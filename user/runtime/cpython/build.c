@@ -102,11 +102,11 @@ static const char *layout_measure(struct cpython_layout *layout)
 	if (!layout->thread_span || !(layout->thread_frame || layout->thread_cframe))
 		return "a thread";
 
-	layout->frame_span = SPAN(
-		CPYTHON_FRAME_MAX, ALWAYS(frame_previous, 8), ALWAYS(frame_code, 8),
-		ALWAYS(frame_instruction, layout->frame_index_unit ? 4 : 8), MAYBE(frame_owner, 1),
-		MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4), MAYBE(frame_executor, 8),
-		MAYBE(frame_object, 8), MAYBE(frame_trace, 24));
+	layout->frame_span =
+		SPAN(CPYTHON_FRAME_MAX, ALWAYS(frame_previous, 8), ALWAYS(frame_code, 8),
+		     ALWAYS(frame_instruction, layout->frame_index_unit ? 4 : 8),
+		     MAYBE(frame_owner, 1), MAYBE(frame_is_entry, 1), MAYBE(frame_tlbc_index, 4),
+		     MAYBE(frame_executor, 8), MAYBE(frame_object, 8), MAYBE(frame_trace, 24));
 	if (!layout->frame_span)
 		return "a frame";
 

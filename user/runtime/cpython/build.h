@@ -43,13 +43,14 @@ static inline const struct cpython_build *cpython_build(const struct interpreter
 #define CPYTHON_ROW(type)                                                                          \
 	struct {                                                                                   \
 		struct cpython_release release;                                                    \
-		uint32_t since; /* the first patch release that it holds for */ \
+		uint32_t since; /* the first patch release that it holds for */                    \
 		type fixed, exported;                                                              \
 	}
 
 /*
- * A value in a row that the sizes of libc's types make differ. On arm64, glibc's mutex is larger than
- * on x86-64, and musl's is not. So the difference is kept apart, until the build's libc is known.
+ * A value in a row that the sizes of libc's types make differ. On arm64, glibc's mutex is larger
+ * than on x86-64, and musl's is not. So the difference is kept apart, until the build's libc is
+ * known.
  */
 #define GLIBC_EXTRA_SHIFT 24
 #if defined(__aarch64__)
