@@ -18,7 +18,7 @@ CFLAGS   ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-unused-parameter
 INCLUDES := -Iuser -I. -isystem $(BUILD) $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 COMPILE  := -std=gnu11 -pthread -D_GNU_SOURCE -DPYBPF_VERSION='"$(VERSION)"' $(WARNINGS) $(INCLUDES)
-LDLIBS   += -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -pthread
+LDLIBS   += -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lunistring -liberty -lm -pthread
 
 BPF_COMPILE := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH) $(WARNINGS) \
 	       -Wno-missing-prototypes -I. -idirafter $(SYSROOT)/usr/include/$(MULTIARCH)

@@ -5,7 +5,7 @@ DIST := $(BUILD)/dist
 
 # Their licences travel with the code that is linked in.
 LINKED_IN := libc6 libgcc-s1 libbpf1 libelf1 libdw1 liblzma5 libbz2-1.0 zlib1g libiberty-dev \
-	     libjansson4 libevent-2.1-7 libssl3 libncursesw6 libinih1 libxxhash0 \
+	     libjansson4 libevent-2.1-7 libssl3 libncursesw6 libinih1 libunistring2 libxxhash0 \
 	     libcurl4 libc-ares2
 
 release-name = pybpf-$(VERSION)-linux-$(machine-$1)

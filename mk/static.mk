@@ -9,7 +9,7 @@ debian-x86    := amd64
 debian-arm64  := arm64
 
 # libdw opens compressed files, and its pkg-config file does not name all that this takes.
-STATIC_LIBS = $(shell $(PKG_CONFIG) --static --libs $(PACKAGES) libcares) -lbz2 -liberty -lm -pthread
+STATIC_LIBS = $(shell $(PKG_CONFIG) --static --libs $(PACKAGES) libcares) -lbz2 -lunistring -liberty -lm -pthread
 
 # GNU ld warns of each function that might load an NSS module; see packaging/static.c.
 STATIC_FLAGS = -static-pie -s -Wl,--gc-sections,-z,now $(if $(SYSROOT),,-Wl,--no-warnings)

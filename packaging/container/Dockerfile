@@ -11,6 +11,7 @@ FROM debian:12-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates libbpf1 libcurl4 libdw1 libelf1 libevent-2.1-7 libinih1 libjansson4 \
+        libunistring2 \
         liblzma5 libncursesw6 libssl3 libtinfo6 zlib1g \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /build/pybpf /usr/bin/pybpf

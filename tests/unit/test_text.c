@@ -26,7 +26,7 @@ static void every_code_point_survives_utf8(void **state)
 		uint32_t back;
 
 		assert_int_equal(utf8_decode(bytes, length, &back), surrogate ? 0 : length);
-		assert_int_equal(back, point);
+		assert_true(surrogate || back == point);
 	}
 }
 

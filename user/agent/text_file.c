@@ -28,6 +28,7 @@ int text_file_open(struct text_file *file, const char *path, struct error *error
 	char *bytes = xcalloc(TEXT_FILE_MAX + 2, 1);
 	ssize_t size = read_whole(path, bytes, TEXT_FILE_MAX + 1);
 	size_t length = size;
+	char *decoded;
 
 	*file = (struct text_file){ bytes, bytes, 0 };
 	if (size < 0)
@@ -37,13 +38,12 @@ int text_file_open(struct text_file *file, const char *path, struct error *error
 		return error_set(error, -EFBIG,
 				 "%s is over %d bytes\nCheck that it is the right file.", path,
 				 TEXT_FILE_MAX);
-	if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff")) {
-		char *text = text_from_utf16(bytes, size, *bytes == '\xfe', &length);
-
+	decoded = text_from_utf16(bytes, size, &length);
+	if (decoded || errno) {
 		text_file_close(file);
-		file->text = file->rest = text;
+		file->text = file->rest = decoded;
 	}
-	if (strlen(file->text) != length)
+	if (!file->text || strlen(file->text) != length)
 		return error_set(error, -EINVAL, "%s is not text\nSave it as UTF-8.", path);
 	return 0;
 }

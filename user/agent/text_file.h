@@ -10,7 +10,7 @@ struct text_file {
 	int number; /* of the line last returned */
 };
 
-/* It may be UTF-8 or, with a byte-order mark, UTF-16. */
+/* It may be UTF-8 or UTF-16. */
 int text_file_open(struct text_file *file, const char *path, struct error *error);
 
 /* The next line with no space around it, or NULL. A line ends in LF, CRLF or CR. */

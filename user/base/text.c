@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+#include <unistr.h>
 
 size_t utf8_encode(uint32_t point, char *out)
 {
@@ -17,52 +19,43 @@ size_t utf8_encode(uint32_t point, char *out)
 
 size_t utf8_decode(const void *bytes, size_t size, uint32_t *point)
 {
-	static const uint32_t shortest[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	const uint8_t *in = bytes;
-	size_t length;
+	int length = size ? u8_mbtoucr(point, bytes, size) : 0;
 
-	if (!size)
-		return 0;
-	*point = in[0];
-	if (in[0] < 0x80)
-		return 1;
-	length = in[0] < 0xe0 ? 2 : in[0] < 0xf0 ? 3 : 4;
-	if (in[0] < 0xc0 || in[0] > 0xf4 || length > size)
-		return 0;
-	*point &= 0x7f >> length;
-	for (size_t i = 1; i < length; i++) {
-		if ((in[i] & 0xc0) != 0x80)
-			return 0;
-		*point = *point << 6 | (in[i] & 0x3f);
-	}
-	if (*point < shortest[length] || *point > 0x10ffff || (*point & ~0x7ffu) == 0xd800)
-		return 0;
-	return length;
+	return MAX(length, 0);
 }
 
-static uint32_t utf16_unit(const uint8_t *in, bool big_endian)
+/* Where the high byte of each unit is: 0, 1, or -1 if this is no UTF-16. */
+static int utf16_high_byte(const uint8_t *bytes, size_t size)
 {
-	return in[!big_endian] << 8 | in[big_endian];
+	size_t units = MIN(size / 2, 128), zeroes[2] = { 0 };
+
+	if (units && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
+		return bytes[1] == 0xfe;
+	/* With no byte-order mark, it shows in the zero beside each ASCII character. */
+	for (size_t i = 0; i < 2 * units; i++)
+		zeroes[i % 2] += !bytes[i];
+	if (units < 3 || 2 * MAX(zeroes[0], zeroes[1]) <= units)
+		return -1;
+	return zeroes[1] > zeroes[0];
 }
 
-char *text_from_utf16(const void *bytes, size_t size, bool big_endian, size_t *length)
+char *text_from_utf16(const void *bytes, size_t size, size_t *length)
 {
-	char *text = xmalloc(size / 2 * 3 + 1), *out = text;
-	const uint8_t *in = bytes;
+	int high_byte = utf16_high_byte(bytes, size);
+	uint16_t *units;
+	uint8_t *text;
 
-	for (size_t at = 0; at + 1 < size; at += 2) {
-		uint32_t point = utf16_unit(in + at, big_endian);
-		uint32_t next = at + 3 < size ? utf16_unit(in + at + 2, big_endian) : 0;
-
-		if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-			point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-			at += 2;
-		}
-		out += utf8_encode(point, out);
-	}
-	*out = '\0';
-	*length = out - text;
-	return text;
+	errno = high_byte < 0 ? 0 : EILSEQ;
+	if (high_byte < 0 || size % 2)
+		return NULL;
+	units = memcpy(xcalloc(size / 2 + 1, 2), bytes, size);
+	if (!high_byte)
+		swab(bytes, units, (ssize_t)size);
+	text = u16_to_u8(units, size / 2 + 1, NULL, length);
+	--*length;
+	explicit_bzero(units, size); /* it may be a secret */
+	free(units);
+	return (char *)text;
 }
 
 static bool is_control(uint32_t point)

@@ -16,8 +16,11 @@ size_t utf8_encode(uint32_t point, char *out) __asm__("pybpf_utf8_encode");
 /* Reads one code point and returns its length, or 0 where the bytes are not UTF-8. */
 size_t utf8_decode(const void *bytes, size_t size, uint32_t *point);
 
-/* A UTF-8 copy of `size` bytes of UTF-16, with a NUL after it. A last odd byte is left out. */
-char *text_from_utf16(const void *bytes, size_t size, bool big_endian, size_t *length);
+/*
+ * A UTF-8 copy, with a NUL after it, of a file that was saved as UTF-16, as Windows does. NULL if
+ * it was not; errno is then 0, or EILSEQ if the UTF-16 is damaged.
+ */
+char *text_from_utf16(const void *bytes, size_t size, size_t *length);
 
 /* Either may be NULL, which is the same only as NULL. */
 bool text_same(const char *one, const char *other);

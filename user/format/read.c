@@ -12,12 +12,6 @@
 #define SNIFF_SIZE 256
 #define NOT_A_PROFILE "pybpf reads pprof and folded stacks: record with -o FILE.pb.gz to keep one."
 
-enum byte_order {
-	NOT_UTF16,
-	UTF16_LITTLE,
-	UTF16_BIG
-};
-
 enum frame_kind frame_kind_of_file(const char *file)
 {
 	static const char *const endings[] = { ".py", ".pyx", ".pyw", ".pyc", ".pxi", ">" };
@@ -31,41 +25,6 @@ enum frame_kind frame_kind_of_file(const char *file)
 static bool starts_with(const struct input *input, const char *prefix)
 {
 	return input->size >= strlen(prefix) && !memcmp(input->bytes, prefix, strlen(prefix));
-}
-
-static enum byte_order utf16_order(const struct input *input)
-{
-	size_t pairs = MIN(input->size, SNIFF_SIZE) / 2, zeroes[2] = { 0 };
-
-	if (starts_with(input, "\xff\xfe"))
-		return UTF16_LITTLE;
-	if (starts_with(input, "\xfe\xff"))
-		return UTF16_BIG;
-	/* With no mark, it shows in the zero beside each ASCII character. */
-	for (size_t i = 0; i < 2 * pairs; i++)
-		zeroes[i % 2] += !input->bytes[i];
-	if (pairs < 3 || 2 * MAX(zeroes[0], zeroes[1]) <= pairs)
-		return NOT_UTF16;
-	return zeroes[1] > zeroes[0] ? UTF16_LITTLE : UTF16_BIG;
-}
-
-static int parse_utf16(const struct input *input, enum byte_order order, struct profile *profile,
-		       struct error *error)
-{
-	struct input plain = { .name = input->name };
-	char *text;
-	int result;
-
-	if (input->size % 2)
-		return error_set(
-			error, -EBADMSG,
-			"%s is truncated: it ends in half a UTF-16 character\nCopy it again.",
-			input->name);
-	plain.bytes = text =
-		text_from_utf16(input->bytes, input->size, order == UTF16_BIG, &plain.size);
-	result = folded_parse(&plain, profile, error);
-	free(text);
-	return result;
 }
 
 /* Names may hold control characters too, so a first line that ends in a count settles it. */
@@ -111,11 +70,21 @@ static const char *other_format(const struct input *input)
 
 static int parse_plain(const struct input *input, struct profile *profile, struct error *error)
 {
-	enum byte_order order = utf16_order(input);
+	struct input decoded = { .name = input->name };
+	char *text = text_from_utf16(input->bytes, input->size, &decoded.size);
 	int result;
 
-	if (order != NOT_UTF16)
-		return parse_utf16(input, order, profile, error);
+	if (text) {
+		decoded.bytes = text;
+		result = folded_parse(&decoded, profile, error);
+		free(text);
+		return result;
+	}
+	if (errno)
+		return error_set(
+			error, -EBADMSG,
+			"%s is truncated or corrupt: it has half a UTF-16 character\nCopy it again.",
+			input->name);
 	result = (is_binary(input) ? pprof_parse : folded_parse)(input, profile, error);
 	if (result && other_format(input))
 		return error_set(error, result, "%s is %s\n" NOT_A_PROFILE, input->name,
