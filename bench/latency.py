@@ -1,4 +1,4 @@
-"""What timing waits costs: throughput with pybpf attached, against the same without, in turns.
+"""What the hooks cost: throughput with pybpf attached, against the same without, in turns.
 
 The workload has a CPU to itself. pybpf and the web application's client run on the others. The
 application's own pauses, in which it serves nothing, are left out.
@@ -25,6 +25,7 @@ SETTLE_S = 0.3  # some hooks are set only once a target has shown a need for the
 TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
     "record --mode wall": ["record", "--mode", "wall", "-f", "folded", "-o", "/dev/null"],
+    "record --mode faults": ["record", "--mode", "faults", "-f", "folded", "-o", "/dev/null"],
     "latency": ["latency"],
     "latency --exact-gc": ["latency", "--exact-gc"],
     "gc": ["gc"],
@@ -83,6 +84,7 @@ def serving(python: str) -> Iterator[Workload]:
 WORKLOADS: dict[str, Callable[[str], contextlib.AbstractContextManager[Workload]]] = {
     "web application": serving,
     "ping-pong": lambda python: counting(python, "ping_pong"),
+    "page faults": lambda python: counting(python, "page_faults"),
     "another's ping-pong": lambda python: bystanding(python, "ping_pong"),
     "another's system calls": lambda python: bystanding(python, "system_calls"),
 }

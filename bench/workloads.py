@@ -1,4 +1,4 @@
-"""Programs that switch threads, enter the kernel or load a server, and count their rounds.
+"""Programs that switch threads, enter the kernel, fault or load a server, and count their rounds.
 
 Usage: workloads.py NAME BOARD [PORT]. The count is kept in the first 8 bytes of the file BOARD.
 """
@@ -36,6 +36,14 @@ def system_calls(board: memoryview) -> None:
         board[0] += 100
 
 
+def page_faults(board: memoryview) -> None:
+    pages = mmap.mmap(-1, 256 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+    while True:
+        pages[:: mmap.PAGESIZE] = bytes(256)
+        pages.madvise(mmap.MADV_DONTNEED)
+        board[0] += 256
+
+
 def receive(connection: socket.socket) -> bytes:
     """It spins, since waking it would be much of the server's work, and of no steady price."""
     while True:
@@ -61,4 +69,4 @@ if __name__ == "__main__":
     with open(sys.argv[2], "r+b") as file:
         shared = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
     print("ready", flush=True)
-    {"ping_pong": ping_pong, "system_calls": system_calls, "browse": browse}[sys.argv[1]](shared)
+    globals()[sys.argv[1]](shared)
