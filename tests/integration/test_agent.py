@@ -265,6 +265,7 @@ def test_a_full_disk_is_counted_and_sampling_goes_on(processes, tmp_path):
     assert re.search(r"stored, \d+ lost\n$", agent.log)
 
 
+@pytest.mark.timed
 def test_sigkill_loses_at_most_the_open_window(processes, tmp_path):
     flags = ["--interval", "0.5", "-r", "199", "-p", start_service(processes).pid]
     agent = Agent(processes, tmp_path, *flags)

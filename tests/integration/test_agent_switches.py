@@ -57,6 +57,7 @@ def test_native_frames_and_tasks_are_switched_on_by_a_reload(scene, tmp_path):
     assert {("profile.frame.type", "native"), ("profile.frame.type", "cpython")} <= found
 
 
+@pytest.mark.timed
 def test_time_off_the_cpu_is_stored_with_the_rest_and_sent_apart(scene):
     agent = scene.start("--off-cpu", "--listen", "0")
     slept = scene.play("nap")
@@ -94,6 +95,7 @@ def test_a_range_may_span_a_change_of_off_cpu(scene, tmp_path):
     assert 0 < running < samples.total()
 
 
+@pytest.mark.timed
 def test_pauses_and_stalls_are_sent_with_their_lengths(scene):
     agent = scene.start("--pauses", "--stalls", "--threshold", "2ms")
     collecting, stalling = scene.play("collect"), scene.play("stall")
@@ -102,6 +104,7 @@ def test_pauses_and_stalls_are_sent_with_their_lengths(scene):
     assert scene.sent("loop_stall", "burn") / SECOND == pytest.approx(stalling, rel=0.2)
 
 
+@pytest.mark.timed
 def test_metrics_give_gil_waits_and_collector_time(scene, tmp_path):
     (config := tmp_path / "agent.conf").write_text("")
     agent = scene.start("--listen", "0", "--config", config)

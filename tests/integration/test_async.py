@@ -123,7 +123,7 @@ def test_native_frames_stay_inside_the_task(python):
 
 @pytest.mark.pythons(*ASYNC, core=["debian", "3.14"])
 def test_brief_workers_stand_under_the_right_request(python):
-    recording = record("--async", "-r", 1999, "--", python, TARGETS / "async_requests.py", 2)
+    recording = record("--async", "-r", 1999, "--", python, TARGETS / "async_requests.py", 3)
     spent, stacks = json.loads(recording.stdout), burning(recording)
     assert stacks.total() > 2000
     for kind, seconds in spent.items():
@@ -315,7 +315,7 @@ class Application(WebServer):
         return found
 
 
-@pytest.mark.pythons("debian", "3.14")
+@pytest.mark.pythons("debian", "3.13", "3.14")
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_fastapi_handlers_stand_above_their_work(python, processes, loop):
     requirements = ("fastapi==0.168.4", "uvicorn==0.58.0", UVLOOP)
@@ -327,7 +327,7 @@ def test_fastapi_handlers_stand_above_their_work(python, processes, loop):
     assert all(stack[0] == "[task Task-N]" and "FastAPI.__call__" in stack for stack in stacks)
 
 
-@pytest.mark.pythons("debian", "3.14")
+@pytest.mark.pythons("debian", "3.13", "3.14")
 def test_gevent_handlers_stand_above_their_work(python, processes):
     application = Application(processes, python, "gevent", "gevent==26.9.0", "greenlet==3.5.6")
     stacks = application.crunching()

@@ -58,12 +58,13 @@ def test_threads_that_live_less_than_a_period_are_not_missed():
     assert recording.stacks.under("work").total() > 0.6 * 199 * float(recording.stdout)
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize(("pause", "widened"), [("pass", False), ("time.sleep(1e-5)", True)])
 def test_only_a_target_that_blocks_often_is_sampled_on_every_cpu(pause, widened):
     script = f"import burn, time\nfor _ in burn.rounds(0.6): {pause}"
     recording = record("--verbose", "--", DEBIAN, "-c", script, cwd=TARGETS)
     assert ("block very often" in recording.stderr) == widened
-    assert recording.stacks.under("rounds")
+    assert recording.stacks.total() > 100
 
 
 def pids_in(recording):

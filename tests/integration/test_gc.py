@@ -33,6 +33,7 @@ def assert_reported(pauses, measured):
     return pause
 
 
+@pytest.mark.timed
 @pytest.mark.pythons(core=("debian", "3.9", "3.15"))
 def test_every_full_collection_is_reported(processes, tmp_path, python):
     target = processes.target(python, "collector.py", LARGE)
@@ -48,6 +49,7 @@ def test_every_full_collection_is_reported(processes, tmp_path, python):
     assert re.search(r"\d+ collections took .*%.*\n\d+ took 1.00ms or more: p50 .* p99", summary)
 
 
+@pytest.mark.timed
 @pytest.mark.pythons(core=("debian", "3.14t", "3.15"))
 def test_latency_times_collections_from_samples(processes, tmp_path, python):
     """Without a GIL to go by, it needs a watchpoint after all."""
@@ -64,15 +66,18 @@ def test_latency_times_collections_from_samples(processes, tmp_path, python):
     assert {round(p["margin_ns"] / 1e6) for p in pauses} == {0 if "t" in python.name else 3}
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("debian", "3.13", "3.15", core=("debian",))
 def test_many_short_collections_are_not_taken_for_a_long_one(processes, tmp_path, python):
     target = processes.target(python, "collector.py", 1000)
     watcher = Watcher(processes, tmp_path, "latency", "--threshold", "50ms", "-p", target.pid)
     do(target, "bursts")
+    long = do(target, "long")
     watcher.stop()
-    assert not watcher.pauses("gc")
+    assert watcher.pauses("gc") == during(watcher.pauses("gc"), long) != []
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("debian", "3.13", "3.15", core=("debian", "3.15"))
 def test_a_bystander_is_not_blamed_for_a_collection(processes, tmp_path, python):
     target = processes.target(python, "collector.py", 1000)
@@ -84,6 +89,7 @@ def test_a_bystander_is_not_blamed_for_a_collection(processes, tmp_path, python)
     assert [len(during(pauses, each)) for each in measured[-12:]] == [1] * 12
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("3.9", "debian", "3.15")
 def test_a_command_is_watched_from_its_start(tmp_path, python):
     output = tmp_path / "pauses.jsonl"
@@ -95,6 +101,7 @@ def test_a_command_is_watched_from_its_start(tmp_path, python):
     assert any("<module>" in names(p["frames"]) and p["generation"] == 2 for p in pauses)
 
 
+@pytest.mark.timed
 def test_more_processes_than_a_cpu_has_watchpoints(processes, tmp_path):
     targets = [processes.target(Python("3.13"), "collector.py", LARGE) for _ in range(5)]
     watcher = Watcher(processes, tmp_path, "gc", *(f"-p{target.pid}" for target in targets))
@@ -112,14 +119,17 @@ def test_no_watchpoint_is_set_while_another_process_runs(processes, tmp_path):
     assert do(others[1], "take_all_watchpoints") == free > do(target, "take_all_watchpoints")
 
 
+@pytest.mark.timed
 def test_a_thread_that_waits_out_a_collection_brings_no_watchpoint(processes, tmp_path):
     target, other = (processes.target(Python("3.13"), "collector.py", LARGE) for _ in "ab")
-    Watcher(processes, tmp_path, "latency", "-p", target.pid)
+    watcher = Watcher(processes, tmp_path, "latency", "-p", target.pid)
     do(target, "beside_a_waiter")
     do(target, "nap")
+    wait_until(lambda: watcher.pauses("gc"), "a collection, which shows that they are followed")
     assert do(target, "take_all_watchpoints") == do(other, "take_all_watchpoints")
 
 
+@pytest.mark.timed
 def test_a_target_that_switches_often_is_watched_on_the_cpus(processes, tmp_path):
     """Until a bystander writes there: Debian's python3 is not position-independent."""
     target, bystander = (processes.target(Python("debian"), "collector.py", LARGE) for _ in "ab")

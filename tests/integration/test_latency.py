@@ -9,10 +9,12 @@ import sys
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
+from support.agent import labelled_samples
 from support.paths import PYBPF, TARGETS
 from support.pauses import Watcher, ask, during, hurry, names, ranking
 from support.pybpf import pybpf
 from support.pythons import Python
+from support.saved import table
 from support.targets import wait_until
 
 LOOPS = ["asyncio", "uvloop"]
@@ -23,6 +25,7 @@ def start_loop(processes, python, loop, scene):
     return processes.target(python, "stalls.py", loop, scene, env=environment)
 
 
+@pytest.mark.timed
 @pytest.mark.pythons(
     "debian", "3.8", "3.9", "3.12", "3.13", "3.14", "3.15", core=("debian", "3.15")
 )
@@ -50,6 +53,7 @@ def test_a_wait_for_the_gil_is_whole_and_names_the_holder(processes, tmp_path, p
     assert "GIL held in holder (four_waits.py)" in ranking(summary)
 
 
+@pytest.mark.timed
 def test_the_length_of_a_wait_for_the_gil(processes, tmp_path):
     """The holder sleeps in C, and the waiter then runs on without ever leaving the CPU."""
     target = processes.target(Python("3.14"), "sleeping_holder.py")
@@ -61,6 +65,7 @@ def test_the_length_of_a_wait_for_the_gil(processes, tmp_path):
     assert (wait["holder"]["tid"], names(wait["holder"]["frames"])[0]) == (target.pid, "holder")
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize(
     ("name", "loop"),
     [
@@ -91,17 +96,49 @@ def test_each_stall_is_reported(processes, tmp_path, name, loop):
     assert len(watcher.pauses("stall")) == len(stalls) == 5
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_idle_loop_does_not_stall(processes, tmp_path, loop):
     target = start_loop(processes, Python("3.13"), loop, "idle")
     hurry(target.pid)
     watcher = Watcher(processes, tmp_path, "latency", "--threshold", "50ms", "-p", target.pid)
-    ask(target)
+    [planted] = json.loads(ask(target))
     watcher.stop()
-    assert not watcher.pauses("stall")
-    assert {names(p["frames"])[0] for p in watcher.pauses() if p["reason"] != "run queue"} <= {
-        "<module>"
-    }
+    assert watcher.pauses("stall") == during(watcher.pauses("stall"), planted) != []
+    waited = {names(p["frames"])[0] for p in watcher.pauses() if p["reason"] != "run queue"}
+    assert waited <= {"<module>", "sleeper"}
+
+
+def test_a_long_stall_is_blamed_on_all_of_its_samples(processes, tmp_path):
+    """The last second has over a thousand of them."""
+    target = start_loop(processes, Python("debian"), "asyncio", "long")
+    hurry(target.pid)
+    watcher = Watcher(processes, tmp_path, "latency", "-r", 4999, "-p", target.pid)
+    [measured] = json.loads(ask(target))
+    watcher.stop()
+    [stall] = during(watcher.pauses("stall"), measured)
+    assert names(stall["frames"])[0] == "slow"
+
+
+def test_a_long_threshold_samples_slowly(processes, tmp_path):
+    target = processes.target(Python("debian"), "forever.py")
+    saved = tmp_path / "profile.pb.gz"
+    pybpf("latency", "--threshold", "7s", "-d", 0.2, "-o", saved, "-p", target.pid)
+    assert table(saved)["period_ns"] == 10**9 // 99
+
+
+def test_a_saved_pause_keeps_its_details_and_is_no_longer_than_the_run(processes, tmp_path):
+    target = processes.target(Python("debian"), "four_waits.py")
+    hurry(target.pid)
+    saved, again = tmp_path / "saved.pb.gz", tmp_path / "again.pb.gz"
+    pybpf("latency", "-d", 1, "-o", saved, "-p", target.pid)
+    pybpf("report", saved, "-o", again)
+
+    samples = labelled_samples(again)
+    events = [labels for _, labels in samples if "pybpf.event" in labels]
+    assert {"sleep", "lock", "gil"} <= {event["pybpf.event.reason"] for event in events}
+    assert max(event["pybpf.duration"] for event in events) == table(saved)["duration_ns"]
+    assert "holder" in {stack[0] for stack, labels in samples if "pybpf.thread" in labels}
 
 
 def test_a_loop_that_never_comes_back(processes, tmp_path):
@@ -130,6 +167,7 @@ def get(port):
         assert connection.makefile("rb").read().startswith(b"HTTP/1.0 200")
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("flags", [[], ["--exact-gc"]])
 @pytest.mark.pythons("debian", "3.13", "3.15")
 def test_three_planted_faults_top_the_ranking(processes, tmp_path, python, flags):

@@ -30,6 +30,7 @@ def share(stacks, *reasons):
     return own.share(lambda stack: reason(stack) in reasons)
 
 
+@pytest.mark.timed
 @EVERYWHERE
 def test_four_threads_get_their_wall_time(processes, python):
     target = processes.target(python, "four_waits.py")
@@ -82,6 +83,7 @@ def scratch():
         yield file
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("debian", "3.9", "3.14t", "3.15")
 def test_each_wait_has_its_reason(processes, tmp_path, scratch, python):
     target = processes.target(python, "reasons.py", scratch.name)
@@ -96,6 +98,7 @@ def test_each_wait_has_its_reason(processes, tmp_path, scratch, python):
     assert slept.total() == pytest.approx(0.15 * 4999, rel=0.05)
 
 
+@pytest.mark.timed
 def test_many_short_waits_add_up(tmp_path):
     """Nearly all of them are too short to be looked at."""
     program = "import time\nstart = time.monotonic()\nwhile time.monotonic() < start + 1:\n"
@@ -158,6 +161,7 @@ def test_waits_have_native_and_kernel_frames(processes):
     assert {stack[-1] for stack in starved} == {"[wait gil]"}
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("3.14", "debian")
 def test_wall_time_includes_suspended_tasks(processes, python):
     target = processes.target(python, "stalls.py", "asyncio", "suspended")
@@ -177,6 +181,7 @@ def top(*arguments):
     return [json.loads(line) for line in output.splitlines()]
 
 
+@pytest.mark.timed
 def test_top_shows_blocked_threads_in_each_interval(processes):
     target = processes.target(Python("debian"), "four_waits.py")
     reports = top("--mode", "wall", "-p", target.pid)
@@ -185,6 +190,7 @@ def test_top_shows_blocked_threads_in_each_interval(processes):
         assert totals["asleep"] == pytest.approx(report["duration_ns"], rel=0.2)
 
 
+@pytest.mark.timed
 def test_top_shows_the_use_of_the_gil_and_the_collector(processes):
     contended = processes.target(Python("debian"), "four_waits.py")
     [row] = top("-p", contended.pid)[-1]["processes"]

@@ -33,7 +33,8 @@ def python_functions(stack):
 
 @pytest.mark.pythons(*CPYTHONS, core=SPREAD)
 def test_python_calls_c_calls_python(python, processes, tmp_path):
-    stacks = observe(processes, tmp_path, calls(processes, python, "sort"), "--native").stacks
+    pid = calls(processes, python, "sort")
+    stacks = observe(processes, tmp_path, pid, "--native", seconds=0.8).stacks
     order = in_order("Py_RunMain", "<module>", "main", "sort", "ffi_call", "qsort", "compare")
     assert stacks.share(lambda stack: order(stack) and is_whole(stack)) > 0.99
     for stack in stacks.under("compare"):

@@ -7,10 +7,11 @@ from collections import Counter
 import pytest
 
 from support.paths import CACHE
+from support.pauses import hurry
 from support.pybpf import Folded, pybpf
 from support.web import WebServer
 
-SECONDS = 4
+SECONDS = 6
 
 
 def own_shares(stacks):
@@ -22,11 +23,15 @@ def own_shares(stacks):
     return shares
 
 
+@pytest.mark.timed
 @pytest.mark.pythons("debian", "3.12", "3.13", "3.14")
 def test_the_hottest_functions_agree_with_py_spy(python, processes, tmp_path):
     server = WebServer(processes, python)
+    for worker in server.workers:
+        hurry(worker)
     ours, theirs = tmp_path / "ours.pb.gz", tmp_path / "theirs.folded"
-    with server.under_load():
+    # py-spy also counts a worker that waits for a CPU, so only one may be busy at a time.
+    with server.under_load(clients=1):
         py_spy = [CACHE / "venv/bin/py-spy", "record", "--subprocesses", "-r", 149, "-f", "raw"]
         peer = processes.start(*py_spy, "-d", SECONDS, "-o", theirs, "-p", server.pid)
         pybpf("record", "-r", 997, "-d", SECONDS, "-o", ours, "-p", server.pid)
@@ -38,9 +43,9 @@ def test_the_hottest_functions_agree_with_py_spy(python, processes, tmp_path):
 
     mine, peers = own_shares(stacks), own_shares(Folded.parse(theirs.read_text()))
     assert mine.most_common(1)[0][0] == peers.most_common(1)[0][0] == "edit_distance"
-    # Ranks, not shares: py-spy also counts a worker that is waiting for a CPU.
-    for one, other in ((mine, peers), (peers, mine)):
-        assert dict(one.most_common(2)).keys() <= dict(other.most_common(6)).keys(), (mine, peers)
+    for name, _ in mine.most_common(5) + peers.most_common(5):
+        assert mine[name] == pytest.approx(peers[name], abs=0.1), name
+    assert {name for name, _ in mine.most_common(2)} <= {name for name, _ in peers.most_common(5)}
 
     pprof = subprocess.check_output(["go", "tool", "pprof", "-top", ours], text=True)
     assert re.search(r"flat%.*\n.* edit_distance\n", pprof), pprof

@@ -73,6 +73,28 @@ def one(fields, key):
     return fields[key][0] if fields[key] else 0
 
 
+def samples_of(top):
+    """Each sample of a pprof profile, as its frames, its pairs of labels and its first value."""
+    text = [string.decode() for string in top[6]]
+    functions = {one(f, 1): (text[one(f, 2)], text[one(f, 4)]) for f in map(fields_of, top[5])}
+    frames = {}
+    for location in map(fields_of, top[4]):
+        line = fields_of(location[4][0])
+        frames[one(location, 1)] = (*functions[one(line, 1)], one(line, 2))
+    for sample in map(fields_of, top[2]):
+        labels = [
+            (text[one(label, 1)], text[one(label, 2)] or one(label, 3))
+            for label in map(fields_of, sample[3])
+        ]
+        yield tuple(frames[at] for at in unpack(sample[1])), labels, next(unpack(sample[2]))
+
+
+def labelled_samples(path):
+    """The names of each sample's functions, leaf first, with all of its labels."""
+    samples = samples_of(fields_of(gzip.decompress(path.read_bytes())))
+    return [([frame[0] for frame in stack], dict(labels)) for stack, labels, _ in samples]
+
+
 @dataclass
 class Window:
     """`samples` counts by (stack, labels): (name, file, line) leaf first, and a frozenset."""
@@ -91,21 +113,10 @@ class Window:
     @classmethod
     def from_pprof(cls, compressed):
         top = fields_of(gzip.decompress(compressed))
-        text = [string.decode() for string in top[6]]
-        functions = {one(f, 1): (text[one(f, 2)], text[one(f, 4)]) for f in map(fields_of, top[5])}
-        frames = {}
-        for location in map(fields_of, top[4]):
-            line = fields_of(location[4][0])
-            frames[one(location, 1)] = (*functions[one(line, 1)], one(line, 2))
         samples = Counter()
-        for sample in map(fields_of, top[2]):
-            stack = tuple(frames[at] for at in unpack(sample[1]))
-            labels = {
-                (text[one(label, 1)], text[one(label, 2)] or one(label, 3))
-                for label in map(fields_of, sample[3])
-                if not text[one(label, 1)].startswith("pybpf.")
-            }
-            samples[stack, frozenset(labels)] += next(unpack(sample[2]))
+        for stack, labels, count in samples_of(top):
+            own = {label for label in labels if not label[0].startswith("pybpf.")}
+            samples[stack, frozenset(own)] += count
         return cls(one(top, 9), one(top, 10), one(top, 12), +samples, not top[2])
 
     @property

@@ -57,7 +57,7 @@ def let_run(pid, seconds):
 
 
 def observe(processes, directory, pid, *flags, seconds=0.3):
-    recorder = Recorder(processes, directory, "-r", 1999, "-p", pid, *flags)
+    recorder = Recorder(processes, directory, "-r", 4999, "-p", pid, *flags)
     let_run(pid, seconds)
     return recorder.stop()
 

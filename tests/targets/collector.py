@@ -121,6 +121,13 @@ def bursts():
         gc.collect()
 
 
+def long():
+    results, heap = [], [[n] for n in range(3_000_000)]
+    tidy_up(results)
+    del heap
+    return results[0]
+
+
 def without_pause():
     def collect():
         while True:

@@ -14,7 +14,7 @@ DATA = bytes(b % 4 for b in os.urandom(1 << 16))  # slow to deflate, and too sma
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 def compare(left, right):
     total = 0
-    for number in range(100000):
+    for number in range(1000000):  # so long that the way to it hardly counts
         total += number
     return 0
 

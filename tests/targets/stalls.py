@@ -63,6 +63,25 @@ async def idle():
         await asyncio.sleep(0.1)
 
 
+def slow(end):
+    while time.monotonic() < end:
+        pass
+
+
+def brief(end):
+    while time.monotonic() < end:
+        pass
+
+
+def slow_then_brief():
+    slow(time.monotonic() + 2)
+    brief(time.monotonic() + 1)
+
+
+async def long():
+    await stall(slow_then_brief)
+
+
 async def stuck():
     await asyncio.sleep(0.03)
     print("stuck", flush=True)
@@ -98,5 +117,6 @@ run(globals()[sys.argv[2]]())
 if sys.argv[2] == "idle":
     cruncher()  # between two loops, and so no stall of either
     run(idle())
+    run(stall(sleeper))
 print(json.dumps(MEASURED), flush=True)
 sys.stdin.readline()
