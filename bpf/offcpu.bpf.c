@@ -5,7 +5,7 @@
  * known. A wait is worth as many samples as it crosses multiples of the period. That is unbiased,
  * and most short waits cross none and cost no walk.
  */
-#include "bpf/abi/syscalls.h"
+#include "bpf/offcpu_call.h"
 #include "bpf/offcpu_gil.h"
 
 /* No pause is made of waits that are all shorter than this, or begins much earlier for one. */
@@ -138,25 +138,6 @@ struct wait {
 	__u32 flags, periods;
 };
 
-static __always_inline void wait_describe_call(struct walk *walk, struct wait *wait)
-{
-	const struct syscall *call = &wait->call;
-	__u64 fd = call->arguments[0];
-	__u32 first = ~0;
-
-	if (call->number < 0)
-		return;
-	if (syscall_is_poll(call->number)) {
-		bpf_probe_read_user(&first, sizeof(first), (void *)call->arguments[0]);
-		fd = first;
-	}
-	if ((syscall_is_poll(call->number) && !call->arguments[1]) ||
-	    (syscall_is_select(call->number) && !call->arguments[0]))
-		wait->flags |= WAITED_FOR_NO_FILE;
-	event_detail(walk, DETAIL_SYSCALL, call->number);
-	event_detail(walk, DETAIL_FILE_MODE, current_file_mode(fd));
-}
-
 static __always_inline void wait_describe(struct walk *walk, const struct thread_wait *thread,
 					  struct wait *wait)
 {
@@ -174,7 +155,7 @@ static __always_inline void wait_describe(struct walk *walk, const struct thread
 		wait->flags |= WAITED_UNINTERRUPTIBLY;
 	if (thread->state & TASK_STOPPED_OR_TRACED)
 		wait->flags |= WAITED_STOPPED;
-	wait_describe_call(walk, wait);
+	wait->flags |= call_describe(walk, &wait->call);
 	event_detail(walk, DETAIL_WAIT, wait->flags);
 	event_detail(walk, DETAIL_BLOCKED_NS, length - queued);
 	event_detail(walk, DETAIL_QUEUED_NS, queued);

@@ -48,17 +48,3 @@ static __always_inline void current_syscall(struct syscall *call)
 {
 	call->number = registers_syscall(current_saved_registers(), call->arguments);
 }
-
-/* The type bits of a descriptor's file, or 0. */
-static __always_inline __u32 current_file_mode(__u64 fd)
-{
-	struct fdtable *table = BPF_CORE_READ(sched_current(), files, fdt);
-	struct inode___sched *inode;
-	struct file *file = NULL;
-
-	if (fd >= BPF_CORE_READ(table, max_fds))
-		return 0;
-	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
-	inode = (void *)BPF_CORE_READ(file, f_inode);
-	return BPF_CORE_READ(inode, i_mode);
-}

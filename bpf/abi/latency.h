@@ -54,6 +54,7 @@ enum detail {
 	DETAIL_QUEUED_NS,
 	DETAIL_SYSCALL,
 	DETAIL_FILE_MODE, /* of the descriptor that the call waits on, or of the first of several */
+	DETAIL_PEER,	  /* repeated: a struct raw_peer, in pieces */
 
 	/* A wait for the GIL is many waits in the kernel. This is its length so far... */
 	DETAIL_GIL_SO_FAR_NS,
@@ -77,7 +78,25 @@ enum wait_flags {
 	WAITED_STOPPED = 1 << 2,
 	WAITED_FOR_NO_FILE = 1 << 3,  /* a select() or a poll() of nothing */
 	WAITED_SINCE_BEFORE = 1 << 4, /* we did not see it begin */
+	WAITED_FOR_CLIENT = 1 << 5,   /* on a socket that listens */
 };
+
+/* The other end of a socket. */
+#define PEER_PIECE 6
+#define PEER_ADDRESS_MAX 108
+
+struct peer_header {
+	__u16 family;
+	__u16 port; /* in network order */
+	__u16 size; /* of the address */
+};
+
+struct raw_peer {
+	struct peer_header header;
+	__u8 address[PEER_ADDRESS_MAX];
+};
+
+_Static_assert(sizeof(struct peer_header) == PEER_PIECE && PEER_ADDRESS_MAX % PEER_PIECE == 0, "");
 
 /* Fixed before the programs are loaded. */
 struct wait_settings {

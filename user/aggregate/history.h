@@ -15,6 +15,7 @@ struct history_stack {
 	struct stack stack;
 	struct labels *labels;
 	enum wait_reason wait;
+	const char *peer;
 };
 
 struct history_sample {

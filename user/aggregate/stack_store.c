@@ -5,6 +5,7 @@
 
 #include "aggregate/serial_cache.h"
 #include "base/table.h"
+#include "base/text.h"
 
 /* Roughly what a label takes with its strings, and an item in a table. */
 #define LABEL_BYTES 96
@@ -13,7 +14,7 @@
 struct stored_stack {
 	struct history_stack stack;
 	bool kept;
-	struct frame *frames[];
+	struct frame *frames[]; /* and after them the peer's text */
 };
 
 struct stack_store {
@@ -110,7 +111,7 @@ static bool stack_matches(const void *item, const void *key)
 	const struct history_stack *one = item, *other = key;
 
 	return one->labels == other->labels && one->wait == other->wait &&
-	       one->stack.depth == other->stack.depth &&
+	       text_same(one->peer, other->peer) && one->stack.depth == other->stack.depth &&
 	       !memcmp(one->stack.frames, other->stack.frames, one->stack.depth * sizeof(void *));
 }
 
@@ -118,7 +119,8 @@ const struct history_stack *stack_store_put(struct stack_store *store, const str
 {
 	size_t depth = sample->stack.depth, size = depth * sizeof(void *);
 	struct history_stack key = { .labels = put_labels(store, sample->labels),
-				     .wait = sample->wait };
+				     .wait = sample->wait,
+.peer = sample->peer };
 	struct stored_stack *own;
 	uint64_t hash;
 
@@ -127,12 +129,15 @@ const struct history_stack *stack_store_put(struct stack_store *store, const str
 		store->scratch.items[at] = put_frame(store, sample->stack.frames[at]);
 	key.stack = (struct stack){ store->scratch.items, depth };
 	hash = hash_bytes(key.stack.frames, size, (uintptr_t)key.labels + key.wait);
+	hash = key.peer ? hash_text(key.peer, hash) : hash;
 	own = table_find(&store->stacks, hash, stack_matches, &key);
 	if (!own) {
-		own = xmalloc(sizeof(*own) + size);
+		own = xmalloc(sizeof(*own) + size + (key.peer ? strlen(key.peer) + 1 : 0));
 		*own = (struct stored_stack){ .stack = key };
 		own->stack.id = ++store->ids;
 		own->stack.stack.frames = memcpy(own->frames, key.stack.frames, size);
+		if (key.peer)
+			own->stack.peer = strcpy((char *)(own->frames + depth), key.peer);
 		insert(store, &store->stacks, hash, own);
 	}
 	return &own->stack;

@@ -44,6 +44,8 @@ void event_attributes(const struct thread_event *event, struct labels *attribute
 {
 	if (event->reason)
 		labels_set_text(attributes, "reason", wait_reason_name(event->reason));
+	if (event->peer)
+		labels_set_text(attributes, "peer", event->peer);
 	if (event->idle)
 		labels_set_number(attributes, "idle", true);
 	if (event->unfinished)

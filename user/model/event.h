@@ -40,6 +40,7 @@ struct thread_event {
 
 	/* EVENT_WAIT and EVENT_GIL; for EVENT_STALL, what most of it went on. */
 	enum wait_reason reason;
+	const char *peer; /* as in struct sample */
 	bool idle;	 /* the thread had nothing to do */
 	bool unfinished; /* it was still going on when the recording ended */
 

@@ -26,6 +26,7 @@ struct sample {
 
 	enum wait_reason wait; /* a profile shows it as the leaf */
 	uint64_t wait_ns;      /* its exact length, where it was timed */
+	const char *peer;      /* of WAIT_NETWORK: an address and port, a path, or NULL */
 	bool idle;	       /* the thread waited for something to do */
 	bool collecting;       /* it was running the collector */
 	bool holds_gil;

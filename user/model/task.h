@@ -35,6 +35,9 @@ struct task_list {
 /* "new", "ready", "running" or "waiting". */
 const char *task_state_name(enum task_state state);
 
+/* Why one that is not running waits. WAIT_RUN_QUEUE if it only waits for its turn. */
+enum wait_reason task_wait_reason(const struct task *task);
+
 /* The name without its serial number, if that is all there is to it: "Task-N" for "Task-17". */
 const char *task_name_merged(const char *name);
 

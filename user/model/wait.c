@@ -21,6 +21,8 @@ static struct {
 	[WAIT_PAGE_FAULT] = REASON("page fault"),
 	[WAIT_CHILD] = REASON("child"),
 	[WAIT_RUN_QUEUE] = REASON("run queue"),
+	[WAIT_THROTTLED] = REASON("throttled"),
+	[WAIT_AWAIT] = REASON("await"),
 	[WAIT_OTHER] = REASON("other"),
 };
 

@@ -12,7 +12,9 @@ enum wait_reason {
 	WAIT_DISK,
 	WAIT_PAGE_FAULT,
 	WAIT_CHILD,
-	WAIT_RUN_QUEUE, /* it could have run, but for other work or its cgroup's quota */
+	WAIT_RUN_QUEUE, /* it could have run, but for other work */
+	WAIT_THROTTLED, /* it could have run, but for its cgroup's quota */
+	WAIT_AWAIT,	/* a suspended task or greenlet, of which nothing more is known */
 	WAIT_OTHER,
 	WAIT_REASONS,
 };

@@ -60,6 +60,8 @@ static void print_what(FILE *out, const struct thread_event *pause)
 		fprintf(out, "the loop slept (%s)", wait_reason_name(pause->reason));
 	else
 		fputs("the loop computed", out);
+	if (pause->peer)
+		fprintf(out, ", on %s", pause->peer);
 	if (pause->unfinished)
 		fputs(", and had not finished", out);
 }
@@ -133,6 +135,8 @@ void pause_print_json(FILE *out, const struct thread_event *pause, const struct 
 				    json_string(pause->reason ? "slept" : "computed"));
 	if (pause->kind != EVENT_GIL && pause->reason)
 		json_object_set_new(object, "reason", json_string(wait_reason_name(pause->reason)));
+	if (pause->peer)
+		json_object_set_new(object, "peer", json_string(pause->peer));
 	json_object_set_new(object, "frames", stack_json(&pause->stack));
 	if (pause->reason == WAIT_GIL)
 		json_object_set_new(object, "holder", holder_json(pause));

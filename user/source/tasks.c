@@ -4,7 +4,6 @@
 #include <event2/event.h>
 
 #include "base/clock.h"
-#include "model/stack.h"
 #include "source/source.h"
 
 /* Listing is costly: it is done this often at most, and takes one part in so many of a CPU. */
@@ -19,31 +18,6 @@ struct tasks {
 	uint64_t listed_ns;
 	frame_list frames;
 };
-
-/* A suspended task is in no system call, but the coroutine that it stopped in tells as much. */
-static enum wait_reason reason_of(const struct task *task)
-{
-	static const struct {
-		const char *file, *name;
-		enum wait_reason reason;
-	} places[] = {
-		{ "/asyncio/tasks.py", "sleep", WAIT_SLEEP },
-		{ "/asyncio/locks.py", NULL, WAIT_LOCK },
-		{ "/asyncio/queues.py", NULL, WAIT_LOCK },
-		{ "/asyncio/streams.py", NULL, WAIT_NETWORK },
-		{ "/asyncio/selector_events.py", NULL, WAIT_NETWORK },
-		{ "/asyncio/base_subprocess.py", NULL, WAIT_CHILD },
-		{ "/asyncio/subprocess.py", NULL, WAIT_CHILD },
-	};
-	const struct frame *leaf = stack_python_frame(&task->stack, 0);
-
-	if (task->state != TASK_WAITING)
-		return WAIT_RUN_QUEUE;
-	for (size_t at = 0; at < ARRAY_SIZE(places); at++)
-		if (frame_is(leaf, places[at].file, places[at].name))
-			return places[at].reason;
-	return WAIT_OTHER;
-}
 
 /* A task that awaits another is part of that one's stack, and is not counted by itself. */
 static void count_process(struct tasks *tasks, struct instance *instance, uint64_t now_ns)
@@ -68,7 +42,7 @@ static void count_process(struct tasks *tasks, struct instance *instance, uint64
 		tasks->frames.count = 0;
 		task_list_stack(&list, task, &tasks->frames);
 		sample.stack = (struct stack){ tasks->frames.items, tasks->frames.count };
-		sample.wait = reason_of(task);
+		sample.wait = task_wait_reason(task);
 		host->emit_sample(host, &sample);
 	}
 	task_list_release(&list);

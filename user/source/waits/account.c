@@ -72,6 +72,7 @@ static void count_stretch(struct wait_account *account, const struct wait *wait,
 	sample.time_ns = end_ns;
 	sample.count = end_ns / host->period_ns - start_ns / host->period_ns;
 	sample.wait = reason;
+	sample.peer = reason == WAIT_NETWORK ? sample.peer : NULL;
 	sample.wait_ns = end_ns - start_ns;
 	sample.collecting = false;
 	sample.idle = host->history && reason != WAIT_RUN_QUEUE &&
@@ -102,6 +103,7 @@ static void report(struct wait_account *account, const struct wait *wait, bool u
 	event.unfinished = unfinished;
 	if (event.duration_ns >= threshold) {
 		event.reason = call_reason(&wait->call, &event.stack);
+		event.peer = event.reason == WAIT_NETWORK ? wait->sample.peer : NULL;
 		event.idle = call_is_idle(&wait->call, &event.stack);
 		if (!event.idle || host->options->idle_events)
 			host->emit_event(host, &event);
@@ -110,6 +112,7 @@ static void report(struct wait_account *account, const struct wait *wait, bool u
 		event.time_ns = wait->woken_ns;
 		event.duration_ns = queued;
 		event.reason = WAIT_RUN_QUEUE;
+		event.peer = NULL;
 		event.idle = false;
 		host->emit_event(host, &event);
 	}

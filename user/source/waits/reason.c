@@ -82,7 +82,7 @@ static enum wait_reason reason_in_kernel(const struct blocking_call *call)
 		return call->flags & WAITED_SINCE_BEFORE ? WAIT_RUN_QUEUE : WAIT_PAGE_FAULT;
 	if (call->flags & WAITED_FOR_NO_FILE)
 		return WAIT_SLEEP;
-	if (syscall_is_poll(syscall))
+	if (syscall_is_poll(syscall) || (syscall_is_select(syscall) && call->file_mode))
 		return reason_of_file(call->file_mode);
 	if (syscall_is_epoll(syscall) || syscall_is_select(syscall))
 		return WAIT_NETWORK;
@@ -143,8 +143,8 @@ bool call_read(const struct instance *instance, int tid, char state, struct bloc
 		call->flags |= WAITED_FOR_GIL;
 	if ((syscall_is_poll(syscall) && !second) || (syscall_is_select(syscall) && !first))
 		call->flags |= WAITED_FOR_NO_FILE;
-	if (syscall != __NR_futex &&
-	    !(syscall_is_poll(syscall) && memory_read(&instance->memory, first, &fd, sizeof(fd))))
+	if (syscall_takes_file(syscall) ||
+	    (syscall_is_poll(syscall) && !memory_read(&instance->memory, first, &fd, sizeof(fd))))
 		call->file_mode = file_mode(tid, fd);
 	return true;
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "snapshot/snapshot.h"
 #include "source/waits/account.h"
+#include "source/waits/peer.h"
 
 /* A thread that was woken less than this many periods ago has little time to lose. */
 #define WAKING_PERIODS 4
@@ -44,6 +45,7 @@ static void waits_take(void *source, const struct source_record *record)
 {
 	const int64_t *details = record->details;
 	struct waits *waits = source;
+	char *peer = peer_of_sample(record->raw);
 	struct wait wait = {
 		.sample = record->sample,
 		.call = { details[DETAIL_SYSCALL], details[DETAIL_WAIT],
@@ -57,7 +59,9 @@ static void waits_take(void *source, const struct source_record *record)
 			MIN(source_first_seen(waits->host, wait.sample.process), wait.woken_ns);
 	else
 		wait.start_ns = wait.id = wait.woken_ns - details[DETAIL_BLOCKED_NS];
+	wait.sample.peer = peer;
 	wait_account_ended(waits->account, &wait);
+	free(peer);
 }
 
 static void waits_process_ended(void *source, struct instance *instance)
