@@ -27,7 +27,7 @@ MB = 1e6
 
 # Flags, and the most that they may cost: a share of the machine, and bytes.
 CASES: dict[str, tuple[float, float] | None] = {
-    "": (0.002, 60 * MB),
+    "": (0.001, 40 * MB),
     "--native": (0.01, 150 * MB),
     "--listen 0": None,
     "--async --pauses": None,

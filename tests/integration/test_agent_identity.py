@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.agent import CLEAN_ENVIRONMENT, Agent, window_paths
+from support.agent import CLEAN_ENVIRONMENT, Agent, start_service, window_paths
 from support.paths import TARGETS
 from support.pybpf import pybpf
 from support.pythons import Python
@@ -185,6 +185,16 @@ def test_a_job_that_is_gone_before_it_is_seen_has_its_name(processes, tmp_path):
     assert {each["service"] for each in labels if each["pid"] != first.pid} == {
         *("job-1", "job-2", "job-3")
     }
+
+
+def test_the_name_is_found_past_what_the_kernel_copies_of_an_environment(processes, tmp_path):
+    first = start_service(processes)
+    environment = {**CLEAN_ENVIRONMENT, "DD_SERVICE": "early", "LINKS": "x" * 50_000}
+    later = f'read -r _; exec env OTEL_SERVICE_NAME=last "$0" {TARGETS}/agent_service.py'
+    shell = processes.start("sh", "-c", later, Python("debian"), env=environment)
+    agent = Agent(processes, tmp_path, *QUICK, "-p", shell.pid, "-p", first.pid)
+    print(file=shell.stdin, flush=True)
+    assert agent.wait_for_samples("last")[0]["pid"] == shell.pid
 
 
 @pytest.mark.parametrize("declared", [None, "api"])
