@@ -277,7 +277,11 @@ def test_sigkill_loses_at_most_the_open_window(processes, tmp_path):
     windows = agent.windows()
     assert_no_gap(windows)
     assert killed - windows[-1].end < SECOND
-    assert {*tmp_path.iterdir()} == {tmp_path / "FORMAT", *window_paths(tmp_path)}
+    assert {*tmp_path.iterdir()} == {
+        tmp_path / "FORMAT",
+        tmp_path / "summaries",
+        *window_paths(tmp_path),
+    }
     assert Agent(processes, tmp_path, *flags).stop()[: len(windows)] == windows
 
 

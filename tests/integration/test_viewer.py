@@ -1,16 +1,14 @@
 """The HTML page, driven in Chromium. Every test also fails on a console message or a request."""
 
 import base64
-import functools
 import gzip
-import http.server
 import json
 import random
 import re
-import threading
 from collections import Counter
 
 import pytest
+from playwright.sync_api import expect
 
 from support.browser import LANE, Viewer, chromium
 from support.pybpf import pybpf
@@ -164,6 +162,11 @@ def test_search_counts_each_sample_once(show):
         "/^(send|deflate) /": "50.0% matched",
         "/(/": "invalid pattern",
         "nothing": "0.0% matched",
+        " walk ": "15.0% matched",
+        "/^WALK/i": "15.0% matched",
+        "is:Native": "12.0% self · 20.0% total",
+        "IS: application ": "20.0% self · 100.0% total",
+        "is:nothing": "no such kind",
     }.items():
         viewer.page.fill("#search", query)
         assert viewer.text("#matched") == matched
@@ -199,7 +202,7 @@ def test_colours_and_legend(show):
     for entry, box in boxes.items():
         assert entry.split()[0] in viewer.hover(*box)
     viewer.page.click("#legend >> text=Native")
-    assert viewer.text("#matched") == "20.0% matched"
+    assert viewer.text("#matched") == "12.0% self · 20.0% total"
 
 
 def test_table_with_callers_callees_and_lines(show):
@@ -454,19 +457,162 @@ def test_comparison_by_amounts_and_without_change(show):
     assert viewer.text("#details") == "No change beyond noise."
 
 
-def test_a_served_page_offers_a_range_and_service(viewer, write_page):
-    page = write_page(FOLDED)
-    query = {"since": "1h", "until": "", "service": "shop", "services": ["mail", "shop"]}
-    payload = gzip.compress(json.dumps({**read_payload(page), "query": query}).encode())
-    page.write_text(PAYLOAD.sub(base64.b64encode(payload).decode(), page.read_text()))
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=page.parent)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/{page.name}"
-        viewer.open(address).click(0.1, 2)
-        assert viewer.page.input_value("[name=service]") == "shop"
-        viewer.page.type("[name=until]", "10m")
-        viewer.page.select_option("[name=service]", "mail")
-        viewer.page.click("#query button")
-        viewer.page.wait_for_url(f"{address}?since=1h&until=10m&service=mail")
-        server.shutdown()
+def test_back_undoes_a_search_in_one_step(show):
+    viewer = show(FOLDED)
+    viewer.press("i", "/", *"walk", "Enter", "/", *"send", "Enter")
+    viewer.page.click("#legend >> text=Native")
+    for search in "send", "walk", "":
+        viewer.page.go_back()
+        expect(viewer.page.locator("#search")).to_have_value(search)
+        assert viewer.page.get_attribute("#invert", "aria-pressed") == "true"
+
+
+def deployed(pid, parse, extra_thread=None):
+    """In the thread "pool", `parse` and `load` take 10 s between them. The ids are new each run."""
+    web = {"pid": pid, "tid": pid, "thread": "MainThread", "command": "web.py", "service": "shop"}
+    pool = {**web, "tid": pid + 1, "thread": "pool"}
+    mail = {**web, "pid": pid + 5, "tid": pid + 5, "command": "mail.py", "service": "mail"}
+    timeline = Timeline(10_000, "shop", "none lost")
+    timeline.run("work (/s/web.py:1);[task fetch];parse (/s/web.py:5)", 0, parse, **pool)
+    timeline.run("work (/s/web.py:1);[task fetch];load (/s/web.py:9)", parse, 10_000, **pool)
+    timeline.run("loop (/s/web.py:20);[task serve];poll (/s/web.py:22)", 0, 10_000, **web)
+    timeline.run("send (/s/mail.py:2)", 0, 5000, **mail)
+    if extra_thread:
+        timeline.run("flush (/s/web.py:30)", 0, 5000, **{**web, "tid": 9, "thread": extra_thread})
+    return bytes(timeline)
+
+
+def test_a_comparison_filters_both_sides_by_name(show):
+    viewer = show(deployed(10, 2000), deployed(70, 6800), command="diff")
+    for facet, value, growth in (
+        ("thread", "pool", "+48.0"),
+        ("process", "web.py", "+24.0"),
+        ("service", "shop", "+24.0"),
+        ("task", "fetch", "+48.0"),
+    ):
+        viewer.page.select_option(f"[aria-label={facet}]", value)
+        assert viewer.texts("[aria-label=Grew] .row") == [f"{growth} parse web.py"]
+        viewer.page.select_option(f"[aria-label={facet}]", "")
+    viewer.page.select_option("[aria-label=process]", "mail.py")
+    assert "20.0% → 20.0%" in viewer.text("#details .note")
+    assert "No change beyond noise among them." in viewer.text("#details")
+
+
+def test_a_thread_that_only_one_side_has_is_a_change(show):
+    sides = deployed(10, 2000), deployed(70, 2000, extra_thread="flusher")
+    viewer = show(*sides, command="diff")
+    viewer.page.select_option("[aria-label=thread]", "flusher")
+    assert viewer.text("#details .note").startswith("Only the later profile has such samples")
+    assert viewer.texts("[aria-label=Grew] .row") == ["+16.7 flush web.py"]
+    viewer = show(*sides[::-1], command="diff")
+    viewer.page.select_option("[aria-label=thread]", "flusher")
+    assert viewer.texts("[aria-label=Shrank] .row") == ["−16.7 flush web.py"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"), [("t", []), ("p", []), ("pt", []), ("", ["--processes", "--threads"])]
+)
+def test_a_split_comparison_leaves_unchanged_code_grey(show, keys, options):
+    viewer = show(deployed(10, 2000), deployed(70, 6800), command="diff", options=options)
+    viewer.press(*keys)
+    for query, verdict in ("poll", "40.0% → 40.0%"), ("parse", "8.0% → 27.2%"):
+        viewer.page.fill("#search", query)
+        assert verdict in viewer.press("Enter")
+    viewer.press("Escape")
+    for across in 0.1, 0.5, 0.9:
+        assert viewer.box_colour(across, 1) == viewer.colour("marker")
+
+
+def test_overlapping_pauses_can_each_be_seen_and_chosen(show):
+    timeline = Timeline(10_000, "web.py", "none lost")
+    timeline.run("loop (/s/web.py:1)", 0, 10_000, **WEB)
+    timeline.pause("stall", "loop (/s/web.py:1)", 1000, 5010, **WEB)
+    timeline.pause("wait", "loop (/s/web.py:1);[wait network]", 1000, 5000, **WEB)
+    viewer = show(bytes(timeline))
+    titles = {"stall": "Stall of 4.01 s", "wait": "Wait of 4 s (network)"}
+    for down, (kind, title) in zip((2, 8), titles.items(), strict=True):
+        assert viewer.pixel("#track-canvas", 0.3, down) == viewer.colour(f"pause-{kind}")
+        viewer.point("#track-canvas", 0.3, down)
+        viewer.page.mouse.down()
+        viewer.page.mouse.up()
+        assert viewer.text("#details h2") == title
+    viewer.press("3")
+    assert viewer.texts("#pauses td.kind") == ["Stall", "Wait (network)"]
+
+
+def test_an_event_of_an_unknown_kind_is_drawn_named_and_chosen(viewer, write_page):
+    page = write_page(story())
+    payload = read_payload(page)
+    event = next(pause for pause in payload["profile"]["pauses"] if pause["kind"] == "stall")
+    event.update(kind="page_storm", attributes={"name": "<b>", "major_faults": 7})
+    encoded = base64.b64encode(gzip.compress(json.dumps(payload).encode())).decode()
+    page.write_text(PAYLOAD.sub(encoded, page.read_text()))
+    viewer.open(page.as_uri())
+    assert viewer.pixel("#track-canvas", 0.15, 2) == viewer.colour("pause-other")
+    assert "Page storm" in viewer.text("#pause-legend")
+    viewer.drag(0.15, 0.15)
+    assert viewer.text("#details h2") == "Page storm of 1 s (<b>)"
+    assert "Major faults 7" in viewer.text("#details dl")
+
+
+def focused(viewer):
+    """What has the focus, which must be outlined and within the window."""
+    script = """() => {
+        const node = document.activeElement, box = node.getBoundingClientRect();
+        const outlined = getComputedStyle(node).outlineStyle !== "none";
+        return [node.id || node.innerText, outlined && box.top < innerHeight && box.bottom > 0];
+    }"""
+    name, visible = viewer.page.evaluate(script)
+    assert visible, name
+    return " ".join(name.split())
+
+
+def test_the_keyboard_keeps_its_place(show):
+    viewer = show("".join(f"main (a.py:1);f{n} (a.py:2) {1000 - n}\n" for n in range(300)))
+    viewer.press("ArrowDown")
+    assert focused(viewer) == "flame"
+    viewer.press("ArrowDown", "s")
+    assert (focused(viewer), viewer.text("#details h2")) == ("details", "f0")
+    viewer.press("End", "Enter")
+    assert (focused(viewer), viewer.text("#details h2")) == ("details", "main")
+    viewer.press("s")
+    assert focused(viewer) == "flame"
+
+    viewer.press("2", "End", "ArrowDown")
+    assert focused(viewer).endswith("f200 a.py")
+    viewer.press("s")
+    assert viewer.text("#details h2") == "f200"
+    viewer.press("s", "Shift+Tab", "Enter")
+    assert focused(viewer) == "Function"
+    assert viewer.texts("th[aria-sort=ascending]") == ["Function"]
+    viewer.press("Tab", "Tab", "Tab")
+    assert viewer.page.evaluate("Boolean(document.activeElement.closest('aside'))")
+
+
+def test_the_keyboard_reaches_boxes_too_narrow_to_draw(show):
+    viewer = show("main (a.py:1);big (a.py:2) 100000\nmain (a.py:1);tiny (a.py:3) 1\n")
+    assert viewer.press("ArrowDown", "ArrowDown", "ArrowRight").startswith("tiny")
+    assert viewer.hover(0.5, 2).startswith("tiny")
+    assert viewer.press("Escape", "/", *"tiny", "Enter").startswith("tiny")
+    assert viewer.hover(0.5, 2).startswith("tiny")
+
+
+def test_a_phone_can_read_functions_and_verdicts(show):
+    def assert_readable(selector):
+        script = """node => node.scrollWidth <= node.clientWidth && node.clientWidth > 150 &&
+            node.getBoundingClientRect().right <= innerWidth"""
+        assert viewer.page.locator(selector).first.evaluate(script), selector
+
+    viewer = show(story())
+    viewer.page.set_viewport_size({"width": 420, "height": 800})
+    viewer.press("3")
+    assert_readable("#pauses td.function")
+    viewer = show(BEFORE, AFTER, command="diff")
+    assert viewer.press("ArrowDown", "ArrowDown").endswith("within noise)")
+    assert_readable("#status")
+    viewer.page.fill("#search", "same")
+    assert_readable("#matched")
+    assert viewer.page.evaluate("document.documentElement.scrollWidth") == 420
+    viewer.press("Escape", "2")
+    assert_readable("#functions td.function")
+    assert viewer.texts("#functions td.self-change")[0] == "+19.5"

@@ -25,7 +25,8 @@ class Timeline:
 
     PERIOD = 10
 
-    def __init__(self, duration, title, tally):
+    def __init__(self, duration, title, tally, start=START):
+        self.start = start
         self.strings = {"": 0}
         self.locations = {}
         wall = message((1, self.string("wall")), (2, self.string("nanoseconds")))
@@ -35,7 +36,7 @@ class Timeline:
             (1, wall),
             (11, wall),
             (12, self.PERIOD * MILLISECOND),
-            (9, START),
+            (9, start),
             (10, duration * MILLISECOND),
             *((13, self.string(comment)) for comment in comments),
         ]
@@ -69,18 +70,18 @@ class Timeline:
     def run(self, stack, start, end, **labels):
         """A sample for each period."""
         ends = range(start + self.PERIOD, end + 1, self.PERIOD)
-        times = [("pybpf.time", START + time * MILLISECOND) for time in ends]
+        times = [("pybpf.time", self.start + time * MILLISECOND) for time in ends]
         self.sample(stack, len(times), [*labels.items(), *times])
 
     def wait(self, stack, start, end, **labels):
         """One sample that stands for all of the periods."""
         count = (end - start) // self.PERIOD
-        timing = [("pybpf.time", START + end * MILLISECOND), ("pybpf.count", count)]
+        timing = [("pybpf.time", self.start + end * MILLISECOND), ("pybpf.count", count)]
         self.sample(stack, count, [*labels.items(), *timing])
 
     def pause(self, kind, stack, start, end, **labels):
         timing = [
-            ("pybpf.time", START + start * MILLISECOND),
+            ("pybpf.time", self.start + start * MILLISECOND),
             ("pybpf.duration", (end - start) * MILLISECOND),
         ]
         self.sample(stack, 0, [*labels.items(), ("pybpf.event", kind), *timing])

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/selection.h"
+#include "agent/summary.h"
 #include "agent/thread.h"
 #include "base/log.h"
 
@@ -17,8 +18,10 @@ struct closed_window {
 struct store_writer {
 	struct store store;
 	struct shipper *shippers[RECEIVER_COUNT];
+	struct summary_backfill *backfill;
 	pthread_t thread;
-	bool failing; /* the thread's own */
+	bool failing; /* the thread's own, as is the next */
+	uint64_t summary_bytes;
 
 	pthread_mutex_t lock; /* over all that follows */
 	pthread_cond_t changed;
@@ -39,6 +42,27 @@ static void say_how_it_went(struct store_writer *writer, int result, const struc
 	writer->failing = result;
 }
 
+static void summarise(const struct store *store, struct span span,
+		      const struct closed_window *window)
+{
+	char *fields = summary_of_window(window->profile, &window->labels);
+
+	summary_append(store->path, span, fields);
+	free(fields);
+}
+
+/* The summaries go with their windows, and count towards the size. */
+static void prune(struct store_writer *writer, struct retention retention)
+{
+	struct store *store = &writer->store;
+
+	retention.bytes -= MIN(retention.bytes, writer->summary_bytes);
+	store_prune(store, retention, clock_wall());
+	if (store->windows.count)
+		writer->summary_bytes =
+			summary_prune(store->path, store->windows.items[0].span.start_ns);
+}
+
 static int store_window(struct store_writer *writer, const struct closed_window *window,
 			struct retention retention)
 {
@@ -57,7 +81,9 @@ static int store_window(struct store_writer *writer, const struct closed_window 
 	for (int i = 0; i < RECEIVER_COUNT; i++)
 		if (expected[i])
 			shipper_offer(writer->shippers[i], span, !result);
-	store_prune(&writer->store, retention, clock_wall());
+	if (!result)
+		summarise(&writer->store, span, window);
+	prune(writer, retention);
 	say_how_it_went(writer, result, &error);
 	free(bytes);
 	return result;
@@ -117,6 +143,7 @@ struct store_writer *store_writer_open(const char *directory, struct error *erro
 	take_stock(writer);
 	writer->shippers[RECEIVER_OTLP] = shipper_new(&protocol_otlp, &writer->store);
 	writer->shippers[RECEIVER_PYROSCOPE] = shipper_new(&protocol_pyroscope, &writer->store);
+	writer->backfill = summary_backfill_start(directory);
 	writer->thread = thread_start("pybpf-store", store_writer_run, writer);
 	return writer;
 }
@@ -130,6 +157,7 @@ void store_writer_close(struct store_writer *writer)
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
+	summary_backfill_stop(writer->backfill);
 	for (int i = 0; i < RECEIVER_COUNT; i++)
 		shipper_free(writer->shippers[i]);
 	store_close(&writer->store);

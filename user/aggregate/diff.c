@@ -14,27 +14,42 @@ static double noise_threshold(double share)
 	return MAX(3, sqrt(2 * log(20 / share)));
 }
 
+static double log_ratio(double count, double expected)
+{
+	return count ? count * log(count / expected) : 0;
+}
+
+/*
+ * How many standard errors two Poisson counts are apart, by their likelihood ratio. The normal
+ * approximation raises false alarms where one range is much shorter than the other.
+ */
+static double counts_apart(double before, double after, double after_scale)
+{
+	double expected = (before + after) / (1 + after_scale);
+
+	return sqrt(MAX(
+		2 * (log_ratio(before, expected * after_scale) + log_ratio(after, expected)), 0));
+}
+
 struct change diff_judge(const struct diff *diff, uint64_t before, uint64_t after)
 {
 	struct change change = { .before = before, .after = after };
 	double a = before, b = after, n = diff->before_total, m = diff->after_total;
-	double share = (a + b) / (n + m), growth, variance;
+	double share = (a + b) / (n + m), growth, apart;
 
 	if (diff->absolute) {
-		/* Two Poisson counts. */
 		growth = (b * diff->after_scale - a) / n;
-		variance = (a + b) * diff->after_scale / (n * n);
+		apart = counts_apart(a, b, diff->after_scale);
 	} else {
 		/* Two proportions, pooled. */
 		growth = b / m - a / n;
-		variance = share * (1 - share) * (1 / n + 1 / m);
+		apart = growth ? fabs(growth) / sqrt(share * (1 - share) * (1 / n + 1 / m)) : 0;
 	}
 	change.points = 100 * growth;
 	if (!diff->sampled)
 		change.noise = growth == 0;
 	else
-		change.noise = before + after < SAMPLES_MIN ||
-			       fabs(growth) <= noise_threshold(share) * sqrt(MAX(variance, 0));
+		change.noise = before + after < SAMPLES_MIN || apart <= noise_threshold(share);
 	return change;
 }
 
@@ -92,7 +107,7 @@ static void add_row(struct diff *diff, const struct frame *frame, const struct r
 }
 
 void diff_build(struct diff *diff, const struct profile *before, const struct profile *after,
-		bool absolute)
+		enum diff_basis basis)
 {
 	const struct profile_info *first = profile_about(before), *second = profile_about(after);
 	struct ranking old, new;
@@ -100,12 +115,14 @@ void diff_build(struct diff *diff, const struct profile *before, const struct pr
 	*diff = (struct diff){
 		.before_total = profile_total(before),
 		.after_total = profile_total(after),
-		.absolute = absolute,
+		.absolute = basis != DIFF_SHARES,
 		.after_scale = 1,
 		.sampled = first->measure.unit == UNIT_PERIODS,
 	};
 	if (first->measure.period_ns && second->measure.period_ns)
 		diff->after_scale = (double)second->measure.period_ns / first->measure.period_ns;
+	if (basis == DIFF_RATES)
+		diff->after_scale *= (double)first->duration_ns / second->duration_ns;
 	ranking_build(&old, before, false);
 	ranking_build(&new, after, false);
 	vec_for_each(&new.rows, rank)

@@ -3,6 +3,13 @@
 
 #include "aggregate/ranking.h"
 
+/* What is set side by side. Amounts and rates are given in percent of the first profile's. */
+enum diff_basis {
+	DIFF_SHARES,
+	DIFF_AMOUNTS,
+	DIFF_RATES, /* amounts over each profile's duration, which is not 0 */
+};
+
 struct change {
 	uint64_t before, after;
 	double points; /* the growth, in percent of a whole profile */
@@ -16,8 +23,8 @@ struct diff_row {
 
 struct diff {
 	double before_total, after_total;
-	bool absolute;	    /* by amounts, as opposed to shares */
-	double after_scale; /* from the second's counts to the first's, by their rates */
+	bool absolute;	    /* by amounts or rates, as opposed to shares */
+	double after_scale; /* from the second's counts to the first's */
 	bool sampled;	    /* the counts are samples, so their noise is known */
 
 	/* A row for each function. Growth beyond noise comes first, and such shrinking last. */
@@ -26,7 +33,7 @@ struct diff {
 
 /* Neither profile is empty, and both outlive the diff. */
 void diff_build(struct diff *diff, const struct profile *before, const struct profile *after,
-		bool absolute);
+		enum diff_basis basis);
 void diff_sort_by_total(struct diff *diff);
 struct change diff_judge(const struct diff *diff, uint64_t before, uint64_t after);
 

@@ -1,5 +1,6 @@
 #include "aggregate/filter.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,6 +31,20 @@ void filter_add_label(struct filter *filter, const char *key, const char *value)
 	vec_push(&filter->labels, (struct label){ .key = xstrdup(key), .text = xstrdup(value) });
 }
 
+void filter_inherit_labels(struct filter *filter, const struct filter *from)
+{
+	size_t own = filter->labels.count;
+
+	vec_for_each(&from->labels, label) {
+		bool replaced = false;
+
+		for (size_t i = 0; i < own; i++)
+			replaced |= !strcmp(filter->labels.items[i].key, label->key);
+		if (!replaced)
+			filter_add_label(filter, label->key, label->text);
+	}
+}
+
 static bool pattern_matches(const struct filter_pattern *pattern, const char *text)
 {
 	return text && !regexec(&pattern->regex, text, 0, NULL, 0);
@@ -49,11 +64,13 @@ unsigned int filter_judge_frame(const struct filter *filter, const struct frame 
 static bool wants_label(const struct filter *filter, const struct label *label)
 {
 	char number[24];
+	const char *value = label->text ?: number;
 
 	snprintf(number, sizeof(number), "%" PRId64, label->number);
+	/* A name with brackets in it is no pattern for itself. */
 	vec_for_each(&filter->labels, wanted)
 		if (!strcmp(wanted->key, label->key) &&
-		    !strcmp(wanted->text, label->text ? label->text : number))
+		    (!strcmp(wanted->text, value) || !fnmatch(wanted->text, value, 0)))
 			return true;
 	return false;
 }

@@ -28,8 +28,11 @@ enum filter_verdict {
 int filter_add_pattern(struct filter *filter, const char *pattern, bool ignores,
 		       struct error *error);
 
-/* A sample must have every key that is added, with any one of the values given for it. */
+/* A sample must have every key that is added, with any one of its values or shell patterns. */
 void filter_add_label(struct filter *filter, const char *key, const char *value);
+
+/* Adds the labels of `from` whose keys it has none of yet. */
+void filter_inherit_labels(struct filter *filter, const struct filter *from);
 
 unsigned int filter_judge_frame(const struct filter *filter, const struct frame *frame);
 bool filter_wants_labels(const struct filter *filter, const struct labels *labels);

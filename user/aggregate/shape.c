@@ -55,8 +55,10 @@ static struct shaped_labels shape_labels(struct profile *to, const struct labels
 					 const struct shape *shape)
 {
 	const struct label *thread = labels_find(labels, LABEL_THREAD);
+	const struct label *command = shape->commands ? labels_find(labels, LABEL_COMMAND) : NULL;
 	const struct label *sources[ROOT_COUNT] = {
-		[ROOT_PROCESS] = shape->processes ? labels_find(labels, LABEL_PID) : NULL,
+		[ROOT_PROCESS] =
+			shape->processes ? command ?: labels_find(labels, LABEL_PID) : NULL,
 		[ROOT_THREAD] = shape->threads ? thread ?: labels_find(labels, LABEL_TID) : NULL,
 		[ROOT_INTERPRETER] = labels_find(labels, LABEL_INTERPRETER),
 	};

@@ -6,6 +6,7 @@
 struct shape {
 	bool processes; /* a [process PID] root */
 	bool threads;	/* a [thread NAME] root, under that */
+	bool commands;	/* with `processes`: [process COMMAND], which two recordings can share */
 	bool no_lines;	/* one frame for each function */
 };
 

@@ -292,6 +292,8 @@ static int add_as(struct profile_sum *sum, const struct profile *profile,
 	widen_span(own, info, &filter->range);
 	note_services(sum, profile);
 	transfer_all(sum, profile, filter);
+	if (sum->observe)
+		sum->observe(sum->observer, profile);
 	sum->inputs++;
 	sum->unfiltered += profile_total(profile);
 	sum->overflow += profile_overflow(profile);

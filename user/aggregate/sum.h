@@ -9,11 +9,13 @@
 /* No sum may reach this, in counts or in nanoseconds: pprof's values are signed. */
 #define SUM_TOTAL_MAX (1ULL << 62)
 
-/* Set the first three, and leave the rest zero. */
+/* Set those before the blank line, and leave the rest zero. */
 struct profile_sum {
 	const struct filter *filter; /* may be NULL */
 	struct profile_options options;
 	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
+	void (*observe)(void *observer, const struct profile *input); /* of each; may be NULL */
+	void *observer;
 
 	struct profile *profile; /* NULL until something is added. Its clock is the wall clock. */
 	size_t inputs;		 /* how many were added */

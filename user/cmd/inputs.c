@@ -22,12 +22,35 @@ enum {
 	OPTION_SORT,
 };
 
+void inputs_parse_label(struct argp_state *state, const char *option, const char *text,
+			struct filter *filter)
+{
+	size_t length = strcspn(text, "=");
+	char *key;
+
+	if (!length || !text[length])
+		argp_error(state, "%s: give KEY=VALUE, such as thread=MainThread", option);
+	key = xstrndup(text, length);
+	filter_add_label(filter, key, text + length + 1);
+	free(key);
+}
+
+void inputs_parse_range(struct argp_state *state, const char *since, const char *until,
+			struct time_range *range)
+{
+	struct error error;
+
+	if (time_range_parse(since, until, clock_wall(), range, &error))
+		argp_error(state, "%s", error.text);
+	if (moment_is_doubtful(since, &error) || moment_is_doubtful(until, &error))
+		log_info("%s", error.text);
+}
+
 static error_t parse_filter(int key, char *arg, struct argp_state *state)
 {
 	struct inputs *inputs = state->input;
 	struct error error;
 	uint64_t pid;
-	char *name;
 
 	switch (key) {
 	case OPTION_FOCUS:
@@ -36,12 +59,7 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 			argp_error(state, "%s", error.text);
 		return 0;
 	case OPTION_LABEL:
-		name = xstrndup(arg, strcspn(arg, "="));
-		if (*name && arg[strlen(name)])
-			filter_add_label(&inputs->filter, name, arg + strlen(name) + 1);
-		else
-			argp_error(state, "--label: give KEY=VALUE, such as thread=MainThread");
-		free(name);
+		inputs_parse_label(state, "--label", arg, &inputs->filter);
 		return 0;
 	case OPTION_SERVICE:
 		filter_add_label(&inputs->filter, LABEL_SERVICE, arg);
@@ -61,12 +79,7 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 		inputs->sample_type = arg;
 		return 0;
 	case ARGP_KEY_END:
-		if (time_range_parse(inputs->since, inputs->until, clock_wall(),
-				     &inputs->filter.range, &error))
-			argp_error(state, "%s", error.text);
-		if (moment_is_doubtful(inputs->since, &error) ||
-		    moment_is_doubtful(inputs->until, &error))
-			log_info("%s", error.text);
+		inputs_parse_range(state, inputs->since, inputs->until, &inputs->filter.range);
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -81,11 +94,12 @@ static const struct argp options_filter = {
 			{ "ignore", OPTION_IGNORE, "REGEX",
 			  .doc = "No stacks with a function or file that matches" },
 			{ "label", OPTION_LABEL, "KEY=VALUE",
-			  .doc = "Only samples with this label" },
-			{ "service", OPTION_SERVICE, "NAME", .doc = "Only this service" },
+			  .doc = "Only samples with this label; VALUE may be a shell pattern" },
+			{ "service", OPTION_SERVICE, "NAME",
+			  .doc = "Only this service, or those that match a pattern" },
 			{ "pid", 'p', "PID", .doc = "Only this process" },
 			{ "since", OPTION_SINCE, "TIME",
-			  .doc = "From then: 10m (ago), 03:05, '2025-03-01 03:05' or @SECONDS" },
+			  .doc = "From then: 10m, '2 hours ago', 03:05, yesterday, '2025-03-01 03:05' or @SECONDS" },
 			{ "until", OPTION_UNTIL, "TIME", .doc = "Up to then" },
 			{ "sample-type", OPTION_SAMPLE_TYPE, "NAME",
 			  .doc = "Which value of another producer's pprof to count" },
@@ -184,10 +198,9 @@ static int add_input(const struct inputs *inputs, const char *path, bool alone,
 	return result;
 }
 
-static int explain_emptiness(const struct inputs *inputs, const struct profile_sum *merge,
-			     const char *name, struct error *error)
+static int explain_emptiness(const struct profile_sum *merge, const char *name, struct error *error)
 {
-	const struct time_range *range = &inputs->filter.range;
+	const struct time_range *range = &merge->filter->range;
 
 	error_format(error, "no samples in %s", name);
 	if (range->since_ns)
@@ -226,19 +239,25 @@ static void explain_merge(const struct profile_sum *merge)
 			 merge->overflow);
 }
 
-int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct profile_sum *merge,
-		 struct error *error)
+struct profile_sum inputs_new_sum(const struct inputs *inputs)
 {
 	const struct output *output = &inputs->output;
 	const struct shape *shape = &output->options.shape;
-	const char *name = count == 1 ? input_name(inputs->paths.items[first]) : "the inputs";
 
 	/* The formats that have no use for times have none for labels. */
-	*merge = (struct profile_sum){
+	return (struct profile_sum){
 		.filter = &inputs->filter,
 		.options.timeline = output->format->timeline,
 		.drop_labels = !output->format->timeline && !shape->threads && !shape->processes,
 	};
+}
+
+int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct profile_sum *merge,
+		 struct error *error)
+{
+	const struct output *output = &inputs->output;
+	const char *name = count == 1 ? input_name(inputs->paths.items[first]) : "the inputs";
+
 	for (size_t i = first; i < first + count; i++) {
 		int result = add_input(inputs, inputs->paths.items[i], count == 1, merge, error);
 
@@ -246,7 +265,7 @@ int inputs_merge(const struct inputs *inputs, size_t first, size_t count, struct
 			return result;
 	}
 	if (is_empty(merge->profile))
-		return explain_emptiness(inputs, merge, name, error);
+		return explain_emptiness(merge, name, error);
 	/* A page outlives the command line that said what it shows. */
 	if (output->format == &format_html && count == 1 && !profile_info(merge->profile)->title)
 		profile_info(merge->profile)->title = text_printable(text_basename(name));

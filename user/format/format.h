@@ -3,15 +3,12 @@
 
 #include <stdio.h>
 
+#include "aggregate/diff.h"
 #include "aggregate/shape.h"
 #include "base/error.h"
 
-/* What a page that is served over a store was asked for, and what else it may offer. */
-struct format_query {
-	const char *since, *until, *service;
-	const char *const *services;
-	size_t service_count;
-};
+struct grouping;
+struct json_t;
 
 struct format_options {
 	struct shape shape; /* applied by format_write(): a writer need not look at it */
@@ -24,11 +21,12 @@ struct format_options {
 	 * embedded.
 	 */
 	char *(*read_source)(const char *path, size_t *size);
-	const struct format_query *query; /* may be NULL */
+	struct json_t *query;		 /* what the agent's page was asked for, or NULL */
+	const struct grouping *grouping; /* the table shows these totals, unless it is NULL */
 
 	/* For a format that `compares`: show the change from this one. It is reshaped too. */
 	const struct profile *before;
-	bool absolute; /* compare counts, and not shares */
+	enum diff_basis basis;
 };
 
 struct format_ops {

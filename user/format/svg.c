@@ -274,7 +274,7 @@ static int svg_write(const struct profile *profile, const struct format_options 
 	struct stacks stacks;
 
 	if (options->before) {
-		diff_build(&diff, options->before, profile, options->absolute);
+		diff_build(&diff, options->before, profile, options->basis);
 		graph.diff = &diff;
 	}
 	stacks_collect(&stacks, profile, options->before);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "aggregate/diff.h"
+#include "aggregate/groups.h"
 #include "format/format.h"
 
 static json_t *known(uint64_t number)
@@ -73,6 +74,22 @@ static void write_ranking(FILE *out, const struct profile *profile,
 	ranking_release(&ranking);
 }
 
+static void write_groups(FILE *out, const struct format_options *options)
+{
+	const struct grouping *grouping = options->grouping;
+
+	fputs(",\n \"groups\": [", out);
+	for (size_t i = 0; i < MIN(grouping->rows.count, options->rows ?: SIZE_MAX); i++) {
+		const struct group *group = &grouping->rows.items[i];
+
+		write_members(out, i ? ",\n  {" : "\n  {",
+			      json_pack("{ss? so sI}", "value", group->value, "unix_time_ns",
+					known(group->start_ns), "total", (json_int_t)group->total));
+		putc('}', out);
+	}
+	putc(']', out);
+}
+
 static json_t *change_object(const struct change *change)
 {
 	return json_pack("{sI sI sf sb}", "before", (json_int_t)change->before, "after",
@@ -85,12 +102,13 @@ static void write_diff(FILE *out, const struct profile *profile,
 {
 	struct diff diff;
 
-	diff_build(&diff, options->before, profile, options->absolute);
+	diff_build(&diff, options->before, profile, options->basis);
 	if (options->by_total)
 		diff_sort_by_total(&diff);
 	write_members(out, "{",
-		      json_pack("{so so sb}", "before", about_object(options->before), "after",
-				about_object(profile), "absolute", options->absolute));
+		      json_pack("{so so sb sb}", "before", about_object(options->before), "after",
+				about_object(profile), "absolute", options->basis == DIFF_AMOUNTS,
+				"per_second", options->basis == DIFF_RATES));
 	fputs(",\n \"functions\": [", out);
 	for (size_t i = 0; i < MIN(diff.rows.count, options->rows ?: SIZE_MAX); i++) {
 		const struct diff_row *row = &diff.rows.items[i];
@@ -109,6 +127,8 @@ static int table_json_write(const struct profile *profile, const struct format_o
 		write_diff(out, profile, options);
 	} else {
 		write_members(out, "{", about_object(profile));
+		if (options->grouping)
+			write_groups(out, options);
 		write_ranking(out, profile, options, false);
 		write_ranking(out, profile, options, true);
 	}

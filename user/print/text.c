@@ -5,6 +5,7 @@
 #include "base/moment.h"
 #include "format/format.h"
 #include "print/text_diff.h"
+#include "print/text_groups.h"
 
 #define FUNCTION_ROWS 25
 #define LINE_ROWS 10
@@ -109,7 +110,12 @@ static void write_tables(const struct profile *profile, const struct format_opti
 static int text_write(const struct profile *profile, const struct format_options *options,
 		      FILE *out, struct error *error)
 {
-	(options->before ? text_write_diff : write_tables)(profile, options, out);
+	if (options->before)
+		text_write_diff(profile, options, out);
+	else if (options->grouping)
+		text_write_groups(profile, options, out);
+	else
+		write_tables(profile, options, out);
 	return 0;
 }
 

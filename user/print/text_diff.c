@@ -97,16 +97,20 @@ static void write_side(FILE *out, const char *side, const struct profile *profil
 
 void text_write_diff(const struct profile *after, const struct format_options *options, FILE *out)
 {
+	static const char *const wholes[] = {
+		[DIFF_SHARES] = "a whole profile",
+		[DIFF_AMOUNTS] = "the first profile",
+		[DIFF_RATES] = "the first profile, per second",
+	};
 	struct page page = { .out = out, .options = options };
 	size_t rows = options->rows ? options->rows : CHANGED_ROWS, changed;
 
-	diff_build(&page.diff, options->before, after, options->absolute);
+	diff_build(&page.diff, options->before, after, options->basis);
 	if (options->by_total)
 		diff_sort_by_total(&page.diff);
 	write_side(out, "before:", options->before);
 	write_side(out, "after: ", after);
-	fprintf(out, "Changes are in percent of %s; %s.\n",
-		options->absolute ? "the first profile" : "a whole profile",
+	fprintf(out, "Changes are in percent of %s; %s.\n", wholes[options->basis],
 		page.diff.sampled ? "~ marks those within sampling noise"
 				  : "these are not samples, so noise is not judged");
 	changed = write_section(&page, GREW, rows);

@@ -68,7 +68,8 @@ export class Controls {
       this.#filters.set(key, select);
     }
     fill(byId("filters"), ...this.#filters.values());
-    this.#search.oninput = () => update({ search: this.#search.value });
+    this.#listenToSearch(view, update);
+    byId("services").onclick = () => update({ services: !view().services });
     byId("range").onclick = () => update({ range: null, magnified: null });
     byId("magnify").onclick = () => update({ magnified: view().range });
     byId("unzoom").onclick = () => update({ zoom: [], func: "" });
@@ -79,8 +80,24 @@ export class Controls {
     byId("show-help").onclick = () => /** @type {HTMLDialogElement} */ (byId("help")).showModal();
   }
 
+  /**
+   * Back undoes a search in one step, however many letters it has.
+   * @param {() => View} view
+   * @param {Update} update
+   */
+  #listenToSearch(view, update) {
+    /** @type {View | null} */
+    let typedInto = null;
+    this.#search.oninput = () => {
+      update({ search: this.#search.value }, view() === typedInto);
+      typedInto = view();
+    };
+    this.#search.onblur = () => (typedInto = null);
+  }
+
   /** @param {View} view */
   show(view) {
+    byId("services").ariaPressed = String(view.services);
     for (const tab of ["flame", "functions", "pauses"]) {
       byId(`tab-${tab}`).ariaSelected = String(tab === view.tab);
       byId(tab).hidden = tab !== view.tab;
@@ -107,12 +124,12 @@ export class Controls {
  */
 export function showMatched(selected, matches) {
   const output = byId("matched");
-  if (!matches || matches.invalid) return fill(output, matches && "invalid pattern");
+  if (!matches || matches.problem) return fill(output, matches?.problem);
   const change = changeOf(countMatches(selected, matches), selected.total);
-  fill(
-    output,
-    selected.profile.before ? describeChange(change) : `${percent(change.after)} matched`,
-  );
+  if (selected.profile.before) return fill(output, describeChange(change));
+  if (!matches.category) return fill(output, `${percent(change.after)} matched`);
+  const own = countCategories(selected).get(/** @type {Category} */ (matches.category)) ?? 0;
+  fill(output, `${percent(own / selected.total.count)} self · ${percent(change.after)} total`);
 }
 
 /**
@@ -127,7 +144,8 @@ export function showLegend(selected, view, update) {
     return fill(
       byId("legend"),
       ...keys.map(([key, name]) => element("span", {}, swatch(key), name)),
-      total.rule.absolute && element("span", "place", "100% is the earlier total"),
+      total.rule.basis === "amounts" && element("span", "place", "100% is the earlier total"),
+      total.rule.basis === "rates" && element("span", "place", "100% is the earlier rate"),
     );
   }
   const counts = countCategories(selected);
@@ -139,7 +157,9 @@ export function showLegend(selected, view, update) {
       const onclick = () => update({ search: view().search === `is:${key}` ? "" : `is:${key}` });
       const share = element("span", "place", ` ${percent((counts.get(key) ?? 0) / total.count)}`);
       const title = "The share of samples that end in such a frame. Click to highlight them.";
-      return element("button", { onclick, title }, swatch(key), CATEGORIES[key], share);
+      const button = element("button", { onclick, title }, swatch(key), CATEGORIES[key], share);
+      button.dataset.key = `legend ${key}`;
+      return button;
     });
-  fill(byId("legend"), ...items);
+  fill(byId("legend"), items.length > 0 && element("span", "place", "Self:"), ...items);
 }

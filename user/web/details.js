@@ -4,12 +4,12 @@ import { changeOf } from "./change.js";
 import { byId, element, fill, funcName, swatch, withBar } from "./dom.js";
 import { otherLabels } from "./facets.js";
 import { changeLabel } from "./functions.js";
-import { PAUSE_KINDS } from "./pauses.js";
+import { colourOfKind, describePause, nameOfKind } from "./pauses.js";
 import { placeOf } from "./profile.js";
-import { addEntry } from "./selection.js";
+import { addEntry, sumCounts } from "./selection.js";
 import { sourceListing } from "./source.js";
 import { countNeighbours } from "./totals.js";
-import { describeChange, longAmount, moment, percent, timeSpan } from "./units.js";
+import { describeChange, longAmount, moment, percent } from "./units.js";
 import { intern, remember } from "./util.js";
 
 /** @import { Child } from "./dom.js" */
@@ -20,6 +20,9 @@ import { intern, remember } from "./util.js";
 
 const MOST_IN_OVERVIEW = 10;
 const MOST_NEIGHBOURS = 30;
+
+/** How much is shown of what came before an event that has no length, in milliseconds. */
+const LEAD_UP = 5000;
 
 /** @typedef {[Func, Amount][]} Ranking */
 
@@ -44,6 +47,19 @@ function chargeApplication({ profile, counts }) {
   return [...amounts];
 }
 
+/**
+ * A thread may double its work and keep its shape, which shares of that thread alone would hide.
+ * @param {Selected} selected
+ */
+function describeFiltered({ profile, counts, chosen }) {
+  if (counts === profile.counts) return "";
+  const change = describeChange(changeOf(chosen, sumCounts(profile, profile.counts)));
+  const only = !chosen.before ? "later" : !chosen.count && "earlier";
+  if (!chosen.before && !chosen.count) return "No samples pass these filters.";
+  if (only) return `Only the ${only} profile has such samples: ${change} of the whole.`;
+  return `These samples are ${change} of the whole. All else is in percent of them.`;
+}
+
 export class Details {
   #panel = byId("details");
   #charged = remember(chargeApplication);
@@ -65,6 +81,8 @@ export class Details {
     const hot = own.filter(([, amount]) => amount.count);
     const charged = this.#charged(selected);
     const differs = hot.some(([func]) => func.category !== "application");
+    const title =
+      selected.profile.info.mode === "pauses" ? "Longest in pauses" : "Hottest functions";
     this.#show(
       differs &&
         this.#ranking(
@@ -74,7 +92,7 @@ export class Details {
           charged,
           MOST_IN_OVERVIEW,
         ),
-      this.#ranking(selected, "Hottest functions", "by their own time", hot, MOST_IN_OVERVIEW),
+      this.#ranking(selected, title, "by their own time", hot, MOST_IN_OVERVIEW),
     );
   }
 
@@ -97,7 +115,13 @@ export class Details {
       }
       return null;
     });
-    this.#show(...lists, !lists.some(Boolean) && element("p", "empty", "No change beyond noise."));
+    const note = describeFiltered(selected);
+    const verdict = note ? "No change beyond noise among them." : "No change beyond noise.";
+    this.#show(
+      Boolean(note) && element("p", "note", note),
+      ...lists,
+      !lists.some(Boolean) && element("p", "empty", verdict),
+    );
   }
 
   /**
@@ -131,22 +155,29 @@ export class Details {
    * @param {Selected} selected
    * @param {Pause} pause
    */
-  showPause({ profile }, { kind, time, duration, labels, frames }) {
+  showPause({ profile }, pause) {
+    const { kind, time, duration, labels, frames, attributes } = pause;
+    const said = Object.entries(attributes).map(([key, value]) => [nameOfKind(key), String(value)]);
     const { name, process } = profile.threads[labels];
     const others = otherLabels(profile.labels[labels]);
     const stack = frames.map((frame) =>
       this.#link(frame.func, funcName(frame.func, placeOf(frame))),
     );
-    const onclick = () => this.#update({ range: [time, time + duration], tab: "flame", zoom: [] });
+    const start = duration ? time : Math.max(time - LEAD_UP, 0);
+    const onclick = () => this.#update({ range: [start, time + duration], tab: "flame", zoom: [] });
     this.#show(
-      this.#heading(`pause-${kind}`, `${PAUSE_KINDS[kind]} of ${timeSpan(duration)}`, ""),
+      this.#heading(colourOfKind(kind), describePause(pause), ""),
       facts({
         At: moment(profile, time),
         Thread: name,
         Process: process,
-        ...Object.fromEntries(others),
+        ...Object.fromEntries([...said, ...others]),
       }),
-      element("button", { className: "more", onclick }, "Show what ran meanwhile"),
+      element(
+        "button",
+        { className: "more", onclick },
+        `Show what ran ${duration ? "meanwhile" : "before"}`,
+      ),
       section("Stack", "innermost first", ...stack.reverse()),
     );
   }

@@ -136,22 +136,56 @@ export class Flame {
     const cursor = this.#cursor;
     if (!this.#scene || !cursor) return false;
     const { tree, zoomed, matches } = this.#scene;
-    const boxes = (/** @type {Box[]} */ row) => row.filter((b) => !b.crowd).map((b) => b.node);
-    const row = boxes(this.#rows[cursor.depth] ?? []);
-    if (key === "ArrowUp") this.#moveCursor(cursor.parent);
+    const row = this.#drawn(this.#rows[cursor.depth] ?? []);
+    const siblings = cursor.parent ? tree.children(cursor.parent) : [];
+    if (key === "ArrowUp") this.#goTo(cursor.parent);
     else if (key === "ArrowDown") {
-      const below = boxes(this.#rows[cursor.depth + 1] ?? []);
-      this.#moveCursor(below.find((node) => node.parent === cursor) ?? tree.children(cursor)[0]);
-    } else if (key === "ArrowLeft") this.#moveCursor(row[row.indexOf(cursor) - 1]);
-    else if (key === "ArrowRight") this.#moveCursor(row[row.indexOf(cursor) + 1]);
-    else if (key === "Enter") this.#zoomTo(cursor);
+      const below = this.#drawn(this.#rows[cursor.depth + 1] ?? []);
+      this.#goTo(below.find((node) => node.parent === cursor) ?? tree.children(cursor)[0]);
+    } else if (key === "ArrowLeft") this.#goTo(row[row.indexOf(cursor) - 1]);
+    else if (key === "ArrowRight") {
+      const next = cursor.depth > zoomed.depth ? siblings[siblings.indexOf(cursor) + 1] : undefined;
+      this.#goTo(row[row.indexOf(cursor) + 1] ?? next);
+    } else if (key === "Enter") this.#zoomTo(cursor);
     else if (key === "Backspace") this.#zoomTo(zoomed.parent ?? zoomed);
     else if (key === "n" || key === "N") {
-      const found = boxes(this.#rows.flat()).filter((n) => n.frame && matches?.frames[n.frame.id]);
+      if (!matches) return true;
+      const all = this.#drawn(this.#rows.flat());
+      const found = all.filter(({ frame }) => frame && matches.frames[frame.id]);
       found.sort((a, b) => (key === "n" ? b.width - a.width : a.width - b.width));
-      this.#moveCursor(found[(found.indexOf(cursor) + 1) % found.length]);
+      const next = found[(found.indexOf(cursor) + 1) % found.length];
+      this.#goTo(next ?? tree.findMatch(matches.frames));
     } else return false;
     return true;
+  }
+
+  /** Shows the function that the keyboard is on in the side panel. */
+  chooseCursor() {
+    const func = this.#cursor?.frame?.func.label;
+    if (func) this.#update({ func, pause: "" });
+  }
+
+  /** Scrolls the whole page, where that is taller than the window, to the keyboard's box. */
+  revealCursor() {
+    const row = (this.#cursor?.depth ?? 0) * ROW - this.#scroller.scrollTop;
+    const top = this.#scroller.getBoundingClientRect().top + row;
+    const lowest = innerHeight - (CONTEXT_ROWS + 2) * ROW;
+    scrollBy(0, top - Math.max(0, Math.min(top, lowest)));
+  }
+
+  /** @param {Box[]} boxes */
+  #drawn(boxes) {
+    return boxes.filter(({ crowd }) => !crowd).map(({ node }) => node);
+  }
+
+  /**
+   * Moves the cursor, and zooms if the box is too narrow to be drawn.
+   * @param {TreeNode | null | undefined} node
+   */
+  #goTo(node) {
+    if (!node) return;
+    if (this.#drawn(this.#rows[node.depth] ?? []).includes(node)) this.#moveCursor(node);
+    else this.#zoomTo(node);
   }
 
   /** @param {TreeNode} node */
@@ -194,7 +228,8 @@ export class Flame {
     if (!event || !node || !this.#scene) return hideTooltip();
     const { tree } = this.#scene;
     const { frame } = node;
-    const self = percent(tree.selfWidth(node) / tree.root.width);
+    const { total } = tree.selected;
+    const self = percent(tree.selfWidth(node) / (tree.earlier ? total.before : total.count));
     const kind = frame && [CATEGORIES[frame.category], frame.note].filter(Boolean).join(", ");
     showTooltip(
       event,

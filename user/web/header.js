@@ -1,9 +1,10 @@
-// What was recorded, how, and what was lost; and a server's choice of range and service.
+// What was recorded, how, and what was lost.
 
 import { byId, element, fill } from "./dom.js";
 import { plural, timeSpan } from "./units.js";
 
-/** @import { Payload, Query, RawProfile } from "./payload.js" */
+/** @import { Clock } from "./clock.js" */
+/** @import { Payload, RawProfile } from "./payload.js" */
 /** @import { Profile } from "./profile.js" */
 
 /** @type {Record<string, string>} */
@@ -17,13 +18,13 @@ const MODES = {
 
 /**
  * @param {RawProfile} info
+ * @param {Clock} clock
  * @param {number} samples
  * @param {(string | false)[]} more
  */
-function describeRecording(info, samples, more) {
+function describeRecording(info, clock, samples, more) {
   const { mode, period_ns, duration_us, start_ms, tally, unit, overflow } = info;
   const sampled = mode !== "pauses";
-  const when = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
   const [taken, ...losses] = tally.split("; ");
   if (overflow) losses.push(`${overflow} without a stack, as the profile was full`);
   const facts = [
@@ -32,7 +33,7 @@ function describeRecording(info, samples, more) {
     sampled && (unit ? `${samples.toLocaleString("en-US")} ${unit}` : plural(samples, "sample")),
     duration_us > 0 && `over ${timeSpan(duration_us / 1000)}`,
     ...more,
-    start_ms > 0 && when.format(start_ms),
+    start_ms > 0 && `${clock.text(start_ms)} ${clock.zone}`,
     !losses.length && (tally.endsWith("none lost") ? "nothing lost" : tally),
   ];
   return [
@@ -56,43 +57,32 @@ function sum(counts) {
   return counts.reduce((a, b) => a + b, 0);
 }
 
-/** @param {Query} query */
-function showQuery({ since, until, service, services }) {
-  const form = /** @type {HTMLFormElement} */ (byId("query"));
-  const names = new Set([...services, service].filter(Boolean));
-  form.service.append(...[...names].map((name) => new Option(name, name)));
-  form.service.value = service;
-  form.since.value = since;
-  form.until.value = until;
-  form.hidden = false;
-}
-
 /**
  * @param {Payload} payload
  * @param {Profile} profile
  */
 export function showHeader({ version, query }, profile) {
-  const { info, before, counts, firstBefore, threads, pauses, samples } = profile;
+  const { info, before, counts, firstBefore, threads, pauses, samples, clock } = profile;
   const title =
+    (query && (query.typed.service || "All services")) ||
     [before && titleOf(before), titleOf(info)].filter(Boolean).join(" → ") ||
     (before ? "Comparison" : "Profile");
   document.title = `${title} · pybpf`;
   Object.assign(byId("title"), { textContent: title, title });
   byId("version").textContent = `pybpf ${version}`;
-  if (query) showQuery(query);
 
   const total = sum(counts.subarray(0, firstBefore));
   if (before) {
     /** @type {(side: string, raw: RawProfile, count: number) => HTMLElement} */
     const line = (side, raw, count) =>
-      element("p", {}, element("b", {}, side), ...describeRecording(raw, count, []));
+      element("p", {}, element("b", {}, side), ...describeRecording(raw, clock, count, []));
     const earlier = sum(counts.subarray(firstBefore));
     return fill(byId("facts"), line("Before", before, earlier), line("After", info, total));
   }
   const processCount = new Set(threads.map(({ process }) => process).filter(Boolean)).size;
   const threadCount = new Set(threads.filter(({ name }) => name).map(({ key }) => key)).size;
   const untimed = samples.length > 0 ? total - sum(samples.counts) : 0;
-  const facts = describeRecording(info, total, [
+  const facts = describeRecording(info, clock, total, [
     processCount > 1 && `${processCount} processes`,
     threadCount > 0 && plural(threadCount, "thread"),
     pauses.length > 0 && plural(pauses.length, "pause"),

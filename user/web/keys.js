@@ -1,6 +1,8 @@
 // The keyboard. The help in page.html lists these keys.
 
 import { byId } from "./dom.js";
+import { focusPanel, stepFocus } from "./focus.js";
+import { pressInTable } from "./table.js";
 
 /** @import { Flame } from "./flame.js" */
 /** @import { Update, View } from "./view.js" */
@@ -17,6 +19,8 @@ const BUTTON_OF_KEY = {
   t: "threads",
   b: "earlier",
   m: "magnify",
+  o: "services",
+  c: "compare",
   d: "theme",
   "?": "show-help",
 };
@@ -33,6 +37,37 @@ function widen(view) {
 }
 
 /**
+ * Goes to the side panel, which then shows the box or row that the keyboard was on; or comes back.
+ * @param {HTMLElement} target
+ * @param {Flame} flame
+ * @param {string} tab
+ */
+function toggleSidePanel(target, flame, tab) {
+  if (byId("details").contains(target)) return focusPanel(tab);
+  if (tab === "flame") flame.chooseCursor();
+  else if (target.matches("tr")) target.click();
+  byId("details").focus();
+}
+
+/**
+ * Returns whether the key means anything in the panel that it is for.
+ * @param {string} key
+ * @param {HTMLElement} target
+ * @param {Flame} flame
+ * @param {string} tab
+ */
+function pressInPanel(key, target, flame, tab) {
+  if (key === "Enter" && target.matches("button")) return false;
+  const links = byId("details").contains(target) && byId("details").querySelectorAll("button");
+  if (links && stepFocus(key, [...links])) return true;
+  if (tab !== "flame") return pressInTable(byId(tab), key);
+  if (!flame.press(key)) return false;
+  byId("flame").focus({ preventScroll: true });
+  flame.revealCursor();
+  return true;
+}
+
+/**
  * @param {Flame} flame
  * @param {() => View} view
  * @param {Update} update
@@ -44,9 +79,9 @@ export function listenToKeys(flame, view, update) {
     const search = /** @type {HTMLInputElement} */ (byId("search"));
     if (target === search) {
       if (key !== "Enter" && key !== "Escape") return false;
-      search.blur();
       if (key === "Escape") update({ search: "" });
-      else if (view().tab === "flame") flame.press("n");
+      focusPanel(view().tab);
+      if (key === "Enter" && view().tab === "flame") pressInPanel("n", target, flame, "flame");
     } else if (ctrlKey || metaKey ? key === "f" : key === "/") {
       search.focus();
       search.select();
@@ -54,12 +89,13 @@ export function listenToKeys(flame, view, update) {
       return false;
     } else if (key === "Escape") {
       update(widen(view()));
+    } else if (key === "s") {
+      toggleSidePanel(target, flame, view().tab);
     } else if (Object.hasOwn(BUTTON_OF_KEY, key)) {
-      if (!byId(BUTTON_OF_KEY[key]).hidden) byId(BUTTON_OF_KEY[key]).click();
+      if (!byId(BUTTON_OF_KEY[key]).closest("[hidden]")) byId(BUTTON_OF_KEY[key]).click();
+      if (BUTTON_OF_KEY[key].startsWith("tab-")) focusPanel(view().tab);
     } else {
-      const pressesButton = key === "Enter" && target.matches("button");
-      if (pressesButton || view().tab !== "flame" || !flame.press(key)) return false;
-      byId("flame").focus({ preventScroll: true });
+      return pressInPanel(key, target, flame, view().tab);
     }
     return true;
   }

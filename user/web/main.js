@@ -3,16 +3,19 @@
 
 import { Controls, showLegend, showMatched, tabsOf } from "./controls.js";
 import { Details } from "./details.js";
-import { byId } from "./dom.js";
+import { byId, fill } from "./dom.js";
 import { findFacets } from "./facets.js";
 import { Flame } from "./flame.js";
+import { keepFocus } from "./focus.js";
 import { showFunctions } from "./functions.js";
 import { showHeader } from "./header.js";
 import { listenToKeys } from "./keys.js";
+import { Overview } from "./overview.js";
 import { Palette } from "./palette.js";
 import { showPauses } from "./pauses.js";
 import { decodePayload } from "./payload.js";
 import { Profile } from "./profile.js";
+import { Agent, explainEmptiness, rangeFields } from "./query.js";
 import { findMatches } from "./search.js";
 import { applyFilters, applyRange } from "./selection.js";
 import { markRow } from "./table.js";
@@ -44,10 +47,12 @@ class Page {
   #tree = remember((selected) => new Tree(selected, this.view));
   /** @type {Timeline["show"]} */
   #showTimeline = remember((...scene) => this.timeline.show(...scene));
+  /** @type {Overview["show"]} */
+  #showOverview = remember((...scene) => this.overview?.show(...scene));
   /** @type {(selected: Selected, label: string, pauseId: string) => void} */
   #showDetails = remember((selected, label, pauseId) => {
     const func = this.profile.symbols.funcByLabel.get(label);
-    const pause = pauseId && this.profile.pauses[Number(pauseId)];
+    const pause = this.profile.pauses.find(({ id }) => id === pauseId);
     if (pause) this.details.showPause(selected, pause);
     else if (func) this.details.showFunc(selected, func);
     else this.details.showOverview(selected, this.#rows(selected));
@@ -56,13 +61,34 @@ class Page {
   currentView = () => this.view;
 
   /** @type {Update} */
-  update = (change) => {
+  update = (change, amends) => {
+    const { info, samples, counts } = this.profile;
+    const sum = (/** @type {Float64Array} */ all) => all.reduce((a, b) => a + b, 0);
+    // A long range comes without the time of each sample, so only the agent can narrow it.
+    if (change.range && this.agent && sum(samples.counts) < sum(counts)) {
+      const ends = [Math.floor(change.range[0]), Math.ceil(change.range[1])];
+      return this.agent.load(
+        rangeFields(
+          "range",
+          ends.map((ms) => info.start_ms + ms),
+        ),
+      );
+    }
     this.view = { ...this.view, ...change };
     const fragment = viewToFragment(this.view, this.defaults);
-    // Back undoes a step, but not each letter of a search.
-    if ("search" in change) history.replaceState(null, "", fragment);
+    if (amends) history.replaceState(null, "", fragment);
     else if (fragment !== (location.hash || "#")) history.pushState(null, "", fragment);
     this.render();
+  };
+
+  /**
+   * What the agent's next page keeps of this view.
+   * @param {boolean} sameRange
+   */
+  #keptView = (sameRange) => {
+    const { theme, search, invert, fold } = this.view;
+    const kept = sameRange ? this.view : { ...this.defaults, theme, search, invert, fold };
+    return viewToFragment(kept, this.defaults);
   };
 
   /** @param {Payload} payload */
@@ -76,6 +102,22 @@ class Page {
     this.timeline = new Timeline(this.profile, this.update);
     this.flame = new Flame(this.update);
     this.details = new Details(this.update);
+    const { query } = payload;
+    if (query) {
+      // With no range asked for, the user has yet to find one.
+      const opening = !location.search && !location.hash;
+      this.agent = new Agent(query, this.profile.clock, this.#keptView);
+      this.overview = query.overview && new Overview(this.agent, query.overview);
+      if (opening) {
+        this.view.services = true;
+        history.replaceState(null, "", viewToFragment(this.view, this.defaults));
+      }
+    }
+    const unexplained = !query || this.profile.firstBefore > 0;
+    fill(
+      byId("flame-empty"),
+      unexplained ? "No samples here." : explainEmptiness(query, this.profile),
+    );
     showHeader(payload, this.profile);
     listenToKeys(this.flame, this.currentView, this.update);
     this.#systemDark.onchange = () => this.render();
@@ -95,6 +137,10 @@ class Page {
   }
 
   render() {
+    keepFocus(this.view.tab, () => this.#draw());
+  }
+
+  #draw() {
     const { profile, view, update } = this;
     const palette = this.#palette(view.theme || (this.#systemDark.matches ? "dark" : "light"));
     const filtered = this.#filtered(profile, this.facets, view.filters);
@@ -104,6 +150,7 @@ class Page {
     this.controls.show(view);
     this.#showLegend(selected, this.currentView, update);
     this.#showMatched(selected, matches);
+    this.#showOverview(view.services, palette);
     this.#showTimeline(filtered, view.magnified, palette);
     this.timeline.showRange(view.range);
     this.#showDetails(selected, view.func, view.pause);

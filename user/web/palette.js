@@ -1,7 +1,7 @@
 // The colours of page.css, for drawing on a canvas.
 
 import { changeOf } from "./change.js";
-import { intern } from "./util.js";
+import { hashText, intern } from "./util.js";
 
 /** @import { Frame } from "./profile.js" */
 /** @import { Amount, Whole } from "./selection.js" */
@@ -37,9 +37,7 @@ export class Palette {
    * @param {Frame} frame
    */
   ofFrame({ category, func }) {
-    const family = func.library || func.file;
-    let hash = 0;
-    for (let i = 0; i < family.length; i++) hash = (hash * 31 + family.charCodeAt(i)) >>> 0;
+    const hash = hashText(func.library || func.file);
     return this.mix(category, "surface", (hash % SHADES) * 0.09);
   }
 

@@ -1,4 +1,4 @@
-// The table of pauses: stalls, GIL waits, collections and long waits.
+// Pauses and other events: what they are called, and their table.
 
 import { byId, element, funcName, swatch, withBar } from "./dom.js";
 import { placeOf } from "./profile.js";
@@ -11,7 +11,38 @@ import { instant, timeSpan } from "./units.js";
 /** @import { Update, View } from "./view.js" */
 
 /** @type {Record<string, string>} */
-export const PAUSE_KINDS = { stall: "Stall", gil: "GIL wait", gc: "Collection", wait: "Wait" };
+const KIND_NAMES = { gil: "GIL wait", gc: "Collection" };
+const COLOURED_KINDS = new Set(["stall", "gil", "gc", "wait", "death"]);
+
+/** @param {string} word a kind of event, or the key of an attribute */
+export function nameOfKind(word) {
+  if (Object.hasOwn(KIND_NAMES, word)) return KIND_NAMES[word];
+  return word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
+}
+
+/** @param {string} kind */
+export function colourOfKind(kind) {
+  return `pause-${COLOURED_KINDS.has(kind) ? kind : "other"}`;
+}
+
+/**
+ * What tells it from others of its kind. In an older file a wait's reason is only in its stack.
+ * @param {Pause} pause
+ */
+function subjectOf({ kind, attributes, frames }) {
+  const marked = /^\[wait (.*)\]$/.exec(frames.at(-1)?.func.name ?? "")?.[1];
+  const subject = attributes.name ?? attributes.signal ?? attributes.reason ?? marked;
+  return subject && subject !== kind ? ` (${subject})` : "";
+}
+
+/**
+ * "Wait of 2 s (network)"
+ * @param {Pause} pause
+ */
+export function describePause(pause) {
+  const length = pause.duration ? ` of ${timeSpan(pause.duration)}` : "";
+  return nameOfKind(pause.kind) + length + subjectOf(pause);
+}
 
 /**
  * The innermost frame that the user can do something about.
@@ -26,7 +57,7 @@ export function culpritOf({ frames }) {
  * @returns {Partial<View>}
  */
 export function choosePause({ id }) {
-  return { pause: String(id), func: "" };
+  return { pause: id, func: "" };
 }
 
 /**
@@ -37,6 +68,8 @@ export function choosePause({ id }) {
  */
 export function showPauses({ profile, pauses }, matches, sort, update) {
   const longest = pauses.reduce((most, pause) => Math.max(most, pause.duration), 0);
+  /** @param {Pause} pause */
+  const kindName = (pause) => nameOfKind(pause.kind) + subjectOf(pause);
   /** @param {Pause} pause */
   const threadName = ({ labels }) => profile.threads[labels].name;
   showTable(byId("pauses"), {
@@ -52,8 +85,8 @@ export function showPauses({ profile, pauses }, matches, sort, update) {
         key: "kind",
         title: "Kind",
         text: true,
-        value: ({ kind }) => PAUSE_KINDS[kind],
-        cell: ({ kind }) => element("td", {}, swatch(`pause-${kind}`), PAUSE_KINDS[kind]),
+        value: kindName,
+        cell: (pause) => element("td", {}, swatch(colourOfKind(pause.kind)), kindName(pause)),
       },
       {
         key: "at",
@@ -83,6 +116,6 @@ export function showPauses({ profile, pauses }, matches, sort, update) {
     sort,
     onSort: (sort) => update({ sort }),
     onChoose: (pause) => update(choosePause(pause)),
-    identify: ({ id }) => String(id),
+    identify: ({ id }) => id,
   });
 }

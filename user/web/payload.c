@@ -187,23 +187,18 @@ static void write_profile(const char *key, const struct profile *profile, bool t
 	free(places);
 }
 
-static json_t *query_value(const struct format_query *query)
-{
-	json_t *services = json_array();
-
-	for (size_t i = 0; i < query->service_count; i++)
-		json_array_append_new(services, text_value(query->services[i]));
-	return json_pack("{so so so so}", "since", text_value(query->since), "until",
-			 text_value(query->until), "service", text_value(query->service),
-			 "services", services);
-}
-
 void payload_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
+	static const char *const bases[] = {
+		[DIFF_SHARES] = "shares",
+		[DIFF_AMOUNTS] = "amounts",
+		[DIFF_RATES] = "rates",
+	};
+
 	write_value("{\"version\":", json_string(PYBPF_VERSION), out);
-	write_value(",\"absolute\":", json_boolean(options->absolute), out);
+	write_value(",\"basis\":", json_string(bases[options->basis]), out);
 	if (options->query)
-		write_value(",\"query\":", query_value(options->query), out);
+		write_value(",\"query\":", json_incref(options->query), out);
 	if (options->read_source)
 		write_value(",\"sources\":", excerpts_collect(profile, options->read_source), out);
 	write_profile("profile", profile, !options->before, out);

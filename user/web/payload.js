@@ -14,6 +14,7 @@
  * @property {number} duration_us
  * @property {number} labels
  * @property {number[]} frames root first
+ * @property {Labels} [attributes] what else is known, such as a wait's reason
  */
 
 /**
@@ -35,17 +36,52 @@
  */
 
 /**
- * @typedef {object} Query what a server was asked for
- * @property {string} since
- * @property {string} until
+ * @typedef {object} Series thousandths of a CPU, for each column of the overview
+ * @property {string} name a service, or empty for the sum of all
+ * @property {number[]} mean
+ * @property {number[]} peak in the column's busiest window
+ * @property {number[]} peak_at the middle of that window, in milliseconds from the column's start
+ */
+
+/**
+ * @typedef {object} Mark
+ * @property {"death" | "version"} kind
  * @property {string} service
+ * @property {string} text the cause, or the version
+ * @property {number} time_ms
+ * @property {number} end_ms of its window
+ */
+
+/**
+ * @typedef {object} Summary what agent/overview.c makes of a store
+ * @property {number} start_ms
+ * @property {number} step_ms the width of a column
+ * @property {number[]} recorded for each column, 1 if a window lies in it
+ * @property {Series} all
+ * @property {Series[]} services highest peak first
+ * @property {Mark[]} marks
+ * @property {number} services_left_out
+ * @property {number} marks_left_out
+ * @property {number} pending windows that have no summary yet
+ */
+
+/**
+ * @typedef {object} Query what the agent was asked for. Times are milliseconds since 1970.
+ * @property {Record<string, string>} typed the form's fields
+ * @property {string[]} message the lines of an error or a warning
+ * @property {number[] | null} range what is shown; null if the fields make no sense
+ * @property {number[] | null} before what it is compared with
+ * @property {number[] | null} axis the overview's, unless that is all of the store
+ * @property {number[] | null} store from its first window to its last
+ * @property {number} windows how many lie in the range
  * @property {string[]} services
+ * @property {Summary | null} overview
  */
 
 /**
  * @typedef {object} Payload
  * @property {string} version
- * @property {boolean} absolute compare counts, and not shares
+ * @property {"shares" | "amounts" | "rates"} basis what a comparison sets side by side
  * @property {RawProfile} profile
  * @property {RawProfile} [before]
  * @property {Query} [query]

@@ -1,7 +1,8 @@
 // The profile as the page uses it. In a comparison it holds the stacks of both sides.
 
 import { categoryOf, isInlineProgram, packageOf, shortenFile } from "./category.js";
-import { intern } from "./util.js";
+import { Clock } from "./clock.js";
+import { hashText, intern } from "./util.js";
 
 /** @import { Category } from "./category.js" */
 /** @import { Labels, Payload, RawFrame, RawProfile } from "./payload.js" */
@@ -42,8 +43,9 @@ const FLAG_INLINED = 2;
 
 /**
  * @typedef {object} Pause
- * @property {number} id
+ * @property {string} id which does not depend on what else the page holds
  * @property {string} kind
+ * @property {Labels} attributes
  * @property {number} time in milliseconds, like every time in the page
  * @property {number} duration
  * @property {number} labels
@@ -103,14 +105,30 @@ class Symbols {
 
 /**
  * @param {Labels} labels
+ * @param {boolean} byName leave ids out, since two recordings never share them
  * @returns {Thread}
  */
-export function threadOf({ pid, tid, thread, command }) {
+function threadOf({ pid, tid, thread, command }, byName) {
   return {
     key: `${pid ?? ""}/${tid ?? thread ?? ""}`,
-    name: [thread, tid].filter(Boolean).join(" "),
-    process: [command, pid].filter(Boolean).join(" "),
+    name: [thread, !byName && tid].filter(Boolean).join(" "),
+    process: [command, !byName && pid].filter(Boolean).join(" "),
   };
+}
+
+/**
+ * What a zoom calls a frame in the address. Its number would change with the samples around it.
+ * @param {Frame} frame
+ */
+export function keyOfFrame({ func, line, note }) {
+  return hashText(`${func.label} ${line} ${note}`).toString(36);
+}
+
+/** @param {Payload} payload */
+function ruleOf({ profile, before, basis }) {
+  const rates = (before?.period_ns && profile.period_ns / before.period_ns) || 1;
+  const lengths = before && basis === "rates" ? before.duration_us / profile.duration_us : 1;
+  return { basis: before ? basis : "shares", scale: rates * lengths, sampled: !profile.unit };
 }
 
 /**
@@ -162,18 +180,18 @@ export class Profile {
   entryCount = 0;
 
   /** @param {Payload} payload */
-  constructor({ profile, before, sources, absolute }) {
-    const onlyPauses = !profile.entries.length && profile.pauses.length > 0;
+  constructor(payload) {
+    const { profile, before, sources, query } = payload;
+    // The agent's page always shows what it sampled, and a range may well have only pauses.
+    const onlyPauses = !query && !profile.entries.length && profile.pauses.length > 0;
+    this.query = query;
+    this.clock = new Clock(profile.start_ms || Date.now());
     this.info = onlyPauses ? weighPauses(profile) : profile;
     this.before = before;
     /** @type {Symbols} */
     this.symbols = new Symbols(isInlineProgram(profile.frames));
     /** @type {import("./change.js").Rule} */
-    this.rule = {
-      absolute: absolute && Boolean(before),
-      scale: (before?.period_ns && profile.period_ns / before.period_ns) || 1,
-      sampled: !profile.unit,
-    };
+    this.rule = ruleOf(payload);
     this.sources = sources && new Map(sources);
     this.period = this.info.period_ns / 1e6;
 
@@ -190,9 +208,12 @@ export class Profile {
     if (before) this.#addEntries(before);
 
     this.samples = readSamples(this.info);
-    this.pauses = profile.pauses.map((pause, id) => ({
-      id,
+    this.pauses = profile.pauses.map((pause) => ({
+      id: [pause.kind, profile.labels[pause.labels].tid, pause.time_us, pause.duration_us].join(
+        ".",
+      ),
       kind: pause.kind,
+      attributes: pause.attributes ?? {},
       time: pause.time_us / 1000,
       duration: pause.duration_us / 1000,
       labels: pause.labels,
@@ -203,7 +224,7 @@ export class Profile {
       this.samples.ends.reduce((a, b) => Math.max(a, b), 0),
       this.pauses.reduce((end, pause) => Math.max(end, pause.time + pause.duration), 0),
     );
-    this.threads = this.labels.map(threadOf);
+    this.threads = this.labels.map((labels) => threadOf(labels, Boolean(before)));
     const present = new Set(this.symbols.funcs.map((func) => func.root));
     /** The frames that split the graph, unless the stacks came with such frames. */
     this.roots = this.threads.map(({ name, process }) => ({

@@ -1,5 +1,6 @@
 // Finding frames by their text.
 
+import { CATEGORIES } from "./category.js";
 import { placeOf } from "./profile.js";
 import { addEntry } from "./selection.js";
 
@@ -10,18 +11,29 @@ import { addEntry } from "./selection.js";
  * @typedef {object} Matches
  * @property {Uint8Array} frames
  * @property {Uint8Array} funcs
- * @property {boolean} invalid
+ * @property {string} problem why the query means nothing, if it does not
+ * @property {string} category the one that was asked for, if any
  */
 
 /**
- * "/…/" is a regular expression, "is:native" a category, and all else plain text in either case.
+ * The category that "is:native" names, by its key or by its name in the legend.
+ * @param {string} word
+ */
+function categoryNamed(word) {
+  const named = (/** @type {string[]} */ [key, name]) =>
+    [key, name.toLowerCase()].includes(word.trim().toLowerCase());
+  return Object.entries(CATEGORIES).find(named)?.[0] ?? "";
+}
+
+/**
+ * "/…/" is a regular expression, and all else plain text in either case.
  * @param {string} query
- * @returns {(text: string, category: string) => boolean}
+ * @returns {(text: string) => boolean}
  */
 function compileQuery(query) {
-  if (query.startsWith("is:")) return (_, category) => category === query.slice(3);
-  if (/^\/.+\/$/.test(query)) {
-    const pattern = new RegExp(query.slice(1, -1));
+  const regex = /^\/(.+)\/(i?)$/.exec(query);
+  if (regex) {
+    const pattern = new RegExp(regex[1], regex[2]);
     return (text) => pattern.test(text);
   }
   const lower = query.toLowerCase();
@@ -30,26 +42,30 @@ function compileQuery(query) {
 
 /**
  * @param {Profile} profile
- * @param {string} query
+ * @param {string} typed
  * @returns {Matches | null}
  */
-export function findMatches({ symbols }, query) {
+export function findMatches({ symbols }, typed) {
+  const query = typed.trim();
   if (!query) return null;
   const frames = new Uint8Array(symbols.frames.length);
   const funcs = new Uint8Array(symbols.funcs.length);
+  const kind = /^is:(.*)/i.exec(query);
+  const category = kind ? categoryNamed(kind[1]) : "";
+  if (kind && !category) return { frames, funcs, category, problem: "no such kind" };
   let test;
   try {
     test = compileQuery(query);
   } catch {
-    return { frames, funcs, invalid: true };
+    return { frames, funcs, category, problem: "invalid pattern" };
   }
   for (const frame of symbols.frames) {
     const { id, name, file } = frame.func;
-    if (test(file ? `${name} (${placeOf(frame)})` : name, frame.category)) {
+    if (kind ? frame.category === category : test(file ? `${name} (${placeOf(frame)})` : name)) {
       frames[frame.id] = funcs[id] = 1;
     }
   }
-  return { frames, funcs, invalid: false };
+  return { frames, funcs, category, problem: "" };
 }
 
 /**

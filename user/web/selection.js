@@ -21,7 +21,12 @@ import { hasChoice } from "./facets.js";
  */
 
 /** @typedef {Amount & {rule: import("./change.js").Rule}} Whole */
-/** @typedef {Filtered & {profile: Profile, total: Whole}} Selected */
+
+/**
+ * `chosen` is the sum of the counts. `total` is what percentages are of, which is the same unless
+ * the filters leave one side of a comparison empty.
+ * @typedef {Filtered & {profile: Profile, chosen: Whole, total: Whole}} Selected
+ */
 
 /**
  * @param {Profile} profile
@@ -78,11 +83,23 @@ export function applyRange(profile, filtered, range) {
   let { counts, pauses } = filtered;
   if (range) {
     if (profile.samples.length) counts = countRange(profile, filtered, range);
-    pauses = pauses.filter(({ time, duration }) => time < range[1] && time + duration > range[0]);
+    pauses = pauses.filter(({ time, duration }) => time < range[1] && time + duration >= range[0]);
   }
+  const chosen = sumCounts(profile, counts);
+  const oneSided = profile.before && !(chosen.before && chosen.count);
+  const total = oneSided ? sumCounts(profile, profile.counts) : chosen;
+  return { profile, counts, pauses, chosen, total };
+}
+
+/**
+ * @param {Profile} profile
+ * @param {Float64Array} counts
+ * @returns {Whole}
+ */
+export function sumCounts(profile, counts) {
   const total = { count: 0, before: 0, rule: profile.rule };
   counts.forEach((_, entry) => addEntry(total, profile, counts, entry));
-  return { profile, counts, pauses, total };
+  return total;
 }
 
 /**

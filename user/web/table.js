@@ -1,6 +1,7 @@
 // A sortable table that shows a long list a part at a time.
 
 import { element, fill } from "./dom.js";
+import { stepFocus } from "./focus.js";
 import { plural } from "./units.js";
 
 const PAGE = 200;
@@ -43,17 +44,33 @@ export function showTable(container, { columns, rows, sort, onSort, onChoose, id
     const onclick = () => onSort(ascend ? column.key : `-${column.key}`);
     const ariaSort = column !== sorter ? null : direction > 0 ? "ascending" : "descending";
     const className = `${column.key} ${column.text ? "text" : "number"}`;
-    return element("th", { className, ariaSort }, element("button", { onclick }, column.title));
+    const button = element("button", { onclick }, column.title);
+    button.dataset.key = `heading ${column.key}`;
+    return element("th", { className, ariaSort }, button);
   });
 
   const body = element("tbody");
+  // Only one row is a stop for Tab. The arrows reach the others.
+  body.addEventListener("focusin", ({ target }) => {
+    for (const line of body.rows) line.tabIndex = line === target ? 0 : -1;
+  });
+  /** @type {(column: Column<Row>, row: Row) => HTMLElement} */
+  const cellOf = (column, row) => {
+    const cell = column.cell(row);
+    cell.classList.add(column.key);
+    return cell;
+  };
   const more = element("button", { className: "more", onclick: extend });
   function extend() {
     for (const { row } of sorted.slice(body.rows.length, body.rows.length + PAGE)) {
-      const line = element("tr", { tabIndex: 0 }, ...columns.map((column) => column.cell(row)));
-      line.dataset.id = identify(row);
+      const tabIndex = body.rows.length ? -1 : 0;
+      const line = element("tr", { tabIndex }, ...columns.map((column) => cellOf(column, row)));
+      line.dataset.key = line.dataset.id = identify(row);
       line.onclick = () => onChoose(row);
-      line.onkeydown = ({ key }) => (key === "Enter" ? onChoose(row) : undefined);
+      line.onkeydown = (event) => {
+        if (event.key === "Enter") onChoose(row);
+        else if (!line.nextSibling && event.key.endsWith("Down")) extend();
+      };
       body.append(line);
     }
     more.hidden = body.rows.length === sorted.length;
@@ -74,4 +91,13 @@ export function markRow(container, id) {
   for (const row of container.querySelectorAll("tr")) {
     row.classList.toggle("chosen", row.dataset.id === id);
   }
+}
+
+/**
+ * Returns whether the key moves between rows.
+ * @param {HTMLElement} container
+ * @param {string} key
+ */
+export function pressInTable(container, key) {
+  return Boolean(stepFocus(key, [...(container.querySelector("tbody")?.rows ?? [])]));
 }

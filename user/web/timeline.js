@@ -2,7 +2,7 @@
 
 import { CATEGORIES } from "./category.js";
 import { byId, element, fill, hideTooltip, prepareCanvas, showTooltip, swatch } from "./dom.js";
-import { PAUSE_KINDS, choosePause, culpritOf } from "./pauses.js";
+import { choosePause, colourOfKind, culpritOf, describePause, nameOfKind } from "./pauses.js";
 import { instant, moment, plural, timeSpan } from "./units.js";
 import { intern } from "./util.js";
 import { SHORTEST_SPAN } from "./view.js";
@@ -14,6 +14,7 @@ import { SHORTEST_SPAN } from "./view.js";
 
 const LANE = 24;
 const PAUSE_STRIP = 6;
+const MOST_STRIPS = 8;
 const COLUMN = 3;
 const TICK_ROOM = 70;
 const MOST_LANES = 200;
@@ -26,7 +27,26 @@ const CATEGORY_KEYS = Object.keys(CATEGORIES);
  * @property {number[]} samples
  * @property {Pause[]} pauses
  * @property {number} busy
+ * @property {Pause[][]} strips the pauses again, in rows where they do not overlap
+ * @property {number} top
+ * @property {number} height
  */
+
+/**
+ * Puts each pause in the first strip that has room, so that one lies below those that contain it.
+ * @param {Pause[]} pauses
+ */
+function stackPauses(pauses) {
+  /** @type {Pause[][]} */
+  const strips = [];
+  const fits = (/** @type {Pause} */ last, /** @type {Pause} */ next) =>
+    last.time + last.duration <= next.time;
+  for (const pause of [...pauses].sort((a, b) => a.time - b.time || b.duration - a.duration)) {
+    const free = strips.findIndex((strip) => fits(strip[strip.length - 1], pause));
+    (strips[free >= 0 ? free : Math.min(strips.length, MOST_STRIPS - 1)] ??= []).push(pause);
+  }
+  return strips;
+}
 
 /**
  * The busiest first.
@@ -37,7 +57,15 @@ function findLanes({ samples, threads, entryLabels, period }, { counts, pauses }
   /** @type {Map<string, Lane>} */
   const lanes = new Map();
   const laneOf = threads.map((thread) =>
-    intern(lanes, thread.key, () => ({ thread, samples: [], pauses: [], busy: 0 })),
+    intern(lanes, thread.key, () => ({
+      thread,
+      samples: [],
+      pauses: [],
+      busy: 0,
+      strips: [],
+      top: 0,
+      height: 0,
+    })),
   );
   for (let i = 0; i < samples.length; i++) {
     if (!counts[samples.entries[i]]) continue;
@@ -47,7 +75,13 @@ function findLanes({ samples, threads, entryLabels, period }, { counts, pauses }
   }
   for (const pause of pauses) laneOf[pause.labels].pauses.push(pause);
   const used = [...lanes.values()].filter((lane) => lane.busy || lane.pauses.length);
-  return used.sort((a, b) => b.busy - a.busy);
+  let top = 0;
+  for (const lane of used.sort((a, b) => b.busy - a.busy)) {
+    lane.strips = stackPauses(lane.pauses);
+    lane.top = top;
+    top += lane.height = LANE + Math.max(lane.strips.length - 1, 0) * PAUSE_STRIP;
+  }
+  return used;
 }
 
 /**
@@ -108,6 +142,7 @@ export class Timeline {
   /** @type {Span} */ #shown = [0, 0];
   /** @type {Span | null} */ #range = null;
   /** @type {number | null} */ #dragStart = null;
+  /** @type {Pause | undefined} */ #chosen;
   #profile;
   #update;
 
@@ -146,22 +181,22 @@ export class Timeline {
     const severalProcesses = new Set(lanes.map((lane) => lane.thread.process)).size > 1;
     this.#lanes = lanes.slice(0, MOST_LANES);
     this.#palette = palette;
-    const names = this.#lanes.map(({ thread: { name, process } }) =>
-      element(
+    const names = this.#lanes.map(({ thread: { name, process }, height }) => {
+      const label = element(
         "div",
         { title: `${name}\n${process}` },
         name || process || "all threads",
         severalProcesses && name && element("span", "place", ` ${process}`),
-      ),
-    );
+      );
+      label.style.height = `${height}px`;
+      return label;
+    });
     const rest = lanes.length - names.length;
     fill(byId("lane-names"), ...names, rest > 0 && element("div", {}, plural(rest, "more thread")));
-    const kinds = Object.entries(PAUSE_KINDS).filter(([kind]) =>
-      filtered.pauses.some((pause) => pause.kind === kind),
-    );
+    const kinds = [...new Set(filtered.pauses.map(({ kind }) => kind))].sort();
     fill(
       byId("pause-legend"),
-      ...kinds.map(([kind, name]) => element("span", {}, swatch(`pause-${kind}`), name)),
+      ...kinds.map((kind) => element("span", {}, swatch(colourOfKind(kind)), nameOfKind(kind))),
     );
     this.#draw();
   }
@@ -207,29 +242,33 @@ export class Timeline {
   }
 
   /**
-   * The shortest one there, since a stall may well hold a collection.
+   * Those in the strip under the pointer, or else all at that time in the lane. Shortest first.
    * @param {PointerEvent} event
    */
-  #pauseAt({ offsetX, offsetY }) {
+  #pausesAt({ offsetX, offsetY }) {
     const [from, to] = [this.#timeAt(offsetX - 2), this.#timeAt(offsetX + 2)];
-    const pauses = this.#lanes[Math.floor(offsetY / LANE)]?.pauses ?? [];
-    const near = pauses.filter(({ time, duration }) => time <= to && time + duration >= from);
-    return near.sort((a, b) => a.duration - b.duration).at(0);
+    const lane = this.#lanes.findLast(({ top }) => top <= offsetY);
+    if (!lane) return [];
+    const near = (/** @type {Pause[]} */ pauses) =>
+      pauses.filter(({ time, duration }) => time <= to && time + duration >= from);
+    const inStrip = near(lane.strips[Math.floor((offsetY - lane.top) / PAUSE_STRIP)] ?? []);
+    return (inStrip.length ? inStrip : near(lane.pauses)).sort((a, b) => a.duration - b.duration);
   }
 
   /** @param {PointerEvent} event */
   #move(event) {
     const range = this.#dragged(event);
-    const pause = this.#pauseAt(event);
+    const [pause, ...more] = this.#pausesAt(event);
     if (range) {
       this.#shade(range);
       showTooltip(event, `${range.map(instant).join(" – ")} (${timeSpan(range[1] - range[0])})`);
     } else if (pause) {
       showTooltip(
         event,
-        element("div", "name", `${PAUSE_KINDS[pause.kind]} of ${timeSpan(pause.duration)}`),
+        element("div", "name", describePause(pause)),
         element("div", "place", `at ${instant(pause.time)}`),
         culpritOf(pause)?.func.label,
+        more.length > 0 && element("div", "place", `Click again for ${more.length} more here`),
       );
     } else {
       showTooltip(event, moment(this.#profile, this.#timeAt(event.offsetX)));
@@ -240,7 +279,9 @@ export class Timeline {
   #release(event) {
     if (this.#dragStart === null) return;
     const range = this.#dragged(event);
-    const pause = !range && this.#pauseAt(event);
+    const pauses = range ? [] : this.#pausesAt(event);
+    const next = pauses.findIndex((pause) => pause === this.#chosen) + 1;
+    const pause = (this.#chosen = pauses[next] ?? pauses[0]);
     this.#dragStart = null;
     this.#update(pause ? choosePause(pause) : { range, pause: "" });
   }
@@ -249,7 +290,8 @@ export class Timeline {
     const width = this.#track.clientWidth;
     const palette = this.#palette;
     if (!width || !palette) return;
-    const context = prepareCanvas(this.#canvas, width, this.#lanes.length * LANE);
+    const height = this.#lanes.reduce((sum, lane) => sum + lane.height, 0);
+    const context = prepareCanvas(this.#canvas, width, height);
     const columns = this.#lanes.map((lane) =>
       fillColumns(this.#profile, lane, this.#shown, Math.ceil(width / COLUMN)),
     );
@@ -259,9 +301,9 @@ export class Timeline {
     fill(byId("lane-scale"), scaled && `A full lane is ${Math.round(100 * peak)}% of the time.`);
     this.#lanes.forEach((lane, i) => {
       context.fillStyle = palette.get("sunken");
-      context.fillRect(0, i * LANE, width, LANE - 2);
-      this.#drawSamples(context, palette, columns[i], peak, (i + 1) * LANE - 2);
-      this.#drawPauses(context, palette, lane, i * LANE);
+      context.fillRect(0, lane.top, width, lane.height - 2);
+      this.#drawSamples(context, palette, columns[i], peak, lane.top + lane.height - 2);
+      this.#drawPauses(context, palette, lane);
     });
     this.#drawAxis(width);
   }
@@ -306,17 +348,17 @@ export class Timeline {
    * @param {CanvasRenderingContext2D} context
    * @param {Palette} palette
    * @param {Lane} lane
-   * @param {number} top
    */
-  #drawPauses(context, palette, lane, top) {
+  #drawPauses(context, palette, { strips, top }) {
     const width = this.#track.clientWidth;
-    for (const { kind, time, duration } of [...lane.pauses].sort(
-      (a, b) => b.duration - a.duration,
-    )) {
-      if (time > this.#shown[1] || time + duration < this.#shown[0]) continue;
-      const [left, right] = [time, time + duration].map((edge) => this.#across(edge) * width);
-      context.fillStyle = palette.get(`pause-${kind}`);
-      context.fillRect(left, top, Math.max(right - left, 2), PAUSE_STRIP - 1);
+    for (const [row, strip] of strips.entries()) {
+      for (const { kind, time, duration } of strip) {
+        if (time > this.#shown[1] || time + duration < this.#shown[0]) continue;
+        const [left, right] = [time, time + duration].map((edge) => this.#across(edge) * width);
+        const size = Math.max(right - left, 2);
+        context.fillStyle = palette.get(colourOfKind(kind));
+        context.fillRect(Math.min(left, width - 2), top + row * PAUSE_STRIP, size, PAUSE_STRIP - 1);
+      }
     }
   }
 }

@@ -1,6 +1,8 @@
 // The call tree behind the flame graph. A node is split into its children only when it is wide
 // enough to draw, so the cost follows what is on the screen and not the size of the profile.
 
+import { keyOfFrame } from "./profile.js";
+
 /** @import { Frame } from "./profile.js" */
 /** @import { Selected } from "./selection.js" */
 
@@ -90,7 +92,7 @@ export class Tree {
    * @param {Shape} shape
    */
   constructor(selected, shape) {
-    const { profile, counts, total } = selected;
+    const { profile, counts, chosen } = selected;
     const { stacks, starts } = shapeStacks(selected, shape);
     this.selected = selected;
     this.earlier = shape.earlier;
@@ -103,10 +105,10 @@ export class Tree {
     /** @type {(TreeNode | null)[]} */
     this.childByFrame = new Array(profile.symbols.frames.length).fill(null);
     this.root = newNode(null, null);
-    this.root.count = total.count;
-    this.root.before = total.before;
+    this.root.count = chosen.count;
+    this.root.before = chosen.before;
     this.root.size = this.order.length;
-    this.root.width = this.earlier ? total.before : total.count;
+    this.root.width = this.earlier ? chosen.before : chosen.count;
   }
 
   /** @param {TreeNode} node */
@@ -160,23 +162,43 @@ export class Tree {
   }
 
   /**
-   * The deepest node on a path of frame numbers.
-   * @param {number[]} path
+   * The deepest node on a path that pathTo() gave.
+   * @param {string[]} path
    */
   follow(path) {
     let node = this.root;
-    for (const id of path) {
-      const child = this.children(node).find(({ frame }) => frame?.id === id);
+    for (const key of path) {
+      const child = this.children(node).find(({ frame }) => frame && keyOfFrame(frame) === key);
       if (!child) break;
       node = child;
     }
     return node;
+  }
+
+  /**
+   * The first match in the heaviest stack that has one, however narrow its box is.
+   * @param {Uint8Array} matches by frame
+   */
+  findMatch(matches) {
+    const { counts, profile } = this.selected;
+    const stackOf = (/** @type {number} */ entry) =>
+      this.stacks.subarray(this.starts[entry], this.starts[entry + 1]);
+    const [heaviest] = this.order
+      .filter((entry) => entry >= profile.firstBefore === this.earlier)
+      .filter((entry) => stackOf(entry).some((id) => matches[id]))
+      .sort((a, b) => counts[b] - counts[a]);
+    let node = /** @type {TreeNode | undefined} */ (this.root);
+    for (const id of heaviest === undefined ? [] : stackOf(heaviest)) {
+      node = node && this.children(node).find(({ frame }) => frame?.id === id);
+      if (matches[id]) return node;
+    }
+    return undefined;
   }
 }
 
 /** @param {TreeNode} node */
 export function pathTo(node) {
   const path = [];
-  for (let at = node; at.frame && at.parent; at = at.parent) path.push(at.frame.id);
+  for (let at = node; at.frame && at.parent; at = at.parent) path.push(keyOfFrame(at.frame));
   return path.reverse();
 }

@@ -4,12 +4,6 @@
 /** @import { Profile } from "./profile.js" */
 
 const GROUPED = new Intl.NumberFormat("en-US");
-const CLOCK = new Intl.DateTimeFormat("en-GB", {
-  hour: "2-digit",
-  minute: "2-digit",
-  second: "2-digit",
-  fractionalSecondDigits: 3,
-});
 
 /**
  * @param {number} count
@@ -68,8 +62,8 @@ export function instant(ms) {
  * @param {Profile} profile
  * @param {number} ms
  */
-export function moment({ info }, ms) {
-  return instant(ms) + (info.start_ms ? ` (${CLOCK.format(info.start_ms + ms)})` : "");
+export function moment({ info, clock }, ms) {
+  return instant(ms) + (info.start_ms ? ` (${clock.exact(info.start_ms + ms)})` : "");
 }
 
 /**

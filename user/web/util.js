@@ -1,4 +1,11 @@
-// Two kinds of caching.
+// Hashing, and two kinds of caching.
+
+/** @param {string} text */
+export function hashText(text) {
+  let hash = 0;
+  for (let i = 0; i < text.length; i++) hash = (hash * 31 + text.charCodeAt(i)) >>> 0;
+  return hash;
+}
 
 /**
  * The value under `key`, which `make` gives the first time.
