@@ -17,7 +17,7 @@ static uint64_t cpu_ns;
 
 static bool read_usage(int pid, struct usage *usage)
 {
-	*usage = (struct usage){ cpu_ns, 2 };
+	*usage = (struct usage){ cpu_ns, 2, NULL };
 	return true;
 }
 

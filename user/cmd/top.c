@@ -13,6 +13,7 @@
 #include "cmd/output.h"
 #include "cmd/run.h"
 #include "cmd/top_settings.h"
+#include "discover/instance.h"
 #include "target/proc.h"
 #include "top/batch.h"
 #include "top/screen.h"
@@ -41,11 +42,14 @@ struct live {
 
 static bool read_usage(int pid, struct usage *usage)
 {
+	char arguments[ARGUMENTS_MAX];
+	ssize_t size = proc_read(pid, "cmdline", arguments, sizeof(arguments));
 	struct proc_stat stat;
 
 	if (proc_stat_read(pid, &stat))
 		return false;
-	*usage = (struct usage){ stat.cpu_ns, stat.threads };
+	*usage = (struct usage){ stat.cpu_ns, stat.threads,
+				 size > 0 ? arguments_join(arguments, size) : NULL };
 	return true;
 }
 

@@ -57,6 +57,21 @@ static void member_summarise(struct process_row *member, const char *remark)
 		remark ? xasprintf("[%s] %s", remark, member->command) : xstrdup(member->command);
 }
 
+/* A worker sets its own title after the fork, by when it has been announced with its parent's. */
+static bool member_read(const struct process_list *process_list, struct process_row *member,
+			struct usage *usage)
+{
+	if (!process_list->read_usage(member->pid, usage))
+		return false;
+	if (usage->command) {
+		free(member->command);
+		member->command = usage->command;
+		usage->command = NULL;
+		member_summarise(member, member->problem);
+	}
+	return true;
+}
+
 void process_list_add(struct process_list *process_list, const struct process *process,
 		      uint64_t now_ns)
 {
@@ -82,7 +97,7 @@ void process_list_add(struct process_list *process_list, const struct process *p
 		.has_no_gil = process->traits & TRAIT_FREE_THREADED,
 	};
 	member_summarise(member, member->problem);
-	if (process_list->read_usage(member->pid, &member->usage))
+	if (member_read(process_list, member, &member->usage))
 		member->usage_ns = now_ns;
 }
 
@@ -115,7 +130,7 @@ static void member_measure(const struct process_list *process_list, struct proce
 {
 	struct usage usage;
 
-	if (member->exited_ns || !process_list->read_usage(member->pid, &usage)) {
+	if (member->exited_ns || !member_read(process_list, member, &usage)) {
 		member->cpu_percent = 0;
 		member->usage.threads = 0;
 		memset(member->share_percent, 0, sizeof(member->share_percent));

@@ -10,6 +10,7 @@
 struct usage {
 	uint64_t cpu_ns;
 	unsigned int threads;
+	char *command; /* as it is now, for free(); or NULL */
 };
 
 typedef bool usage_read_fn(int pid, struct usage *usage);
