@@ -339,6 +339,51 @@ WALK_INLINE enum loss cpython_walk_frames(struct walk *walk)
 	return walk->loss;
 }
 
+/* How many more states of this thread have frames, up to 2. If 1, it is left in `thread`. */
+WALK_INLINE int cpython_find_outer(struct walk *walk)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u64 outer;
+
+	walk->thread.misses = 0;
+	if (!cpython_search_threads(walk))
+		return walk->loss == LOSS_NO_FRAMES ? 0 : 2;
+	outer = py->candidate;
+	py->candidate = 0;
+	if (!cpython_search(walk) || walk->loss != LOSS_NO_FRAMES)
+		return 2;
+	walk->loss = LOSS_NONE;
+	return cpython_is_running(walk, outer) ? 1 : 2;
+}
+
+/* Nothing says in which order several outer interpreters were entered, so those are left out. */
+WALK_INLINE void cpython_walk_outer(struct walk *walk)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u32 length = walk->sample.length, interpreter = walk->sample.interpreter;
+	__u64 state = walk->thread.state;
+	int outer;
+
+	py->inner_state = state;
+	outer = cpython_find_outer(walk);
+	if (outer == 1) {
+		walk->sample.interpreter = 0;
+		cpython_read_interpreter(walk);
+		cpython_begin_frames(walk);
+		py->collecting = 0;
+		cpython_walk_frames(walk);
+	}
+	if (outer == 2 || (outer && walk->loss)) {
+		walk->sample.length = length;
+		walk_truncate(walk, outer == 2 ? LOSS_TOO_DEEP : LOSS_CUT_UNREADABLE);
+	}
+	walk->loss = LOSS_NONE;
+	walk->sample.interpreter = interpreter;
+	walk->thread.state = state;
+	walk->thread.misses = 0;
+	py->inner_state = 0;
+}
+
 WALK_INLINE void cpython_walk(struct walk *walk)
 {
 	enum loss flaw;
@@ -359,4 +404,6 @@ WALK_INLINE void cpython_walk(struct walk *walk)
 		walk_fail(walk, LOSS_TORN);
 	walk->thread.sound = !damaged;
 	cpython_introduce(walk);
+	if (walk_option(walk, WALK_OUTER) && walk->sample.interpreter && !flaw)
+		cpython_walk_outer(walk);
 }

@@ -43,9 +43,13 @@ WALK_ROUTINE(cpython_try_thread)
 		return THREAD_OTHER;
 
 	/* A thread has a state in each interpreter that it is in, and this marks the innermost. */
-	if (layout->thread_status &&
-	    !(thread_field(walk, __u32, layout->thread_status) & layout->status_gilstate))
+	if (walk_option(walk, WALK_OUTER) && py->inner_state) {
+		if (py->candidate == py->inner_state)
+			return THREAD_OTHER;
+	} else if (layout->thread_status &&
+		   !(thread_field(walk, __u32, layout->thread_status) & layout->status_gilstate)) {
 		return THREAD_OTHER;
+	}
 
 	py->frame = thread_field(walk, __u64, layout->thread_frame);
 	py->cframe = thread_field(walk, __u64, layout->thread_cframe);
@@ -113,6 +117,9 @@ WALK_INLINE bool cpython_find_thread(struct walk *walk)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	__u64 holder = 0;
+
+	if (walk_option(walk, WALK_OUTER))
+		walk->cpython.inner_state = 0;
 
 	/* Up to 3.11, only holding the GIL says which of a thread's states is the innermost. */
 	if (layout->runtime_current)

@@ -36,6 +36,7 @@ struct code_slot {
 struct cpython_walk {
 	/* The thread. */
 	__u64 interpreter, next_interpreter, candidate, cframe;
+	__u64 inner_state; /* while the states of outer interpreters are searched for */
 	__u32 budget, generation;
 
 	/* The frame that comes next, and what is known of those before it. */

@@ -1,9 +1,11 @@
 """No name is wrong and no true stack is lost, in large programs and odd ones."""
 
 import hashlib
+import json
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -11,9 +13,9 @@ from support.attach import Recorder
 from support.cache import cached
 from support.native import in_order, is_whole
 from support.paths import PYBPF, TARGETS
-from support.pybpf import function, record
+from support.pybpf import function, pybpf, record
 from support.pythons import CPYTHONS, Python
-from support.targets import peak_resident
+from support.targets import peak_resident, wait_until
 
 GREENLET = "greenlet==3.5.6"
 WITH_GREENLET = pytest.mark.pythons("debian", "3.10", "3.12", "3.13", "3.14")
@@ -116,6 +118,28 @@ def test_native_frames_after_an_exception_is_thrown_into_a_coroutine(python):
         return in_order("_run", "task_", "serve", "view", "fetch", "spin")(map(short_name, stack))
 
     assert stacks.where(is_whole).share(is_in_call_order) == 1
+
+
+@pytest.mark.pythons("3.14", "3.12", "3.13", "3.14t", "3.15")
+@pytest.mark.parametrize("state", [[], ["running"]], ids=["blocked", "running"])
+def test_dump_goes_on_from_a_subinterpreter_into_its_caller(python, state, processes):
+    target = processes.target(python, "odd_stacks.py", "in_subinterpreter", *state)
+    if not state:
+        wait_until(lambda: ") S " in Path(f"/proc/{target.pid}/stat").read_text(), "it to block")
+    [thread] = json.loads(pybpf("dump", "--json", "-p", target.pid).stdout)
+    names = [frame["name"] for frame in thread["frames"]]
+    assert names == ["inside", "<module>", "in_subinterpreter", "<module>"]
+    assert thread["interpreter"] == 1
+
+
+def test_top_shows_the_title_that_a_worker_takes_after_the_fork(processes):
+    python = Python("debian")
+    env = python.environment_with("setproctitle==1.3.7")
+    target = processes.target(python, "odd_stacks.py", "titled_worker", env=env)
+    top = processes.start(PYBPF, "top", "--json", "--interval", "200ms", "-p", target.pid)
+    top.stdout.readline()
+    print(file=target.stdin, flush=True)
+    wait_until(lambda: "worker: idle" in top.stdout.readline(), "the worker's own title")
 
 
 def compile_with_nuitka(python, linking):

@@ -113,6 +113,26 @@ def in_greenlet():
     greenlet.greenlet(starter).switch().switch()
 
 
+def in_subinterpreter():
+    """Stays inside another interpreter: blocked, or with a second argument, running."""
+    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+    module = __import__(name)
+    wait = "while True: pass" if sys.argv[2:] else "os.read(0, 1)"
+    source = f"import os\ndef inside():\n os.write(1, b'ready\\n')\n {wait}\ninside()"
+    module.run_string(module.create(), source)
+
+
+def titled_worker():
+    """Forks when told to. The child takes a title of its own."""
+    from setproctitle import setproctitle
+
+    print("ready", flush=True)
+    sys.stdin.readline()
+    if not os.fork():
+        setproctitle("worker: idle")
+    sys.stdin.readline()
+
+
 def cancelled():
     async def fetch():
         try:

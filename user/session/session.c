@@ -294,6 +294,8 @@ static int open_kernel(struct session *session, const struct source_needs *needs
 
 	if (session->options.frame_addresses)
 		options.settings.walk_options |= WALK_ADDRESSES;
+	if (session->options.outer_interpreters && !session->options.async)
+		options.settings.walk_options |= WALK_OUTER;
 	if (session->options.async)
 		options.settings.walk_options |= WALK_TASKS;
 	if (targets_are_cgroup(targets)) {

@@ -14,8 +14,9 @@ struct session_options {
 
 	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;
-	bool service_labels;  /* give each process those that its environment declares */
-	bool frame_addresses; /* for reading locals */
+	bool service_labels;	 /* give each process those that its environment declares */
+	bool outer_interpreters; /* see WALK_OUTER */
+	bool frame_addresses;	 /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
 	struct native_options native;
 	bool numbered_tasks;	    /* [task Task-17], and not one [task Task-N] for all of them */
