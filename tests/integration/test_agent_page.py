@@ -9,7 +9,7 @@ import pytest
 
 from support.agent import Agent, start_service
 from support.browser import Viewer, chromium
-from support.pprof import SECOND
+from support.pprof import SECOND, Pprof
 from support.stores import (
     DAY,
     HOUR,
@@ -261,6 +261,22 @@ def test_a_drag_in_a_range_of_hours_loads_that_part(processes, viewer, tmp_path)
 def test_an_empty_store_says_so(processes, viewer, tmp_path):
     viewer.open(serve_store(processes, tmp_path).url)
     assert "stored nothing yet" in viewer.text("#flame-empty")
+
+
+def test_a_rollback_is_marked_and_versions_side_by_side_are_not(processes, viewer, tmp_path):
+    start, store = this_minute() - HOUR, make_store(tmp_path)
+    running = ["a", "a", "ab", "b", "ab", "a", "b", "b", "b", "b", "", "", "", "b", "a", "a"]
+    for minute, versions in enumerate(running):
+        window = Pprof(start=start + minute * MINUTE, duration=MINUTE)
+        for version in versions:
+            window.add(["work"], 100, service="api", version=version)
+        put_window(store, window.start, MINUTE, window.encode())
+    viewer.open(serve_store(processes, store).url)
+    marks = viewer.page.locator("#overview-marks button").all()
+    assert [mark.get_attribute("title").partition(". ")[0] for mark in marks] == [
+        f"api started version b at {shown(start + 2 * MINUTE)}",
+        f"api started version a at {shown(start + 14 * MINUTE)}",
+    ]
 
 
 def test_a_death_is_marked_and_leads_to_the_last_seconds(processes, viewer, tmp_path):

@@ -33,7 +33,9 @@ struct groups *groups_new(const char *label, uint64_t every_ns, const struct fil
 {
 	struct groups *groups = xmalloc(sizeof(*groups));
 
-	*groups = (struct groups){ .result = { label, every_ns }, .filter = filter };
+	*groups = (struct groups){ .result.label = label,
+				   .result.every_ns = every_ns,
+				   .filter = filter };
 	return groups;
 }
 
