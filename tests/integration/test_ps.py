@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import secrets
 import shutil
 import tempfile
@@ -33,6 +34,8 @@ def test_a_row_agrees_with_the_interpreter(python, processes):
     flags = python.output("import sysconfig; print(sysconfig.get_config_var('PY_CORE_CFLAGS'))")
     assert (row["pid"], row["user"], row["threads"]) == (target.pid, "root", 3)
     assert (row["runtime"], row["version"], row["problem"]) == ("CPython", version, None)
+    pages = int(Path(f"/proc/{target.pid}/statm").read_text().split()[1])
+    assert row["resident_bytes"] == pytest.approx(pages * resource.getpagesize(), rel=0.2)
     assert row["command_line"] == f"{python.path} {TARGETS}/blocked.py 2"
     assert ("free-threaded" in row["traits"]) == python.name.endswith("t")
     assert ("frame-pointers" in row["traits"]) == ("-fno-omit-frame-pointer" in flags)
@@ -46,6 +49,7 @@ def test_a_row_agrees_with_the_interpreter(python, processes):
         "JIT",
         "CONTAINER",
         "THREADS",
+        "RSS",
         "COMMAND",
     ]
     assert line.split()[:4] == [str(target.pid), "root", "CPython", version]

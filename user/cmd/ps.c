@@ -154,6 +154,7 @@ static struct ps_row row_of(const struct entry *entry)
 		.pod = entry->placement.pod,
 		.unit = entry->placement.unit,
 		.threads = entry->survey.threads,
+		.resident_bytes = entry->survey.resident_bytes,
 		.jit_percent =
 			entry->jit.samples ? 100.0 * entry->jit.compiled / entry->jit.samples : -1,
 	};

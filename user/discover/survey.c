@@ -62,6 +62,7 @@ void survey_take(struct discovery *discovery, int pid, struct survey *survey)
 	if (proc_stat_read(pid, &stat))
 		return conclude(survey, VERDICT_GONE, xstrdup("it exited while it was being read"));
 	survey->threads = stat.threads;
+	survey->resident_bytes = stat.resident;
 	survey->named_like_python =
 		text_starts_with(stat.name, "python") || text_starts_with(stat.name, "pypy");
 	if (err)

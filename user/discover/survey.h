@@ -18,6 +18,7 @@ struct survey {
 	/* It has a `problem` unless it is readable, and no runtime where that could not be seen. */
 	struct process process;
 	unsigned int threads;
+	uint64_t resident_bytes;
 	bool named_like_python; /* the only clue to a zombie, or to what we may not look into */
 };
 

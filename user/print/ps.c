@@ -16,6 +16,7 @@ enum column {
 	COLUMN_JIT,
 	COLUMN_CONTAINER,
 	COLUMN_THREADS,
+	COLUMN_RESIDENT,
 	COLUMN_COMMAND,
 	COLUMNS,
 };
@@ -24,8 +25,9 @@ static const struct {
 	const char *title;
 	bool is_number;
 } columns[COLUMNS] = {
-	{ "PID", true },  { "USER", false },	  { "RUNTIME", false }, { "BUILD", false },
-	{ "JIT", false }, { "CONTAINER", false }, { "THREADS", true },	{ "COMMAND", false },
+	{ "PID", true },     { "USER", false }, { "RUNTIME", false },
+	{ "BUILD", false },  { "JIT", false },	{ "CONTAINER", false },
+	{ "THREADS", true }, { "RSS", true },	{ "COMMAND", false },
 };
 
 struct line {
@@ -45,6 +47,12 @@ static char *jit_cell(const struct ps_row *row)
 	return xasprintf("jit %.0f%%", row->jit_percent);
 }
 
+/* It has no space in it, so that a script can split the table into words. */
+static char *resident_cell(const struct ps_row *row)
+{
+	return xasprintf("%.0fMB", (double)row->resident_bytes / 1e6);
+}
+
 static struct line line_of(const struct ps_row *row)
 {
 	const struct process *process = row->process;
@@ -59,6 +67,7 @@ static struct line line_of(const struct ps_row *row)
 		[COLUMN_JIT] = jit_cell(row),
 		[COLUMN_CONTAINER] = xstrndup(row->container, CONTAINER_ID_SHOWN),
 		[COLUMN_THREADS] = xasprintf("%u", row->threads),
+		[COLUMN_RESIDENT] = resident_cell(row),
 		[COLUMN_COMMAND] = xstrdup(process->command_line),
 	} };
 }
@@ -134,6 +143,8 @@ void ps_print_json(FILE *out, const ps_row_list *rows)
 				  (json_int_t)row->threads, "container", or_null(row->container),
 				  "pod", or_null(row->pod), "unit", or_null(row->unit), "cgroup",
 				  process->cgroup, "problem", process->problem));
+		json_object_set_new(object, "resident_bytes",
+				    json_integer((json_int_t)row->resident_bytes));
 		json_object_set_new(object, "jit_percent",
 				    row->jit_percent < 0 ? json_null()
 							 : json_real(row->jit_percent));

@@ -11,6 +11,7 @@ struct ps_row {
 	const char *user;
 	const char *container, *pod, *unit; /* empty where there is none */
 	unsigned int threads;
+	uint64_t resident_bytes;
 	double jit_percent; /* negative unless it was measured */
 };
 
