@@ -19,9 +19,9 @@ fuzzers-chosen = $(if $(filter file,$(origin ONLY)),$(FUZZERS),$(ONLY))
 
 # The parsers, and what they call.
 FUZZED := $(filter $(addprefix user/,base/% model/% binary/% target/% runtime/% resolve/% \
-	aggregate/% format/% print/% web/% discover/discovery.c agent/settings% agent/text_file.c \
+	heap/% aggregate/% format/% print/% web/% discover/discovery.c agent/settings% agent/text_file.c \
 	net/host.c net/message.c net/server.c),$(SOURCES))
-FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) tests/unit/fake_pypy.c \
+FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,$(FUZZED) $(wildcard tests/unit/fake_*.c) \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c)))
 
 .PHONY: fuzz fuzz-brief $(FUZZERS:%=fuzz-long-%) $(FUZZERS:%=fuzz-brief-%)

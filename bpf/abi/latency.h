@@ -64,6 +64,8 @@ enum detail {
 
 	DETAIL_GC_NS,
 
+	DETAIL_WATCH, /* which container was added to: see abi/additions.h */
+
 	DETAILS,
 };
 

@@ -147,6 +147,7 @@ enum trigger {
 	TRIGGER_POLL,
 	TRIGGER_GC,
 	TRIGGER_GC_BLOCKED, /* a thread that was collecting has left the CPU */
+	TRIGGER_ADDITION,   /* a watched container has grown */
 };
 
 struct raw_sample {

@@ -133,6 +133,15 @@ def stacks(build):
         yield b"t" + bytes([count - 1, *range(count)]) + ring + b"\2\0"
 
 
+def heap(build):
+    """Each changes a word of each object, to a number or to the address of another object."""
+    for release in range(10):
+        for kind in (0, 2):
+            edits = (bytes([n, 4 + (n + release) % 8, kind, (7 * n) % 64]) for n in range(64))
+            yield b"w" + bytes([release]) + b"".join(edits)
+    yield b"a" + struct.pack("<10Q", 1, 49, 0, 0, 1 << 32, 16352 << 32 | 64, 0, 33, 0, 0)
+
+
 def varint(number):
     return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
 
@@ -217,7 +226,7 @@ def agent(build):
 
 
 def main(name, build):
-    makers = {maker.__name__: maker for maker in (agent, code, elf, memory, profile, stacks)}
+    makers = {maker.__name__: maker for maker in (agent, code, elf, heap, memory, profile, stacks)}
     directory = Path(build, "seeds", name)
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)

@@ -24,6 +24,7 @@ LEAST = {
     "top": ("top --batch --iterations 1 --interval 0.5", FOUR, "spin"),
     "dump": ("dump", FOUR, "blocked"),
     "tasks": ("tasks", FOUR[2:], "idler"),
+    "heap": ("heap", FOUR[2:], "reached from Python"),
     "gc": ("gc -d 1 --threshold 0.01ms", FOUR, "sweep"),
     "latency": ("latency -d 0.5", FOUR, "nap"),
 }

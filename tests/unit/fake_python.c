@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/cpython/cpython.h"
+#include "runtime/cpython/object.h"
 
 #define STATE_SIZE (64 << 10)
 #define FRAME_WORDS 16
@@ -93,6 +94,16 @@ void fake_export_latency(struct fake_python *fake)
 	export_rows(build, latency_rows);
 	memcpy(fake->bytes + (fake->instance.anchor - FAKE_BASE), &build->exports,
 	       MIN(sizeof(build->exports), fake->layout->runtime_interpreters));
+}
+
+void fake_export_objects(struct fake_python *fake)
+{
+	static const CPYTHON_ROW(struct cpython_object_layout) object_rows[] = {
+#include "runtime/cpython/rows/object.inc"
+	};
+	struct cpython_build *build = (struct cpython_build *)fake->interpreter.notes;
+
+	export_rows(build, object_rows);
 }
 
 struct fake_python *fake_python_new(struct cpython_release release)

@@ -34,6 +34,9 @@ void fake_python_free(struct fake_python *fake);
 /* Adds the debug offsets of the GIL and the collector, to the build and to its memory. */
 void fake_export_latency(struct fake_python *fake);
 
+/* Adds those of objects, to the build. */
+void fake_export_objects(struct fake_python *fake);
+
 void fake_put(struct fake_python *fake, uint64_t address, uint64_t value, size_t size);
 
 /* A code object that starts on `line`, and whose every instruction is on the next. */

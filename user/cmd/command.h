@@ -24,6 +24,7 @@ extern const struct command command_dump;
 extern const struct command command_tasks;
 extern const struct command command_latency;
 extern const struct command command_gc;
+extern const struct command command_heap;
 extern const struct command command_report;
 extern const struct command command_diff;
 extern const struct command command_agent;

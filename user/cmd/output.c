@@ -64,6 +64,19 @@ const struct argp options_output = {
 	.parser = parse_output,
 };
 
+const struct argp options_output_file = {
+	.options =
+		(const struct argp_option[]){
+			{ .doc = "As a profile:" },
+			{ "format", 'f', "FORMAT", .doc = FORMAT_NAMES },
+			{ "output", 'o', "FILE",
+			  .doc = "Where to write; - is stdout. Without -f, its extension decides the format" },
+			{ "processes", OPTION_PROCESSES, .doc = "Split the stacks by process" },
+			{ 0 },
+		},
+	.parser = parse_output,
+};
+
 static const char *make_dated_name(struct output *output)
 {
 	const char *extension = output->format->extensions[0];

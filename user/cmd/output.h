@@ -20,6 +20,9 @@ struct output {
 /* -f, -o, --threads, --processes, --no-lines and --source. Its input is a struct output. */
 extern const struct argp options_output;
 
+/* Only -f, -o and --processes, for stacks that are not of code. */
+extern const struct argp options_output_file;
+
 /*
  * Settles the format and the path, and fails if that cannot be written: call it before recording,
  * and then give output->format->timeline to profile_new().

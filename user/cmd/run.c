@@ -60,6 +60,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
 	/* What the terminal sends goes to the whole group, and has reached the command already. */
 	if (read(fd, &info, sizeof(info)) == sizeof(info) && info.ssi_code != SI_KERNEL)
 		session_signal_command(run->session, info.ssi_signo);
+	run->interrupted = true;
 	run_break(run);
 }
 

@@ -8,6 +8,7 @@ struct run {
 	struct event_base *loop;
 	struct session *session;
 	uint64_t started_ns, ended_ns;
+	bool interrupted; /* by a signal */
 
 	/* Optional: called a few times a second, with the hooks' context. */
 	void (*progress)(void *context);

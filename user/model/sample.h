@@ -20,6 +20,7 @@ struct sample {
 	struct process *process;
 	int tid;
 	uint32_t interpreter;
+	uint32_t container; /* of an addition: its index in session_options.containers */
 
 	/* That of MODE_CPU or MODE_OFFCPU for time, which the other modes of time select from. */
 	const struct measure *measure;

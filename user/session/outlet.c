@@ -5,6 +5,8 @@
 static void emit_sample(struct source_host *host, const struct sample *sample)
 {
 	struct outlet *outlet = (struct outlet *)host;
+	enum mode mode =
+		measure_mode(sample->measure); /* MODES if only its own option asks for it */
 
 	if (!sample->stack.depth || sample->time_ns < host->start_ns ||
 	    sample->time_ns > host->end_ns)
@@ -12,7 +14,7 @@ static void emit_sample(struct source_host *host, const struct sample *sample)
 	if (host->history)
 		history_add(host->history, sample);
 	if (!sample->count || (host->options->gil_only && !sample->holds_gil) ||
-	    !session_takes(host->options, measure_mode(sample->measure), sample->wait))
+	    (mode != MODES && !session_takes(host->options, mode, sample->wait)))
 		return;
 	outlet->samples_emitted +=
 		sample->measure->unit == UNIT_PERIODS ? (int64_t)sample->count : 1;

@@ -16,6 +16,11 @@ static bool counts_suspended_tasks(const struct session_options *options)
 	return session_counts(options, MODE_WALL) && options->async && !options->event_kinds;
 }
 
+static bool watches_containers(const struct session_options *options)
+{
+	return options->container_count;
+}
+
 /*
  * A source is opened for any of its modes or kinds of event, or on its condition. They are called
  * in this order, so one that looks back at the history finds what those above it have put there.
@@ -33,6 +38,7 @@ static const struct row {
 	{ &source_gc, .condition = always },
 	{ &source_stalls, .event_kinds = KIND(STALL) },
 	{ &source_tasks, .condition = counts_suspended_tasks },
+	{ &source_additions, .condition = watches_containers },
 };
 
 _Static_assert(ARRAY_SIZE(rows) <= SOURCES_MAX, "");

@@ -5,6 +5,12 @@
 #include "model/event.h"
 #include "model/native.h"
 
+/* A container whose additions are to be sampled. */
+struct watched_container {
+	int pid;
+	uint64_t length_address, length;
+};
+
 struct session_options {
 	struct targets targets;
 	unsigned int rate;
@@ -27,6 +33,9 @@ struct session_options {
 	uint64_t threshold_ns;	  /* the shortest event */
 	bool idle_events;	  /* also the waits of threads that had nothing to do */
 	bool sampled_gc; /* collections may be timed from samples, if there are enough of those */
+
+	const struct watched_container *containers;
+	size_t container_count;
 };
 
 /* Whether a sample with the measure of `own`, and this wait, is wanted. */

@@ -1,0 +1,308 @@
+/* The walk of a heap, in every release's layout: who gets the bytes, and what damage does. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/quantity.h"
+#include "fake_heap.h"
+#include "heap/allocators.h"
+
+#define BLOB_BYTES 1000
+#define LIBRARY "/usr/lib/python3/cache.py"
+
+struct scene {
+	struct fake_heap *heap;
+	uint64_t blob, globals;
+	struct heap_report report;
+};
+
+static struct scene scene_new(struct cpython_release release, size_t size)
+{
+	struct scene scene = { .heap = fake_heap_new(release, size) };
+
+	scene.blob =
+		fake_type(scene.heap, "bytes", BLOB_BYTES - scene.heap->objects.object_body, 0);
+	scene.globals = fake_module(scene.heap, "shop", "/srv/shop.py");
+	return scene;
+}
+
+static void scene_free(struct scene *scene)
+{
+	heap_report_release(&scene->report);
+	fake_heap_free(scene->heap);
+}
+
+static void for_each_release(void (*check)(struct scene *scene))
+{
+	for (size_t i = 0; i < FAKE_RELEASES; i++) {
+		struct scene scene = scene_new(fake_releases[i], 1 << 20);
+
+		check(&scene);
+		scene_free(&scene);
+	}
+}
+
+#define ON_EACH_RELEASE(name)                                                                      \
+	static void name##_on(struct scene *scene);                                                \
+	static void name(void **state)                                                             \
+	{                                                                                          \
+		for_each_release(name##_on);                                                       \
+	}                                                                                          \
+	static void name##_on(struct scene *scene)
+
+static void add_blobs(struct scene *scene, uint64_t list, size_t count)
+{
+	while (count--)
+		fake_append(scene->heap, list, fake_object(scene->heap, scene->blob, BLOB_BYTES));
+}
+
+static uint64_t blobs(struct scene *scene, size_t count)
+{
+	uint64_t list = fake_list(scene->heap, 200);
+
+	add_blobs(scene, list, count);
+	return list;
+}
+
+static struct walk_totals walk(struct scene *scene)
+{
+	return fake_heap_walk(scene->heap, NULL, &scene->report);
+}
+
+static const struct holder *top(const struct scene *scene)
+{
+	assert_true(scene->report.holders.count);
+	return scene->report.holders.items;
+}
+
+ON_EACH_RELEASE(a_list_holds_its_items_and_its_array)
+{
+	fake_insert(scene->heap, scene->globals, "ROWS", blobs(scene, 50));
+	assert_int_equal(walk(scene).skipped, 0);
+	assert_int_equal(scene->report.holders.count, 1);
+	assert_string_equal(top(scene)->path, "shop.ROWS");
+	assert_string_equal(top(scene)->item_type, "bytes");
+	assert_int_equal(top(scene)->objects, 51);
+	assert_int_equal(top(scene)->bytes,
+			 50 * BLOB_BYTES + 200 * 8 + scene->heap->objects.object_body + 24);
+	assert_string_equal(scene->report.types.items[0].name, "bytes");
+	assert_int_equal(scene->report.types.items[0].count, 50);
+}
+
+ON_EACH_RELEASE(the_application_names_what_a_library_holds_too)
+{
+	uint64_t list = blobs(scene, 50), outer = fake_list(scene->heap, 1);
+
+	fake_set_references(scene->heap, list, 2);
+	fake_insert(scene->heap, fake_module(scene->heap, "cache", LIBRARY), "all", list);
+	fake_append(scene->heap, outer, list);
+	fake_insert(scene->heap, fake_module(scene->heap, "views", "/srv/views.py"), "seen", outer);
+	walk(scene);
+	assert_int_equal(scene->report.holders.count, 1);
+	assert_string_equal(top(scene)->path, "views.seen[*]");
+}
+
+ON_EACH_RELEASE(no_key_is_shown)
+{
+	uint64_t dict = fake_dict(scene->heap);
+
+	fake_insert(scene->heap, dict, "password", blobs(scene, 60));
+	fake_insert(scene->heap, scene->globals, "BY_USER", dict);
+	fake_insert(scene->heap, scene->globals, "Bearer 123", blobs(scene, 50));
+	walk(scene);
+	assert_string_equal(top(scene)[0].path, "shop.BY_USER[*]");
+	assert_string_equal(top(scene)[1].path, "shop.__dict__[*]");
+}
+
+ON_EACH_RELEASE(a_weak_reference_holds_nothing_but_an_unknown_type_may)
+{
+	static const char *const names[] = { "weakref", "ext.Box" };
+	struct fake_heap *heap = scene->heap;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		uint64_t object = fake_object(heap, fake_type(heap, names[i], 48, 0), 48);
+
+		fake_heap_put(heap, object + heap->objects.object_body, blobs(scene, 50));
+		fake_insert(heap, scene->globals, i ? "box" : "weak", object);
+	}
+	walk(scene);
+	assert_int_equal(scene->report.holders.count, 1);
+	assert_string_equal(top(scene)->path, "shop.box");
+}
+
+ON_EACH_RELEASE(dead_absent_and_oversized_objects_are_skipped_and_counted)
+{
+	struct fake_heap *heap = scene->heap;
+	uint64_t list = blobs(scene, 50), dead = fake_str(heap, "dead"), huge = blobs(scene, 1);
+
+	fake_set_references(heap, dead, 0);
+	fake_append(heap, list, dead);
+	fake_heap_put(heap, huge + heap->objects.object_body, 1ULL << 38);
+	fake_heap_put(heap, huge + heap->layout.list_allocated, 1ULL << 38);
+	fake_append(heap, list, huge);
+	fake_insert(heap, scene->globals, "ROWS", list);
+	fake_heap_allocate(heap, -heap->used % BLOCK_PART_BYTES);
+	heap->absent = fake_object(heap, scene->blob, BLOB_BYTES);
+	fake_append(heap, list, heap->absent);
+	assert_int_equal(walk(scene).skipped, 3);
+	assert_in_range(top(scene)->bytes, 50 * BLOB_BYTES, 52 * BLOB_BYTES);
+}
+
+ON_EACH_RELEASE(only_growth_in_both_halves_is_called_growing)
+{
+	uint64_t leak = blobs(scene, 0), step = blobs(scene, 0);
+
+	fake_insert(scene->heap, scene->globals, "LARGE", blobs(scene, 150));
+	fake_insert(scene->heap, scene->globals, "STEP", step);
+	fake_insert(scene->heap, scene->globals, "LEAK", leak);
+	walk(scene);
+	add_blobs(scene, leak, 30);
+	add_blobs(scene, step, 40);
+	walk(scene);
+	add_blobs(scene, leak, 30);
+	walk(scene);
+	assert_string_equal(top(scene)[0].path, "shop.LEAK");
+	assert_int_equal(top(scene)[0].grew_bytes, 60 * BLOB_BYTES);
+	assert_int_equal(top(scene)[0].length_address, leak + scene->heap->objects.object_body);
+	assert_true(top(scene)[0].growing);
+	assert_int_equal(top(scene)[1].grew_bytes, 40 * BLOB_BYTES);
+	assert_false(top(scene)[1].growing);
+	assert_int_equal(top(scene)[2].grew_bytes, 0);
+	assert_int_equal(scene->report.reached_grew_bytes, 100 * BLOB_BYTES);
+}
+
+static void add_up(void *context, const struct stack *path, uint64_t bytes)
+{
+	if (path->depth == 3) {
+		assert_string_equal(path->frames[0]->name, "ROWS[*]");
+		assert_string_equal(path->frames[2]->name, "shop");
+	}
+	*(uint64_t *)context += bytes;
+}
+
+ON_EACH_RELEASE(the_stacks_add_up_to_what_was_reached)
+{
+	uint64_t total = 0, reached;
+
+	fake_insert(scene->heap, scene->globals, "ROWS", blobs(scene, 50));
+	reached = walk(scene).bytes;
+	holders_stacks(&scene->heap->tree, false, add_up, &total);
+	assert_int_equal(total, reached);
+}
+
+static void a_ring_a_million_long_is_one_holder(void **state)
+{
+	struct scene scene = scene_new(fake_releases[5], 40 << 20);
+	struct fake_heap *heap = scene.heap;
+	uint64_t first = fake_object(heap, heap->tuple, 16), last = first;
+
+	for (int at = 1; at <= 1000000; at++) {
+		uint64_t next = at < 1000000 ? fake_object(heap, heap->tuple, 16) : first;
+
+		fake_heap_put(heap, last + heap->objects.object_body, 1);
+		fake_heap_put(heap, last + heap->objects.tuple_items, next);
+		last = next;
+	}
+	fake_insert(heap, scene.globals, "ring", first);
+	walk(&scene);
+	assert_string_equal(top(&scene)->path, "shop.ring");
+	assert_int_equal(top(&scene)->objects, 1000000);
+	assert_in_range(heap->tree.nodes.count, 1, 50);
+	scene_free(&scene);
+}
+
+static void a_walk_stops_at_its_limits_and_says_so(void **state)
+{
+	struct scene scene = scene_new(fake_releases[5], 16 << 20);
+	uint64_t list = fake_list(scene.heap, 100000);
+	struct walk_totals totals;
+
+	for (int at = 0; at < 100000; at++) {
+		uint64_t item = fake_list(scene.heap, 0);
+
+		fake_set_references(scene.heap, item, 2);
+		fake_append(scene.heap, list, item);
+	}
+	fake_insert(scene.heap, scene.globals, "ROWS", list);
+	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 20, 1 << 26 },
+				&scene.report);
+	assert_true(totals.out_of_memory && !totals.out_of_steps);
+	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 26, 50000 }, &scene.report);
+	assert_true(totals.out_of_steps && !totals.out_of_memory);
+	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 26, 1 << 26 },
+				&scene.report);
+	assert_true(totals.objects > 100000 && !totals.out_of_steps && !totals.out_of_memory);
+	scene_free(&scene);
+}
+
+static void the_free_chunks_of_malloc_are_counted(void **state)
+{
+	static const uint64_t sizes[] = { 64 | 1, 4096 | 1, 48, 96 | 1, 32, 8192 | 1 };
+	struct fake_heap *heap = fake_heap_new(fake_releases[0], 1 << 20);
+	uint64_t start = FAKE_HEAP_BASE + heap->used;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		fake_heap_put(heap, fake_heap_allocate(heap, sizes[i] & ~1) + 8, sizes[i]);
+	assert_int_equal(
+		glibc_free_in_main_heap(
+			&heap->space, (struct address_range){ start, FAKE_HEAP_BASE + heap->used }),
+		4096 + 96 + 8192);
+	fake_heap_free(heap);
+}
+
+static void reading_a_process_faults_no_page_in(void **state)
+{
+	size_t size = 1 << 20, page = sysconf(_SC_PAGESIZE);
+	char *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct space *space = space_open(getpid());
+	struct cache *cache = cache_new(space, size);
+	uint64_t start = (uintptr_t)area, sum = 0;
+
+	madvise(area, size, MADV_NOHUGEPAGE);
+	area[2 * page] = 42;
+	for (size_t at = 0; at < size; at += page)
+		sum += cache_word(cache, start + at);
+	assert_int_equal(sum, 42);
+	assert_int_equal(space->resident_bytes(space, start, size), page);
+	assert_true(space->is_mapped(space, start, size));
+	assert_false(space->is_mapped(space, start, 1ULL << 47));
+	cache_free(cache);
+	space_close(space);
+	munmap(area, size);
+}
+
+static void quantities_have_three_digits(void **state)
+{
+	assert_string_equal(bytes_text(999), "999 B");
+	assert_string_equal(bytes_text(999600), "1.00 MB");
+	assert_string_equal(bytes_change_text(-38000000), "-38.0 MB");
+	assert_string_equal(bytes_change_text(0), "0");
+	assert_string_equal(count_text(9999), "9999");
+	assert_string_equal(count_text(8100000), "8.10 M");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_list_holds_its_items_and_its_array),
+		cmocka_unit_test(the_application_names_what_a_library_holds_too),
+		cmocka_unit_test(no_key_is_shown),
+		cmocka_unit_test(a_weak_reference_holds_nothing_but_an_unknown_type_may),
+		cmocka_unit_test(dead_absent_and_oversized_objects_are_skipped_and_counted),
+		cmocka_unit_test(only_growth_in_both_halves_is_called_growing),
+		cmocka_unit_test(the_stacks_add_up_to_what_was_reached),
+		cmocka_unit_test(a_ring_a_million_long_is_one_holder),
+		cmocka_unit_test(a_walk_stops_at_its_limits_and_says_so),
+		cmocka_unit_test(the_free_chunks_of_malloc_are_counted),
+		cmocka_unit_test(reading_a_process_faults_no_page_in),
+		cmocka_unit_test(quantities_have_three_digits),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
