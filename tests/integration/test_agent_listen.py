@@ -103,6 +103,10 @@ def test_metrics_give_a_services_cpu_time_and_the_agents_cost(processes, tmp_pat
 
     assert metrics[name] - before == pytest.approx(used, rel=0.25)
     assert metrics['pybpf_service_processes{service="api"}'] == 1
+    with open(f"/proc/{service.pid}/statm") as statm:
+        resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    gauge = metrics['pybpf_service_resident_memory_bytes{service="api"}']
+    assert gauge == pytest.approx(resident, rel=0.2)
     assert metrics['pybpf_samples_lost_total{reason="ring_full"}'] == 0
     own = time.clock_gettime(~agent.process.pid << 3 | 2)
     assert metrics["process_cpu_seconds_total"] == pytest.approx(own, abs=0.05)

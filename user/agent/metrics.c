@@ -179,6 +179,19 @@ static void write_receivers(struct exposition *to, struct store_writer *writer)
 		emit(to, stats[i].bytes, "receiver", names[i]);
 }
 
+static uint64_t resident_bytes(const struct recorder *recorder,
+			       const struct service_totals *service)
+{
+	const struct process *process;
+	struct proc_stat stat;
+	uint64_t bytes = 0;
+
+	table_for_each(&recorder->processes, process)
+		if (process->owner == service && !proc_stat_read(process->pid, &stat))
+			bytes += stat.resident;
+	return bytes;
+}
+
 static void write_services(struct exposition *to, const struct recorder *recorder)
 {
 	const struct service_table *services = &recorder->services;
@@ -186,6 +199,9 @@ static void write_services(struct exposition *to, const struct recorder *recorde
 	declare(to, "pybpf_service_processes", "A service's Python processes.");
 	vec_for_each(&services->totals, totals)
 		emit(to, (*totals)->processes, "service", (*totals)->service);
+	declare(to, "pybpf_service_resident_memory_bytes", "Their resident memory, added up.");
+	vec_for_each(&services->totals, totals)
+		emit(to, resident_bytes(recorder, *totals), "service", (*totals)->service);
 	declare(to, "pybpf_service_cpu_seconds_total", "A service's CPU time, by its samples.");
 	vec_for_each(&services->totals, totals)
 		emit(to, seconds((*totals)->cpu_ns), "service", (*totals)->service);
