@@ -9,7 +9,7 @@ import { placeOf } from "./profile.js";
 import { addEntry, sumCounts } from "./selection.js";
 import { sourceListing } from "./source.js";
 import { countNeighbours } from "./totals.js";
-import { describeChange, longAmount, moment, percent } from "./units.js";
+import { describeChange, longAmount, moment, percent, timeSpan } from "./units.js";
 import { intern, remember } from "./util.js";
 
 /** @import { Child } from "./dom.js" */
@@ -157,7 +157,6 @@ export class Details {
    */
   showPause({ profile }, pause) {
     const { kind, time, duration, labels, frames, attributes } = pause;
-    const said = Object.entries(attributes).map(([key, value]) => [nameOfKind(key), String(value)]);
     const { name, process } = profile.threads[labels];
     const others = otherLabels(profile.labels[labels]);
     const stack = frames.map((frame) =>
@@ -171,7 +170,7 @@ export class Details {
         At: moment(profile, time),
         Thread: name,
         Process: process,
-        ...Object.fromEntries([...said, ...others]),
+        ...Object.fromEntries([...Object.entries(attributes), ...others].map(spellFact)),
       }),
       element(
         "button",
@@ -246,6 +245,12 @@ export class Details {
 function section(title, note, ...children) {
   const heading = element("h3", {}, title, " ", element("span", "place", note));
   return element("section", { ariaLabel: title }, heading, ...children);
+}
+
+/** @param {(string | number)[]} fact a key and its value */
+function spellFact([key, value]) {
+  const name = nameOfKind(String(key).replace(/_ns$/, ""));
+  return [name, String(key).endsWith("_ns") ? timeSpan(Number(value) / 1e6) : String(value)];
 }
 
 /** @param {Record<string, string>} values */
