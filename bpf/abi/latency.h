@@ -55,6 +55,9 @@ enum detail {
 	DETAIL_SYSCALL,
 	DETAIL_FILE_MODE, /* of the descriptor that the call waits on, or of the first of several */
 	DETAIL_PEER,	  /* repeated: a struct raw_peer, in pieces */
+	DETAIL_RAN_NS,	  /* all the CPU time that the thread has had */
+	DETAIL_FUTEX,	  /* its address; also with TRIGGER_UNLOCK */
+	DETAIL_WOKEN_TID, /* with TRIGGER_UNLOCK */
 
 	/* A wait for the GIL is many waits in the kernel. This is its length so far... */
 	DETAIL_GIL_SO_FAR_NS,
@@ -65,6 +68,7 @@ enum detail {
 	DETAIL_GC_NS,
 
 	DETAIL_WATCH, /* which container was added to: see abi/additions.h */
+	DETAIL_DEATH, /* see abi/deaths.h */
 
 	DETAILS,
 };
@@ -81,6 +85,12 @@ enum wait_flags {
 	WAITED_FOR_NO_FILE = 1 << 3,  /* a select() or a poll() of nothing */
 	WAITED_SINCE_BEFORE = 1 << 4, /* we did not see it begin */
 	WAITED_FOR_CLIENT = 1 << 5,   /* on a socket that listens */
+	WAITED_THROTTLED = 1 << 6,    /* its cgroup had used up its quota */
+	WAITED_FROZEN = 1 << 7,	      /* with its cgroup */
+
+	/* Of a long futex wait: whether it was for a Lock or an RLock. Neither, if not known. */
+	WAITED_FOR_MUTEX = 1 << 8,
+	WAITED_FOR_NO_MUTEX = 1 << 9,
 };
 
 /* The other end of a socket. */
@@ -107,6 +117,8 @@ struct wait_settings {
 	__u32 samples_all;	/* sample every kind of wait, and not only those for the GIL */
 	__u32 samples_optional; /* nobody counts them, so they can go when too many come */
 	__u32 long_waits, gil_waits, stalls; /* which to report, from the threshold on */
+	__u32 mutexes;			     /* tell them from other futexes */
+	__u32 unlocks;			     /* take the stack of a thread that releases one */
 };
 
 #define WAITS_MAX 32768
@@ -119,6 +131,7 @@ struct thread_wait {
 	__u64 since_ns;	 /* when it left the CPU; 0 while it is on one */
 	__u64 run_delay; /* its total of time in the run queue, then */
 	__u32 state;	 /* then; 0 if it was still runnable */
+	__u32 held_back; /* WAITED_THROTTLED or WAITED_FROZEN, then */
 
 	/* Its GIL, and how that names it, as of the last walk. */
 	__u32 futex_waits;

@@ -148,6 +148,8 @@ enum trigger {
 	TRIGGER_GC,
 	TRIGGER_GC_BLOCKED, /* a thread that was collecting has left the CPU */
 	TRIGGER_ADDITION,   /* a watched container has grown */
+	TRIGGER_DEATH,
+	TRIGGER_UNLOCK, /* it wakes a thread that has waited long on a futex */
 };
 
 struct raw_sample {

@@ -51,6 +51,7 @@ static int run(int argc, char **argv)
 				       1 << EVENT_WAIT,
 			.threshold_ns = DEFAULT_THRESHOLD_NS,
 			.sampled_gc = true,
+			.deaths = true,
 			.async = true,
 		},
 		.profile_mode = MODE_WALL,

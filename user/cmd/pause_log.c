@@ -35,7 +35,7 @@ struct pause_log {
 	struct run run;
 	struct causes *causes;
 	struct profile *profile; /* if a page or a trace is wanted */
-	size_t processes;
+	size_t processes, deaths;
 
 	FILE *out; /* for the pauses; NULL if the profile goes to stdout */
 	struct pause_style style;
@@ -145,14 +145,17 @@ static void on_pause(void *context, const struct thread_event *pause)
 {
 	struct pause_log *log = context;
 
-	causes_add(log->causes, pause);
+	if (pause->kind == EVENT_DEATH)
+		log->deaths++;
+	else
+		causes_add(log->causes, pause);
 	if (log->profile)
 		profile_add_event(log->profile, pause);
 	if (!log->out || log->write_errno)
 		return;
 	if (log->settings->json)
 		pause_print_json(log->out, pause, &log->style);
-	else if (may_print(log, pause))
+	else if (pause->kind == EVENT_DEATH || may_print(log, pause))
 		pause_print(log->out, pause, &log->style);
 	if (fflush(log->out)) {
 		log->write_errno = errno;
@@ -213,6 +216,7 @@ static void summarise(struct pause_log *log)
 		.run_ns = log->run.ended_ns - log->run.started_ns,
 		.threshold_ns = settings->session.threshold_ns,
 		.processes = log->processes,
+		.deaths = log->deaths,
 		.rows = settings->rows,
 		.with_idle = settings->session.idle_events,
 	};

@@ -78,6 +78,11 @@ static void on_sample(void *context, const struct sample *sample)
 	profile_add(recording->profile, sample);
 }
 
+static void on_death(void *context, const struct thread_event *death)
+{
+	run_note_death(&((struct recording *)context)->run, death);
+}
+
 static void on_finished(void *context)
 {
 	struct recording *recording = context;
@@ -102,6 +107,7 @@ static int record(struct recording *recording)
 		.context = recording,
 		.process_started = on_process,
 		.sample = on_sample,
+		.event = on_death,
 		.finished = on_finished,
 	};
 	struct error error;
@@ -126,7 +132,7 @@ static int record(struct recording *recording)
 
 static int run(int argc, char **argv)
 {
-	struct recording recording = { .options.rate = DEFAULT_RATE };
+	struct recording recording = { .options = { .rate = DEFAULT_RATE, .deaths = true } };
 	struct error error;
 	int status;
 

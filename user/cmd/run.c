@@ -1,13 +1,17 @@
 #include "cmd/run.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "print/pause.h"
 
+#define DEATHS_TOLD 5
+#define DEATH_FRAMES 8
 #define PROGRESS_INTERVAL_NS (250 * NS_PER_MS)
 
 /* One that we were started with ignored, as under nohup, stays ignored. SIGINT never does. */
@@ -108,12 +112,45 @@ void run_describe(const struct run *run, const struct session_options *options,
 	info->tally = tally_describe(&tally);
 }
 
+void run_note_death(struct run *run, const struct thread_event *death)
+{
+	struct pause_style style = { .frames = DEATH_FRAMES,
+				     .wall_offset_ns = clock_wall() - clock_now() };
+	char *text = NULL;
+	size_t size;
+	FILE *out = run->deaths.count < DEATHS_TOLD ? open_memstream(&text, &size) : NULL;
+
+	if (!out) {
+		run->deaths_untold++;
+		return;
+	}
+	pause_print(out, death, &style);
+	fclose(out);
+	vec_push(&run->deaths, text);
+}
+
+static void tell_deaths(struct run *run)
+{
+	struct event_totals totals;
+
+	vec_for_each(&run->deaths, text) {
+		fputs(*text, stderr);
+		free(*text);
+	}
+	vec_release(&run->deaths);
+	session_event_totals(run->session, &totals);
+	if (run->deaths_untold + totals.deaths_left_out)
+		log_info("%" PRIu64 " more deaths were left out",
+			 run->deaths_untold + totals.deaths_left_out);
+}
+
 int run_close(struct run *run)
 {
 	struct tally tally;
 	char *line;
 	int status;
 
+	tell_deaths(run);
 	session_tally(run->session, &tally);
 	line = tally_describe(&tally);
 	status = session_close(run->session);

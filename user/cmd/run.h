@@ -13,6 +13,9 @@ struct run {
 	/* Optional: called a few times a second, with the hooks' context. */
 	void (*progress)(void *context);
 	void *context;
+
+	VEC(char *) deaths; /* as text, for run_close() */
+	uint64_t deaths_untold;
 };
 
 /* Opens the session. Its `finished` hook should call run_break(). */
@@ -24,6 +27,9 @@ void run_until_done(struct run *run, uint64_t duration_ns);
 
 /* Ends the run early, from one of its hooks. */
 void run_break(struct run *run);
+
+/* Keeps an EVENT_DEATH, which is told when the run is closed. */
+void run_note_death(struct run *run, const struct thread_event *death);
 
 /* For the profile of a run that has ended. */
 void run_describe(const struct run *run, const struct session_options *options,

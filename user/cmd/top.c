@@ -84,6 +84,11 @@ static void on_sample(void *context, const struct sample *sample)
 	process_list_count(&((struct live *)context)->top->process_list, sample);
 }
 
+static void on_death(void *context, const struct thread_event *death)
+{
+	run_note_death(&((struct live *)context)->run, death);
+}
+
 static void on_finished(void *context)
 {
 	struct live *live = context;
@@ -269,6 +274,7 @@ static int run_session(struct live *live)
 		.process_started = on_process_started,
 		.process_ended = on_process_ended,
 		.sample = on_sample,
+		.event = on_death,
 		.finished = on_finished,
 	};
 	struct session_options options = live->settings.session;
@@ -278,6 +284,7 @@ static int run_session(struct live *live)
 	/* The columns of the GIL and the collector need these samples, whichever are shown. */
 	options.other_modes = 1 << MODE_CPU | 1 << MODE_GIL;
 	options.gil_only = false;
+	options.deaths = true;
 	options.history = live->top->samples.history;
 	if (run_open(&live->run, &options, &hooks, &error))
 		return error_report(&error);

@@ -9,6 +9,7 @@ enum event_kind {
 	EVENT_GIL,
 	EVENT_GC,
 	EVENT_WAIT,
+	EVENT_DEATH,
 	EVENT_KINDS,
 };
 
@@ -23,6 +24,16 @@ struct collection {
 struct thread_stack {
 	int tid;
 	struct stack stack;
+};
+
+struct death {
+	int signal;
+	bool oom;
+	const char *sender_name; /* NULL if the kernel sent the signal */
+	int sender_pid;		 /* 0 outside our namespace */
+	uint64_t resident_bytes;
+	const struct thread_stack *others; /* the threads besides the event's own */
+	size_t other_count;
 };
 
 /*
@@ -40,23 +51,32 @@ struct thread_event {
 
 	/* EVENT_WAIT and EVENT_GIL; for EVENT_STALL, what most of it went on. */
 	enum wait_reason reason;
-	const char *peer; /* as in struct sample */
-	bool idle;	 /* the thread had nothing to do */
-	bool unfinished; /* it was still going on when the recording ended */
+	const char *peer;     /* as in struct sample */
+	bool idle;	      /* the thread had nothing to do */
+	bool may_be_idle;     /* only the rest of the run can tell */
+	bool deadlocked;      /* it waits for a lock in a cycle of such waits */
+	unsigned int wakeups; /* between the waits that were joined to make it */
+	bool unfinished;      /* it was still going on when the recording ended */
 
 	/* EVENT_STALL: how much of it has been handed over already, as other events. */
 	uint64_t explained_ns;
 
-	/* With WAIT_GIL: who had it for most of the wait. The tid is 0 if no sample showed that. */
+	/* Who had the GIL for most of the wait, or the lock last. The tid is 0 if not known. */
 	struct thread_stack holder;
 
 	struct collection collection; /* EVENT_GC */
+	struct death death;	      /* EVENT_DEATH */
 };
 
 const char *event_kind_name(enum event_kind kind);
 
 /* EVENT_KINDS for a name that is none of them. */
 enum event_kind event_kind_by_name(const char *name);
+
+#define SIGNAL_NAME_MAX 16
+
+/* "SIGSEGV", or "SIG34" for one that has no name. */
+const char *signal_name(int signal, char buffer[static SIGNAL_NAME_MAX]);
 
 /* Adds all that the event says besides its time and its stacks, under the keys of its JSON. */
 void event_attributes(const struct thread_event *event, struct labels *attributes);
@@ -69,4 +89,5 @@ struct event_totals {
 	uint64_t collections, collecting_ns; /* however short */
 	uint64_t left_out;		     /* events that came too fast to be kept */
 	uint64_t without_stack;		     /* events for which no stack could be read */
+	uint64_t deaths_left_out;	     /* of a crash loop */
 };

@@ -21,12 +21,42 @@ void stack_release(struct stack *stack)
 	*stack = (struct stack){ 0 };
 }
 
+bool stack_equal(const struct stack *one, const struct stack *other)
+{
+	if (one->depth != other->depth)
+		return false;
+	for (size_t at = 0; at < one->depth; at++)
+		if (!frame_equal(one->frames[at], other->frames[at]))
+			return false;
+	return true;
+}
+
 const struct frame *stack_python_frame(const struct stack *stack, size_t skip)
 {
 	for (size_t at = 0; at < stack->depth; at++)
 		if (stack->frames[at]->kind == FRAME_PYTHON && !skip--)
 			return stack->frames[at];
 	return NULL;
+}
+
+/* An installer writes such a script for each command, as bin/gunicorn, to call into a package. */
+static bool is_launcher(const struct frame *frame)
+{
+	const char *path = frame->path ?: "";
+
+	return frame_is(frame, NULL, "<module>") && strstr(path, "bin/") &&
+	       !strchr(text_basename(path), '.');
+}
+
+size_t stack_own_frame(const struct stack *stack)
+{
+	for (size_t at = 0; at < stack->depth; at++) {
+		const struct frame *frame = stack->frames[at];
+
+		if (frame->kind == FRAME_PYTHON && !frame_in_library(frame) && !is_launcher(frame))
+			return at;
+	}
+	return stack->depth;
 }
 
 const struct frame *stack_marker(const struct stack *stack, enum marker marker)

@@ -7,8 +7,13 @@
 struct stack stack_copy(const struct stack *stack);
 void stack_release(struct stack *stack);
 
+bool stack_equal(const struct stack *one, const struct stack *other);
+
 /* The Python frame that has `skip` others between it and the leaf, or NULL. */
 const struct frame *stack_python_frame(const struct stack *stack, size_t skip);
+
+/* The index of its innermost frame of the application's own, or its depth if it has none. */
+size_t stack_own_frame(const struct stack *stack);
 
 /* The innermost marker of this kind, or NULL. */
 const struct frame *stack_marker(const struct stack *stack, enum marker marker);

@@ -1,5 +1,13 @@
 #include "model/thread_view.h"
 
+struct thread_view *thread_views_find(const thread_view_list *views, int tid)
+{
+	vec_for_each(views, view)
+		if (view->sample.tid == tid)
+			return view;
+	return NULL;
+}
+
 int64_t thread_view_interpreter(const struct thread_view *view)
 {
 	const struct label *label = labels_find(view->sample.labels, LABEL_INTERPRETER);
@@ -28,6 +36,7 @@ void thread_view_release(struct thread_view *view)
 	}
 	free(view->sample.stack.frames);
 	free(view->locals);
+	free(view->blockage.peer);
 	vec_for_each(&view->machine, machine)
 		free(machine->frame);
 	vec_release(&view->machine);

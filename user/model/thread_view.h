@@ -11,6 +11,16 @@ struct local {
 
 typedef VEC(struct local) local_list;
 
+/* What a blocked thread waits for. */
+struct blockage {
+	enum wait_reason reason; /* WAIT_NONE if it is not blocked, or that was not looked into */
+	char *peer;
+	int holder;	 /* of its lock, where that is proved; or 0 */
+	bool endless;	 /* the wait for that lock has no timeout */
+	bool deadlocked; /* the holders lead back to this thread */
+	bool stuck;	 /* or to a deadlock of others */
+};
+
 /* It owns all that it points to, except the process. */
 struct thread_view {
 	struct sample sample;
@@ -21,11 +31,17 @@ struct thread_view {
 	const char *problem; /* why it has no stack, or only part of one; or NULL */
 	local_list **locals; /* if asked for: one for each frame, NULL where they are not known */
 
+	uint64_t switches; /* the kernel's count, when the stack was read */
+	struct blockage blockage;
+
 	bool native;	       /* whether native frames were asked for */
 	machine_stack machine; /* all of them, leaf first */
 };
 
 typedef VEC(struct thread_view) thread_view_list;
+
+/* NULL if there is none. */
+struct thread_view *thread_views_find(const thread_view_list *views, int tid);
 
 /* 0 for the main one. */
 int64_t thread_view_interpreter(const struct thread_view *view);

@@ -22,6 +22,7 @@ static struct {
 	[WAIT_CHILD] = REASON("child"),
 	[WAIT_RUN_QUEUE] = REASON("run queue"),
 	[WAIT_THROTTLED] = REASON("throttled"),
+	[WAIT_FROZEN] = REASON("frozen"),
 	[WAIT_AWAIT] = REASON("await"),
 	[WAIT_OTHER] = REASON("other"),
 };

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "model/stack.h"
+#include "print/death.h"
 #include "print/stack.h"
 
 #define INDENT 4
@@ -18,11 +19,16 @@ static const char *task_of(const struct stack *stack)
 	return marker ? marker->subject : NULL;
 }
 
-static const char *thread_of(const struct thread_event *pause)
+static const char *label_of(const struct thread_event *pause, const char *key)
 {
-	const struct label *label = labels_find(pause->labels, LABEL_THREAD);
+	const struct label *label = labels_find(pause->labels, key);
 
 	return label ? label->text : NULL;
+}
+
+static const char *thread_of(const struct thread_event *pause)
+{
+	return label_of(pause, LABEL_THREAD);
 }
 
 void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_style *style,
@@ -48,9 +54,19 @@ static void print_collection(FILE *out, const struct collection *collection)
 		fprintf(out, ", interpreter %" PRId64, collection->interpreter);
 }
 
+static void print_death(FILE *out, const struct thread_event *death)
+{
+	char *text = death_describe(death);
+
+	fputs(text, out);
+	free(text);
+}
+
 static void print_what(FILE *out, const struct thread_event *pause)
 {
-	if (pause->kind == EVENT_GC)
+	if (pause->kind == EVENT_DEATH)
+		print_death(out, pause);
+	else if (pause->kind == EVENT_GC)
 		print_collection(out, &pause->collection);
 	else if (pause->kind == EVENT_GIL)
 		fputs("waited for the GIL", out);
@@ -75,7 +91,8 @@ void pause_print(FILE *out, const struct thread_event *pause, const struct pause
 
 	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
 	fprintf(out, "%s.%03d %s%-5s %7s%s  ", clock, (int)(wall_ns % NS_PER_S / NS_PER_MS),
-		STYLE_BOLD(style), event_kind_name(pause->kind), duration_text(pause->duration_ns),
+		STYLE_BOLD(style), event_kind_name(pause->kind),
+		pause->kind == EVENT_DEATH ? "" : duration_text(pause->duration_ns),
 		STYLE_PLAIN(style));
 	print_what(out, pause);
 	fprintf(out, "; pid %d, thread %d", pause->process->pid, pause->tid);
@@ -83,8 +100,14 @@ void pause_print(FILE *out, const struct thread_event *pause, const struct pause
 		fprintf(out, " (%s)", thread_of(pause));
 	if (task)
 		fprintf(out, ", task %s", task);
+	if (label_of(pause, "request"))
+		fprintf(out, ", request %s", label_of(pause, "request"));
 	fputc('\n', out);
 	pause_print_stack(out, &pause->stack, style, INDENT);
+	if (!pause->stack.depth)
+		fprintf(out, "%*s(no Python stack could be read)\n", INDENT, "");
+	if (pause->kind == EVENT_DEATH)
+		death_print_others(out, pause, style);
 	if (pause->holder.tid) {
 		fprintf(out, "  while thread %d held it in\n", pause->holder.tid);
 		pause_print_stack(out, &pause->holder.stack, style, INDENT);
@@ -140,6 +163,10 @@ void pause_print_json(FILE *out, const struct thread_event *pause, const struct 
 	json_object_set_new(object, "frames", stack_json(&pause->stack));
 	if (pause->reason == WAIT_GIL)
 		json_object_set_new(object, "holder", holder_json(pause));
+	if (label_of(pause, "request"))
+		json_object_set_new(object, "request", json_string(label_of(pause, "request")));
+	if (pause->kind == EVENT_DEATH)
+		death_extend_json(object, pause);
 	json_dumpf(object, out, JSON_COMPACT);
 	fputc('\n', out);
 	json_decref(object);

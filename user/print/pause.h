@@ -22,7 +22,7 @@ struct pause_summary {
 	const struct causes *causes;
 	struct event_totals totals;
 	uint64_t run_ns, threshold_ns;
-	size_t processes, rows;
+	size_t processes, deaths, rows;
 	bool with_idle;
 };
 

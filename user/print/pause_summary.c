@@ -115,6 +115,9 @@ static void print_ranking(FILE *out, const struct pause_summary *summary,
 void summary_print_latency(FILE *out, const struct pause_summary *summary,
 			   const struct pause_style *style)
 {
+	if (summary->deaths)
+		fprintf(out, "\n%s%zu process%s died.%s\n", STYLE_BOLD(style), summary->deaths,
+			summary->deaths == 1 ? "" : "es", STYLE_PLAIN(style));
 	if (!causes_count(summary->causes)) {
 		fprintf(out, "No pause of %s or more in %s.\n",
 			duration_text(summary->threshold_ns), duration_text(summary->run_ns));

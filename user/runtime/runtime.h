@@ -56,6 +56,13 @@ typedef VEC(struct runtime_thread) runtime_thread_list;
 typedef VEC(char *) path_list;
 typedef VEC(uint64_t) flag_list;
 
+/* A thread that sleeps on a futex. */
+struct futex_wait {
+	uint64_t thread_id, address;
+	bool is_mutex;	    /* the futex is that of a Lock or an RLock */
+	uint64_t holder_id; /* the thread that provably has it, or 0 */
+};
+
 #define EVAL_PARTS 2 /* a compiler may move the cold part of a function elsewhere */
 
 struct runtime_ops {
@@ -111,6 +118,9 @@ struct runtime_ops {
 
 	/* With layout.latency.gil_size: whether the address lies in one of the process's GILs. */
 	bool (*is_gil)(const struct instance *instance, uint64_t address);
+
+	/* Optional: fills in what each of these waits is for. */
+	void (*locks)(const struct instance *instance, struct futex_wait *waits, size_t count);
 
 	/* Optional: adds the address of an int for each collector, which is 1 while that runs. */
 	void (*gc_flags)(const struct instance *instance, flag_list *flags);

@@ -21,6 +21,11 @@ static bool watches_containers(const struct session_options *options)
 	return options->container_count;
 }
 
+static bool reports_deaths(const struct session_options *options)
+{
+	return options->deaths;
+}
+
 /*
  * A source is opened for any of its modes or kinds of event, or on its condition. They are called
  * in this order, so one that looks back at the history finds what those above it have put there.
@@ -39,6 +44,7 @@ static const struct row {
 	{ &source_stalls, .event_kinds = KIND(STALL) },
 	{ &source_tasks, .condition = counts_suspended_tasks },
 	{ &source_additions, .condition = watches_containers },
+	{ &source_deaths, .condition = reports_deaths },
 };
 
 _Static_assert(ARRAY_SIZE(rows) <= SOURCES_MAX, "");

@@ -17,6 +17,7 @@ struct session_options {
 	enum mode mode;
 	unsigned int other_modes; /* 1 << each whose samples are wanted too, if they can be had */
 	bool gil_only;		  /* leave out the samples of threads that do not hold the GIL */
+	bool no_idle;		  /* and those of threads that had nothing to do */
 
 	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;
@@ -32,6 +33,7 @@ struct session_options {
 	unsigned int event_kinds; /* 1 << each enum event_kind */
 	uint64_t threshold_ns;	  /* the shortest event */
 	bool idle_events;	  /* also the waits of threads that had nothing to do */
+	bool deaths;	 /* also EVENT_DEATH, which needs none of the hooks of the other kinds */
 	bool sampled_gc; /* collections may be timed from samples, if there are enough of those */
 
 	const struct watched_container *containers;

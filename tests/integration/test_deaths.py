@@ -1,0 +1,141 @@
+"""Processes that a signal or the OOM killer ends, and those that only exit."""
+
+import json
+import os
+import re
+import signal
+import socket
+import uuid
+from pathlib import Path
+
+import pytest
+
+from support.ground import on_servers
+from support.paths import TARGETS
+from support.pauses import Watcher, ask, names
+from support.pybpf import pybpf
+from support.pythons import Python
+from support.targets import wait_until
+
+PYTHONS = pytest.mark.pythons("debian", "3.9", "3.13", "3.15", core=("debian",))
+ROUNDS = 20
+
+# What dying.py is told: the signal, its sender, and the function that is to blame.
+DEATHS = {
+    "segfault": ("SIGSEGV", None, "segfault"),
+    "segfault_with_faulthandler": ("SIGSEGV", None, "segfault"),
+    "segfault_in_thread": ("SIGSEGV", None, "segfault"),
+    "abort": ("SIGABRT", "itself", "abort"),
+    "hang SIGKILL": ("SIGKILL", "parent", "hang"),
+    "hang SIGUSR1": ("SIGUSR1", "parent", "hang"),
+    "hang_and_fail_on_abort SIGABRT": ("SIGABRT", "parent", "hang"),
+}
+
+
+def deaths_by_pid(watcher):
+    return {death["pid"]: death for death in watcher.pauses("death")}
+
+
+def place(death):
+    return [(frame["name"], frame["line"]) for frame in death["frames"]]
+
+
+@PYTHONS
+@pytest.mark.parametrize("order", DEATHS)
+def test_a_death_has_its_cause_and_its_line(processes, tmp_path, python, order):
+    name, sender, function = DEATHS[order]
+    parent = processes.target(python, "dying.py")
+    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
+    children = [json.loads(ask(parent, order)) for _ in range(ROUNDS)]
+    assert f"{ROUNDS} processes died" in watcher.stop()
+
+    deaths = deaths_by_pid(watcher)
+    for child in children:
+        death = deaths[child["pid"]]
+        assert (death["signal"], death["oom"], death["duration_ns"]) == (name, False, 0)
+        senders = {None: None, "itself": child["pid"], "parent": parent.pid}
+        assert (death["sender"] and death["sender"]["pid"]) == senders[sender]
+        assert place(death)[0] == (function, child["line"])
+        assert 30e6 < death["resident_bytes"] < 100e6
+        leaves = [names(thread["frames"])[0] for thread in death["threads"]]
+        assert (leaves[0], leaves.count("bystander")) == (function, 2)
+
+
+def test_an_ordinary_end_is_no_death(processes, tmp_path):
+    parent = processes.target(Python("debian"), "dying.py")
+    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
+    for order in "fail", "hang SIGTERM", "hang SIGHUP", "hang_and_finish_on_abort SIGABRT":
+        ask(parent, order)
+    killed = json.loads(ask(parent, "hang SIGKILL"))
+    watcher.stop()
+    assert set(deaths_by_pid(watcher)) == {killed["pid"]}
+
+
+@pytest.fixture
+def small_cgroup():
+    """A memory cgroup of 40 MB without swap, in whichever hierarchy has that controller."""
+    old = Path("/sys/fs/cgroup/memory")
+    limits = {"memory.max": "40M", "memory.swap.max": "0"}
+    if old.is_dir():
+        limits = {"memory.limit_in_bytes": "40M", "memory.swappiness": "0"}
+    cgroup = (old if old.is_dir() else old.parent) / f"pybpf-test-{uuid.uuid4().hex}"
+    cgroup.mkdir()
+    try:
+        for name, value in limits.items():
+            (cgroup / name).write_text(value)
+        yield cgroup
+    finally:
+        wait_until(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+        cgroup.rmdir()
+
+
+@PYTHONS
+def test_a_kill_for_memory(small_cgroup, processes, tmp_path, python):
+    parent = processes.target(python, "dying.py")
+    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
+    children = [json.loads(ask(parent, f"hoard {small_cgroup}")) for _ in range(ROUNDS)]
+    watcher.stop()
+
+    deaths = [deaths_by_pid(watcher)[child["pid"]] for child in children]
+    assert {(d["signal"], d["oom"], d["sender"]) for d in deaths} == {("SIGKILL", True, None)}
+    assert min(death["resident_bytes"] for death in deaths) > 60e6
+    assert sum(("hoard", children[0]["line"]) in place(d) for d in deaths) >= ROUNDS - 1
+
+
+@on_servers("gunicorn-sync", workers=1, options=("--timeout", "2"))
+def test_a_worker_that_gunicorn_times_out(processes, tmp_path, server):
+    [worker] = server.workers
+    watcher = Watcher(processes, tmp_path, "latency", "-p", server.pid)
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(b"GET /plain_sleep?ms=60000 HTTP/1.0\r\n\r\n")
+        death = wait_until(lambda: deaths_by_pid(watcher).get(worker), "the worker to die")
+    assert (death["signal"], death["sender"]["pid"]) == ("SIGABRT", server.pid)
+    assert names(death["frames"])[0] == "plain_sleep"
+
+
+def test_a_crash_loop_is_bounded_and_counted(processes, tmp_path):
+    parent = processes.target(Python("debian"), "dying.py")
+    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
+    crashes = 0
+    while crashes < len(watcher.pauses("death")) + 50:
+        crashes += len([ask(parent, "abort") for _ in range(10)])
+    for _ in range(100):
+        ask(parent, "abort")
+    left_out = re.search(r"(\d+) more deaths were left out", watcher.stop())
+    assert int(left_out[1]) + len(watcher.pauses("death")) == crashes + 100
+
+
+@pytest.mark.parametrize("command", [["record", "-o", os.devnull, "-f", "folded"], ["latency"]])
+def test_a_death_is_told_to_a_person(command):
+    run = ["--", Python("debian"), TARGETS / "dying.py"]
+    result = pybpf(*command, *run, input="segfault\n")
+    line = json.loads(re.search(r'^{"pid.*', result.stdout, re.M)[0])["line"]
+    told = result.stdout + result.stderr
+    assert re.search(rf"killed by SIGSEGV, with .*\n +segfault \(dying.py:{line}\)", told)
+    assert re.search(r"and 1 more were in\n +bystander", told)
+
+
+def test_top_tells_of_a_death_in_closing():
+    crash = [Python("debian"), "-c", "import os\nos.kill(os.getpid(), 9)"]
+    result = pybpf("top", "--", *crash, status=128 + signal.SIGKILL)
+    assert "killed by SIGKILL from itself" in result.stderr

@@ -1,0 +1,238 @@
+/*
+ * Processes that a signal kills. Their threads' stacks come one by one, and make one event when the
+ * process has ended.
+ */
+#include "kernel/deaths.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "model/stack.h"
+#include "source/source.h"
+
+#define THREADS_KEPT 1024
+
+/* A process that handles SIGABRT has died of it if it fails this soon afterwards. */
+#define ABORT_GRACE_NS (30 * NS_PER_S)
+
+/* A whole pool of workers may die at once, but a crash loop must not fill a disk. */
+static const struct budget_terms allowance = { .at_once = 100, .per_second = 1 };
+
+struct last_stack {
+	struct thread_stack thread;
+	struct labels labels;
+	bool holds_gil;
+};
+
+struct dying {
+	struct process *process;
+	uint64_t id; /* DETAIL_DEATH */
+	VEC(struct last_stack) stacks;
+};
+
+struct deaths {
+	struct source_host *host;
+	struct death_hooks *hooks; /* NULL where they cannot be had */
+	struct table dying;	   /* by pid */
+	struct budget budget;
+	uint64_t left_out;
+};
+
+static void *deaths_open(struct source_host *host, struct error *error)
+{
+	struct deaths deaths = { host, .hooks = death_hooks_attach(host->kernel, error) };
+
+	if (!deaths.hooks)
+		log_info("deaths will be missing: %s", error->text);
+	return xmemdup(&deaths, sizeof(deaths));
+}
+
+static void dying_clear(struct dying *dying)
+{
+	vec_for_each(&dying->stacks, last) {
+		stack_release(&last->thread.stack);
+		labels_release(&last->labels);
+	}
+	vec_release(&dying->stacks);
+}
+
+static void dying_free(void *dying)
+{
+	dying_clear(dying);
+	free(dying);
+}
+
+static void deaths_close(void *source)
+{
+	struct deaths *deaths = source;
+
+	table_release(&deaths->dying, dying_free);
+	death_hooks_detach(deaths->hooks);
+	free(deaths);
+}
+
+static struct dying *dying_of(struct deaths *deaths, struct process *process)
+{
+	uint64_t hash = hash_number(process->pid);
+	struct dying *dying = table_find(&deaths->dying, hash, NULL, NULL);
+
+	if (!dying) {
+		dying = xmemdup(&(struct dying){ .process = process }, sizeof(*dying));
+		table_insert(&deaths->dying, hash, dying);
+	}
+	return dying;
+}
+
+static struct last_stack *stack_of(const struct dying *dying, int tid)
+{
+	vec_for_each(&dying->stacks, last)
+		if (last->thread.tid == tid)
+			return last;
+	return NULL;
+}
+
+static void deaths_take(void *source, const struct source_record *record)
+{
+	const struct sample *sample = &record->sample;
+	struct dying *dying = dying_of(source, sample->process);
+	struct last_stack last = { .thread.tid = sample->tid, .holds_gil = sample->holds_gil };
+
+	/* The stacks so far were those of a SIGABRT that it survived. */
+	if (dying->id != (uint64_t)record->details[DETAIL_DEATH])
+		dying_clear(dying);
+	dying->id = record->details[DETAIL_DEATH];
+	if (!sample->stack.depth || dying->stacks.count == THREADS_KEPT ||
+	    stack_of(dying, sample->tid))
+		return;
+	last.thread.stack = stack_copy(&sample->stack);
+	labels_set_all(&last.labels, sample->labels);
+	vec_push(&dying->stacks, last);
+}
+
+/* The thread that brought it about; or else the one that was running Python, or the main one. */
+static int thread_to_blame(const struct dying *dying, const struct fate *fate)
+{
+	if (fate->origin.own_tid)
+		return (int)fate->origin.own_tid;
+	vec_for_each(&dying->stacks, last)
+		if (last->holds_gil)
+			return last->thread.tid;
+	return dying->process->pid;
+}
+
+static int by_tid(const void *one, const void *other)
+{
+	return ((const struct thread_stack *)one)->tid - ((const struct thread_stack *)other)->tid;
+}
+
+static void report(struct source_host *host, const struct dying *dying, const struct fate *fate)
+{
+	const struct signal_origin *origin = &fate->origin;
+	char *sender =
+		text_printable_bytes(origin->name, strnlen(origin->name, sizeof(origin->name)));
+	struct thread_event event = {
+		.kind = EVENT_DEATH,
+		.time_ns = fate->time_ns,
+		.labels = &dying->process->labels,
+		.process = dying->process,
+		.tid = thread_to_blame(dying, fate),
+		.death = { .signal = (int)fate->signal,
+			   .oom = fate->oom,
+			   .sender_pid = (int)origin->pid,
+			   .sender_name = origin->by_process ? sender : NULL,
+			   .resident_bytes = origin->resident_pages * getpagesize() },
+	};
+	VEC(struct thread_stack) others = { 0 };
+
+	vec_for_each(&dying->stacks, last) {
+		if (last->thread.tid != event.tid) {
+			vec_push(&others, last->thread);
+			continue;
+		}
+		event.stack = last->thread.stack;
+		event.labels = &last->labels;
+	}
+	vec_sort(&others, by_tid);
+	event.death.others = others.items;
+	event.death.other_count = others.count;
+	host->emit_event(host, &event);
+	vec_release(&others);
+	free(sender);
+}
+
+/* gunicorn's workers exit on SIGABRT, with status 0 if they catch their own SystemExit. */
+static bool serves_gunicorn(const struct dying *dying)
+{
+	const struct last_stack *main = stack_of(dying, dying->process->pid);
+
+	for (size_t at = 0; main && at < main->thread.stack.depth; at++)
+		if (frame_is(main->thread.stack.frames[at], "/gunicorn/arbiter.py", "spawn_worker"))
+			return true;
+	return false;
+}
+
+static bool is_fatal(const struct dying *dying, const struct fate *fate, uint64_t now_ns)
+{
+	if (!fate->handled)
+		return !fate->exited || WTERMSIG(fate->exit_code) == fate->signal;
+	return fate->exited && now_ns - fate->time_ns < ABORT_GRACE_NS &&
+	       !WTERMSIG(fate->exit_code) && (fate->exit_code || serves_gunicorn(dying));
+}
+
+static void judge(struct deaths *deaths, struct dying *dying, const struct fate *fate)
+{
+	if (dying->id != (fate->time_ns & DETAIL_MAX))
+		dying_clear(dying);
+	if (!is_fatal(dying, fate, deaths->host->now()))
+		return;
+	if (!budget_remains(&deaths->budget, allowance)) {
+		deaths->left_out++;
+		return;
+	}
+	deaths->budget.spent++;
+	report(deaths->host, dying, fate);
+}
+
+static void deaths_process_ended(void *source, struct instance *instance)
+{
+	struct deaths *deaths = source;
+	struct dying *dying = dying_of(deaths, &instance->process);
+	struct fate fate;
+
+	if (deaths->hooks && death_hooks_take_fate(deaths->hooks, instance->process.pid, &fate))
+		judge(deaths, dying, &fate);
+	table_remove(&deaths->dying, hash_number(instance->process.pid), dying);
+	dying_free(dying);
+}
+
+/* A process that is still writing its core when the run ends is as good as dead. */
+static bool deaths_after_drain(void *source, enum flush why)
+{
+	struct deaths *deaths = source;
+	struct dying *dying;
+	struct fate fate;
+
+	if (why == FLUSH_END)
+		table_for_each(&deaths->dying, dying)
+			if (death_hooks_take_fate(deaths->hooks, dying->process->pid, &fate))
+				judge(deaths, dying, &fate);
+	return true;
+}
+
+static void deaths_totals(const void *source, struct event_totals *totals)
+{
+	totals->deaths_left_out += ((const struct deaths *)source)->left_out;
+}
+
+const struct source_ops source_deaths = {
+	.triggers = 1 << TRIGGER_DEATH,
+	.open = deaths_open,
+	.close = deaths_close,
+	.take = deaths_take,
+	.process_ended = deaths_process_ended,
+	.after_drain = deaths_after_drain,
+	.totals = deaths_totals,
+};
