@@ -7,6 +7,7 @@
  */
 #include "bpf/offcpu_call.h"
 #include "bpf/offcpu_gil.h"
+#include "bpf/offcpu_lock.h"
 
 /* No pause is made of waits that are all shorter than this, or begins much earlier for one. */
 #define NEGLIGIBLE_NS 100000
@@ -124,6 +125,8 @@ int pybpf_leave(struct bpf_raw_tracepoint_args *context)
 	thread->since_ns = *switched_ns = bpf_ktime_get_ns();
 	thread->state = preempted ? 0 : current_state();
 	thread->run_delay = current_run_delay();
+	thread->ran_ns = current_ran_ns();
+	thread->held_back = current_held_back(thread->state);
 	if (thread->gil_since_ns && !gil_wait_goes_on(thread, thread->since_ns))
 		gil_wait_end(thread);
 	if (settings.walk_options & WALK_GC_TOTALS && !preempted)
@@ -155,7 +158,13 @@ static __always_inline void wait_describe(struct walk *walk, const struct thread
 		wait->flags |= WAITED_UNINTERRUPTIBLY;
 	if (thread->state & TASK_STOPPED_OR_TRACED)
 		wait->flags |= WAITED_STOPPED;
-	wait->flags |= call_describe(walk, &wait->call);
+	if (wanted.mutexes && wait->call.number == __NR_futex && !(wait->flags & WAITED_FOR_GIL) &&
+	    (length - queued >= MUTEX_WAIT_MIN_NS || wait->flags & WAITED_SINCE_BEFORE)) {
+		wait->flags |= futex_mutex_flag(wait->call.arguments[0]);
+		event_detail(walk, DETAIL_FUTEX, wait->call.arguments[0]);
+	}
+	wait->flags |= call_describe(walk, &wait->call) | thread->held_back;
+	event_detail(walk, DETAIL_RAN_NS, current_ran_ns());
 	event_detail(walk, DETAIL_WAIT, wait->flags);
 	event_detail(walk, DETAIL_BLOCKED_NS, length - queued);
 	event_detail(walk, DETAIL_QUEUED_NS, queued);
@@ -281,6 +290,35 @@ SEC("kprobe")
 int pybpf_resume_probe(void *context)
 {
 	return thread_resume(context);
+}
+
+/* This runs in the waker, which for a mutex is the thread that has held it. */
+SEC("raw_tp/sched_waking")
+int pybpf_unlock(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 id = BPF_CORE_READ((struct task_struct *)context->args[0], pid);
+	const struct thread_wait *waiter = bpf_map_lookup_elem(&waits, &id);
+	struct syscall call;
+	struct walk *walk;
+	__u64 now;
+
+	if (!waiter || waiter->pid != current_pid())
+		return 0;
+	now = bpf_ktime_get_ns();
+	if (!waiter->since_ns || now - waiter->since_ns < MUTEX_WAIT_MIN_NS)
+		return 0;
+	current_syscall(&call);
+	if (call.number != __NR_futex || (call.arguments[1] & FUTEX_COMMAND) != FUTEX_WAKE ||
+	    gil_contains(waiter, &call) || !event_limit_admits(now, false))
+		return 0;
+	walk = capture_begin(TRIGGER_UNLOCK, 0);
+	if (walk) {
+		capture_stack(walk);
+		event_detail(walk, DETAIL_WOKEN_TID, waiter->tid);
+		event_detail(walk, DETAIL_FUTEX, call.arguments[0]);
+		capture_end(walk);
+	}
+	return 0;
 }
 
 /* A busy loop never sleeps in its poll, so the scheduler does not see it come by. */

@@ -38,6 +38,30 @@ static __always_inline __u64 current_run_delay(void)
 	return CURRENT(struct task_struct___sched, sched_info.run_delay);
 }
 
+static __always_inline __u64 current_ran_ns(void)
+{
+	return CURRENT(struct task_struct___sched, se.sum_exec_runtime);
+}
+
+static __always_inline bool current_is_throttled(void)
+{
+	struct cfs_rq *queue = NULL;
+
+	return bpf_core_field_exists(queue->throttle_count) &&
+	       BPF_CORE_READ(sched_current(), se.cfs_rq, throttle_count) > 0;
+}
+
+/* Whether its cgroup is what takes it off the CPU in this state, as enum wait_flags. */
+static __always_inline __u32 current_held_back(__u32 state)
+{
+	if (!state)
+		return current_is_throttled() ? WAITED_THROTTLED : 0;
+	if (state & TASK_FROZEN || CURRENT(struct task_struct, flags) & PF_FROZEN ||
+	    CURRENT(struct task_struct___sched, jobctl) & JOBCTL_TRAP_FREEZE)
+		return WAITED_FROZEN;
+	return 0;
+}
+
 static __always_inline bool current_is_newborn(void)
 {
 	return !CURRENT(struct task_struct___sched, nvcsw) &&

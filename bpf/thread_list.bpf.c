@@ -1,6 +1,6 @@
 /* Lists the threads of the Python processes, with what it takes to walk one that is off the CPU. */
 #include "bpf/abi/thread_list.h"
-#include "bpf/task.h"
+#include "bpf/peer.h"
 #include "vmlinux/thread_list.h"
 
 #define STATE_INTERRUPTIBLE 0x1
@@ -103,4 +103,25 @@ int pybpf_thread(struct bpf_raw_tracepoint_args *context)
 
 	found = thread;
 	return exists;
+}
+
+struct raw_socket described;
+
+/* User space runs this one too, for a descriptor that a thread is blocked on. */
+SEC("raw_tp")
+int pybpf_socket(struct bpf_raw_tracepoint_args *context)
+{
+	__u64 tid = context->args[0], fd = context->args[1];
+	struct peer_header peer = { 0 };
+	struct sock *socket;
+	void *address;
+
+	if (!bpf_core_field_exists(((struct pid_namespace___indexed *)0)->idr))
+		return false;
+	socket = file_socket(task_file(task_by_tid(tid), fd));
+	address = socket_peer(socket, &peer);
+	described.listens = socket_listens(socket);
+	described.peer.header = address ? peer : (struct peer_header){ 0 };
+	bpf_probe_read_kernel(described.peer.address, PEER_ADDRESS_MAX, address);
+	return socket != NULL;
 }

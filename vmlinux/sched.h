@@ -5,6 +5,9 @@
 
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_FROZEN 0x8000
+#define PF_FROZEN 0x00010000 /* before there was that state */
+#define JOBCTL_TRAP_FREEZE (1 << 23)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -25,7 +28,18 @@ struct sched_info {
 	unsigned long long run_delay;
 };
 
+struct cfs_rq {
+	int throttle_count;
+};
+
+struct sched_entity {
+	__u64 sum_exec_runtime;
+	struct cfs_rq *cfs_rq;
+};
+
 struct task_struct___sched {
+	unsigned long jobctl;
+	struct sched_entity se;
 	unsigned int __state;
 	unsigned long nvcsw, nivcsw;
 	struct sched_info sched_info;

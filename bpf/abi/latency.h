@@ -130,6 +130,7 @@ struct thread_wait {
 	__u32 pid, tid;
 	__u64 since_ns;	 /* when it left the CPU; 0 while it is on one */
 	__u64 run_delay; /* its total of time in the run queue, then */
+	__u64 ran_ns;	 /* and on a CPU */
 	__u32 state;	 /* then; 0 if it was still runnable */
 	__u32 held_back; /* WAITED_THROTTLED or WAITED_FROZEN, then */
 

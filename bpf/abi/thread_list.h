@@ -1,6 +1,7 @@
 /* What the kernel says about each thread of a Python process. */
 #pragma once
 
+#include "bpf/abi/latency.h"
 #include "bpf/abi/native.h"
 
 struct raw_thread {
@@ -12,4 +13,9 @@ struct raw_thread {
 	__u8 on_cpu;
 	char state; /* R, S, D or T */
 	__u8 unused[6];
+};
+
+struct raw_socket {
+	struct raw_peer peer; /* all zeroes if it has none */
+	__u16 listens;
 };

@@ -18,7 +18,7 @@ from support.pythons import Python
 from support.targets import wait_until
 
 PYTHONS = pytest.mark.pythons("debian", "3.9", "3.13", "3.15", core=("debian",))
-ROUNDS = 20
+ROUNDS = pytest.mark.parametrize("rounds", [2, pytest.param(20, marks=pytest.mark.full)])
 
 # What dying.py is told: the signal, its sender, and the function that is to blame.
 DEATHS = {
@@ -41,16 +41,20 @@ def place(death):
 
 
 @PYTHONS
-@pytest.mark.parametrize("order", DEATHS)
-def test_a_death_has_its_cause_and_its_line(processes, tmp_path, python, order):
-    name, sender, function = DEATHS[order]
+@ROUNDS
+def test_a_death_has_its_cause_and_its_line(processes, tmp_path, python, rounds):
     parent = processes.target(python, "dying.py")
-    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
-    children = [json.loads(ask(parent, order)) for _ in range(ROUNDS)]
-    assert f"{ROUNDS} processes died" in watcher.stop()
+    children, deaths = [], {}
+    # More deaths than this in one run would be a crash loop.
+    for batch in range(0, rounds, 10):
+        watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
+        orders = list(DEATHS) * min(rounds - batch, 10)
+        children += [(order, json.loads(ask(parent, order))) for order in orders]
+        assert f"{len(orders)} processes died" in watcher.stop()
+        deaths |= deaths_by_pid(watcher)
 
-    deaths = deaths_by_pid(watcher)
-    for child in children:
+    for order, child in children:
+        name, sender, function = DEATHS[order]
         death = deaths[child["pid"]]
         assert (death["signal"], death["oom"], death["duration_ns"]) == (name, False, 0)
         senders = {None: None, "itself": child["pid"], "parent": parent.pid}
@@ -90,16 +94,17 @@ def small_cgroup():
 
 
 @PYTHONS
-def test_a_kill_for_memory(small_cgroup, processes, tmp_path, python):
+@ROUNDS
+def test_a_kill_for_memory(small_cgroup, processes, tmp_path, python, rounds):
     parent = processes.target(python, "dying.py")
     watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
-    children = [json.loads(ask(parent, f"hoard {small_cgroup}")) for _ in range(ROUNDS)]
+    children = [json.loads(ask(parent, f"hoard {small_cgroup}")) for _ in range(rounds)]
     watcher.stop()
 
     deaths = [deaths_by_pid(watcher)[child["pid"]] for child in children]
     assert {(d["signal"], d["oom"], d["sender"]) for d in deaths} == {("SIGKILL", True, None)}
     assert min(death["resident_bytes"] for death in deaths) > 60e6
-    assert sum(("hoard", children[0]["line"]) in place(d) for d in deaths) >= ROUNDS - 1
+    assert sum(("hoard", children[0]["line"]) in place(d) for d in deaths) >= rounds - 1
 
 
 @on_servers("gunicorn-sync", workers=1, options=("--timeout", "2"))
@@ -113,16 +118,11 @@ def test_a_worker_that_gunicorn_times_out(processes, tmp_path, server):
     assert names(death["frames"])[0] == "plain_sleep"
 
 
-def test_a_crash_loop_is_bounded_and_counted(processes, tmp_path):
-    parent = processes.target(Python("debian"), "dying.py")
-    watcher = Watcher(processes, tmp_path, "latency", "-p", parent.pid)
-    crashes = 0
-    while crashes < len(watcher.pauses("death")) + 50:
-        crashes += len([ask(parent, "abort") for _ in range(10)])
-    for _ in range(100):
-        ask(parent, "abort")
-    left_out = re.search(r"(\d+) more deaths were left out", watcher.stop())
-    assert int(left_out[1]) + len(watcher.pauses("death")) == crashes + 100
+def test_a_crash_loop_is_bounded_and_counted():
+    loop = "import os\nfor _ in range(300): os.wait() if os.fork() else os.kill(os.getpid(), 9)"
+    result = pybpf("latency", "--json", "--", Python("debian"), "-c", loop)
+    left_out = re.search(r"(\d+) more deaths were left out", result.stderr)
+    assert int(left_out[1]) + result.stdout.count('"kind":"death"') == 300
 
 
 @pytest.mark.parametrize("command", [["record", "-o", os.devnull, "-f", "folded"], ["latency"]])

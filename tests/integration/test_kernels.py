@@ -36,11 +36,17 @@ mkfifo /tmp/ready
 # Loading programs takes seconds here, and the target would double them.
 start() {{ nice -n 19 "$@" {TARGET} {DEPTH} >/tmp/ready & target=$!; read -r line </tmp/ready; }}
 """
-SHORT = """
+SHORT = f"""
 start $NEW -X perf
 record native --native
 step dump pybpf dump --json -p $target
 step latency pybpf latency --json -d 1 -p $target
+kill -STOP $target
+echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/small
+echo 20M >/sys/fs/cgroup/small/memory.max
+printf '%s\\n' segfault abort 'hang SIGKILL' 'hoard /sys/fs/cgroup/small' >orders
+step deaths sh -c "exec pybpf latency --json -o deaths.jsonl -- $NEW {TARGETS}/dying.py <orders"
+kill -CONT $target
 """
 REST = f"""
 for mode in cpu wall offcpu gil; do record $mode --mode $mode; done
@@ -130,6 +136,19 @@ def test_dump(ran):
     assert set(threads) == {"MainThread", "contend", "blocked"}
     assert names(threads["blocked"]["frames"])[:4] == ["wait", "wait", "blocked", "run"]
     assert names(threads["MainThread"]["frames"])[-1] == "<module>"
+
+
+def test_deaths(ran):
+    children = [json.loads(line) for line in ran.stdout("deaths").splitlines()[1:]]
+    events = map(json.loads, (ran.directory / "deaths.jsonl").read_text().splitlines())
+    deaths = {event["pid"]: event for event in events if event["kind"] == "death"}
+    causes = [("SIGSEGV", False), ("SIGABRT", False), ("SIGKILL", False), ("SIGKILL", True)]
+    for child, cause in zip(children, causes, strict=True):
+        death = deaths[child["pid"]]
+        assert (death["signal"], death["oom"]) == cause
+        assert death["frames"][0]["line"] == child["line"]
+        assert 30e6 < death["resident_bytes"] < 100e6
+        assert len(death["threads"]) == 3
 
 
 @full

@@ -143,13 +143,13 @@ def quota():
     group.rmdir()
 
 
-def test_throttling_is_time_in_the_run_queue(quota, processes):
+def test_throttling_is_told_from_the_run_queue(quota, processes):
     target = processes.start(Python("debian"), "-c", "print(flush=True)\nwhile True: pass")
     target.stdout.readline()
     quota.write_text(str(target.pid))
     stacks = record("--mode", "wall", "-d", 1, "-p", target.pid).stacks
-    assert stacks.share(lambda stack: reason(stack) == "run queue") > 0.7
-    assert {reason(stack) for stack in stacks} == {None, "run queue"}
+    assert stacks.share(lambda stack: reason(stack) in ("throttled", "run queue")) > 0.7
+    assert {reason(stack) for stack in stacks} - {"run queue"} == {None, "throttled"}
 
 
 def test_waits_have_native_and_kernel_frames(processes):

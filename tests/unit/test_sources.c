@@ -13,6 +13,7 @@
 #include "session/sources.h"
 #include "snapshot/snapshot.h"
 #include "source/waits/account.h"
+#include "source/waits/blocked.h"
 
 #include <cmocka.h>
 
@@ -20,6 +21,7 @@
 #define PID 100
 #define THRESHOLD_NS MS(20)
 #define START_MS 50
+#define FUTEX 0x7000
 
 #define FRAME(variable, function, file_)                                                           \
 	static struct frame variable = {                                                           \
@@ -34,6 +36,7 @@ FRAME(turn, "_run_once", "/usr/lib/python3/asyncio/base_events.py");
 FRAME(select_, "select", "/usr/lib/python3/selectors.py");
 FRAME(queue_get, "get", "/usr/lib/python3/queue.py");
 FRAME(condition_wait, "wait", "/usr/lib/python3/threading.py");
+FRAME(wsgi_app, "wsgi_app", "/usr/lib/python3/site-packages/flask/app.py");
 FRAME(communicate, "communicate", "/usr/lib/python3/subprocess.py");
 
 /* Leaf first. */
@@ -47,40 +50,27 @@ static void each_call_has_its_reason(void **state)
 		struct blocking_call call;
 		enum wait_reason reason;
 	} cases[] = {
-		{ { SYS_futex, WAITED_FOR_GIL, 0 }, WAIT_GIL },
-		{ { SYS_futex, 0, 0 }, WAIT_LOCK },
-		{ { SYS_futex, WAITED_STOPPED, 0 }, WAIT_OTHER },
-		{ { SYS_clock_nanosleep, 0, 0 }, WAIT_SLEEP },
-		{ { SYS_pselect6, WAITED_FOR_NO_FILE, 0 }, WAIT_SLEEP },
-		{ { SYS_pselect6, 0, 0 }, WAIT_NETWORK },
-		{ { SYS_read, 0, S_IFSOCK }, WAIT_NETWORK },
-		{ { SYS_read, 0, S_IFREG }, WAIT_DISK },
-		{ { SYS_read, 0, S_IFIFO }, WAIT_OTHER },
-		{ { SYS_fsync, WAITED_UNINTERRUPTIBLY, 0 }, WAIT_DISK },
-		{ { SYS_mmap, WAITED_UNINTERRUPTIBLY, 0 }, WAIT_OTHER },
-		{ { SYS_wait4, 0, 0 }, WAIT_CHILD },
-		{ { -1, WAITED_UNINTERRUPTIBLY, 0 }, WAIT_PAGE_FAULT },
+		{ { SYS_futex, WAITED_FOR_GIL, .file_mode = 0 }, WAIT_GIL },
+		{ { SYS_futex, 0, .file_mode = 0 }, WAIT_LOCK },
+		{ { SYS_futex, WAITED_STOPPED, .file_mode = 0 }, WAIT_OTHER },
+		{ { SYS_clock_nanosleep, 0, .file_mode = 0 }, WAIT_SLEEP },
+		{ { SYS_pselect6, WAITED_FOR_NO_FILE, .file_mode = 0 }, WAIT_SLEEP },
+		{ { SYS_pselect6, 0, .file_mode = 0 }, WAIT_NETWORK },
+		{ { SYS_read, 0, .file_mode = S_IFSOCK }, WAIT_NETWORK },
+		{ { SYS_read, 0, .file_mode = S_IFREG }, WAIT_DISK },
+		{ { SYS_read, 0, .file_mode = S_IFIFO }, WAIT_OTHER },
+		{ { SYS_fsync, WAITED_UNINTERRUPTIBLY, .file_mode = 0 }, WAIT_DISK },
+		{ { SYS_mmap, WAITED_UNINTERRUPTIBLY, .file_mode = 0 }, WAIT_OTHER },
+		{ { SYS_wait4, 0, .file_mode = 0 }, WAIT_CHILD },
+		{ { -1, WAITED_UNINTERRUPTIBLY, .file_mode = 0 }, WAIT_PAGE_FAULT },
 	};
 
 	for (size_t at = 0; at < ARRAY_SIZE(cases); at++)
 		assert_int_equal(call_reason(&cases[at].call, &STACK(&handle, &module)),
 				 cases[at].reason);
-	assert_int_equal(call_reason(&(struct blocking_call){ SYS_read, 0, S_IFIFO },
+	assert_int_equal(call_reason(&(struct blocking_call){ SYS_read, .file_mode = S_IFIFO },
 				     &STACK(&communicate, &handle)),
 			 WAIT_CHILD);
-}
-
-static void only_waiting_for_work_is_idle(void **state)
-{
-	const struct blocking_call lock = { SYS_futex, 0, 0 },
-				   gil = { SYS_futex, WAITED_FOR_GIL, 0 };
-
-	assert_true(call_is_idle(&lock, &STACK(&condition_wait, &queue_get, &module)));
-	assert_false(call_is_idle(&gil, &STACK(&condition_wait, &queue_get, &module)));
-	assert_false(call_is_idle(&lock, &STACK(&condition_wait, &handle, &module)));
-	assert_true(call_is_idle(&lock, &STACK(&condition_wait, &condition_wait, &module)));
-	assert_false(call_is_idle(
-		&lock, &STACK(&condition_wait, &condition_wait, &parse, &handle, &module)));
 }
 
 static struct scene {
@@ -177,6 +167,21 @@ const thread_view_list *snapshot_threads(const struct snapshot *snapshot)
 
 void snapshot_forget(struct snapshot *snapshot, const struct process *process)
 {
+}
+
+bool snapshot_look_again(struct snapshot *snapshot)
+{
+	return true;
+}
+
+bool snapshot_slept_on(const struct snapshot *snapshot, const struct thread_view *view)
+{
+	return true;
+}
+
+bool snapshot_socket(struct snapshot *snapshot, int tid, uint32_t fd, struct raw_socket *socket)
+{
+	return false;
 }
 
 static uint64_t fake_now(void)
@@ -302,7 +307,28 @@ static void sleeps(int from_ms, int woken_ms, int to_ms, struct stack stack)
 	REPLAY(TRIGGER_WAIT, 1, to_ms, stack, DETAIL(DETAIL_WAIT, 0),
 	       DETAIL(DETAIL_SYSCALL, SYS_clock_nanosleep),
 	       DETAIL(DETAIL_BLOCKED_NS, MS(woken_ms - from_ms)),
-	       DETAIL(DETAIL_QUEUED_NS, MS(to_ms - woken_ms)));
+	       DETAIL(DETAIL_QUEUED_NS, MS(to_ms - woken_ms)), DETAIL(DETAIL_RAN_NS, MS(from_ms)));
+}
+
+/* Hands over the events that are held back. */
+static void time_passes(void)
+{
+	flush_at(1000000, FLUSH_TICK);
+}
+
+/* Thread 1 is blocked in a call, having had `ran_us` of CPU time so far. */
+static void blocks(long syscall, int flags, int from_ms, int to_ms, int ran_us, struct stack stack)
+{
+	REPLAY(TRIGGER_WAIT, 1, to_ms, stack, DETAIL(DETAIL_WAIT, flags),
+	       DETAIL(DETAIL_SYSCALL, syscall), DETAIL(DETAIL_BLOCKED_NS, MS(to_ms - from_ms)),
+	       DETAIL(DETAIL_QUEUED_NS, 0), DETAIL(DETAIL_RAN_NS, 1000ULL * ran_us),
+	       DETAIL(DETAIL_FUTEX, FUTEX));
+}
+
+static void unlocks(int tid, int ms, uint64_t futex, struct stack stack)
+{
+	REPLAY(TRIGGER_UNLOCK, tid, ms, stack, DETAIL(DETAIL_WOKEN_TID, 1),
+	       DETAIL(DETAIL_FUTEX, futex));
 }
 
 static void waits_for_gil(int from_ms, int so_far_ms)
@@ -336,20 +362,24 @@ static void assert_last(enum event_kind kind, int from_ms, int to_ms, const char
 static void a_wait_is_split_where_the_thread_was_woken(void **state)
 {
 	sleeps(100, 160, 165, STACK(&handle, &module));
+	time_passes();
 	assert_int_equal(scene.counts[WAIT_SLEEP], 60);
 	assert_int_equal(scene.counts[WAIT_RUN_QUEUE], 5);
 	assert_int_equal(scene.reported, 1);
 	assert_last(EVENT_WAIT, 100, 165, "handle");
 
 	sleeps(200, 260, 300, STACK(&handle, &module));
-	assert_int_equal(scene.reported, 3);
 	assert_last(EVENT_WAIT, 260, 300, "handle");
 	assert_int_equal(scene.last.reason, WAIT_RUN_QUEUE);
+	time_passes();
+	assert_int_equal(scene.reported, 3);
+	assert_last(EVENT_WAIT, 200, 260, "handle");
 }
 
 static void only_the_part_within_the_run_counts(void **state)
 {
 	sleeps(0, 100, 100, STACK(&handle, &module));
+	time_passes();
 	assert_last(EVENT_WAIT, START_MS, 100, "handle");
 	assert_false(scene.last.unfinished);
 
@@ -368,7 +398,7 @@ static void however_a_wait_is_cut_it_counts_once(void **state)
 		struct wait_account *account = wait_account_new(&scene.outlet.host);
 		uint64_t start_ns = MS(100) + rand_r(&seed) % MS(10), end_ns = start_ns;
 		struct wait wait = { sample_of(1, 0, STACK(&handle, &module)),
-				     { SYS_clock_nanosleep, 0, 0 },
+				     { .syscall = SYS_clock_nanosleep },
 				     .start_ns = start_ns,
 				     .id = start_ns };
 
@@ -512,13 +542,125 @@ static void a_stall_and_the_wait_behind_it_are_ranked_once(void **state)
 	vec_release(&ranked);
 }
 
+static void waits_that_resume_at_once_are_one_event(void **state)
+{
+	for (int step = 0; step < 6; step++) {
+		blocks(SYS_recvfrom, 0, 100 + 10 * step, 110 + 10 * step, 50 * step,
+		       STACK(&parse, &wsgi_app));
+		flush_at(111 + 10 * step, FLUSH_TICK);
+	}
+	assert_int_equal(scene.reported, 0);
+
+	blocks(SYS_recvfrom, 0, 165, 200, 5000, STACK(&parse, &wsgi_app));
+	assert_last(EVENT_WAIT, 100, 160, "parse");
+	assert_int_equal(scene.last.wakeups, 5);
+
+	blocks(SYS_recvfrom, 0, 200, 300, 5050, STACK(&render, &wsgi_app));
+	assert_last(EVENT_WAIT, 165, 200, "parse");
+	assert_int_equal(scene.last.wakeups, 0);
+}
+
+static void a_thread_is_idle_where_it_keeps_returning(void **state)
+{
+	cause_list ranked;
+
+	scene.options.idle_events = true;
+	for (int ms = 100; ms < 1000; ms += 100) {
+		blocks(SYS_recvfrom, 0, ms, ms + 60, 100 * ms, STACK(&handle, &module));
+		blocks(SYS_recvfrom, 0, ms + 60, ms + 90, 100 * ms,
+		       STACK(&parse, &handle, &module));
+	}
+	time_passes();
+	ranked = causes_rank(scene.causes);
+	assert_int_equal(ranked.count, 3);
+	vec_for_each(&ranked, cause)
+		assert_int_equal(cause_is_idle(scene.causes, *cause, MS(1000)),
+				 !strcmp((*cause)->function->name, "handle"));
+	vec_release(&ranked);
+}
+
+static void a_queue_is_idle_unless_a_request_waits_for_it(void **state)
+{
+	blocks(SYS_futex, 0, 100, 200, 0, STACK(&condition_wait, &queue_get, &module));
+	time_passes();
+	assert_int_equal(scene.reported, 0);
+
+	blocks(SYS_futex, 0, 200, 300, 0, STACK(&condition_wait, &queue_get, &handle, &wsgi_app));
+	time_passes();
+	assert_last(EVENT_WAIT, 200, 300, "wait");
+}
+
+static void the_thread_that_releases_a_mutex_is_its_holder(void **state)
+{
+	runs(2, 100, 160, STACK(&parse, &module));
+	runs(2, 160, 200, STACK(&parse, &render, &module));
+	unlocks(2, 200, FUTEX, STACK(&render, &module));
+	blocks(SYS_futex, WAITED_FOR_MUTEX, 100, 200, 0, STACK(&handle, &module));
+	time_passes();
+	assert_int_equal(scene.last.holder.tid, 2);
+	assert_true(stack_equal(&scene.last.holder.stack, &STACK(&parse, &render, &module)));
+}
+
+static void what_is_no_mutex_has_no_holder(void **state)
+{
+	static const struct {
+		int flags, unlocked_after_ms;
+		uint64_t futex;
+	} cases[] = {
+		{ WAITED_FOR_NO_MUTEX, 50, FUTEX },
+		{ WAITED_FOR_MUTEX, 50, FUTEX + 8 },
+		{ WAITED_FOR_MUTEX, -1, FUTEX },
+	};
+
+	for (size_t at = 0, ms = 100; at < ARRAY_SIZE(cases); at++, ms += 100) {
+		unlocks(2, (int)ms + cases[at].unlocked_after_ms, cases[at].futex, STACK(&render));
+		blocks(SYS_futex, cases[at].flags, (int)ms, (int)ms + 50, 0,
+		       STACK(&handle, &wsgi_app));
+		time_passes();
+		assert_int_equal(scene.reported, at + 1);
+		assert_int_equal(scene.last.holder.tid, 0);
+	}
+}
+
+static void only_a_cycle_of_endless_waits_is_a_deadlock(void **state)
+{
+	/* By tid, from 1. */
+	static const struct blockage expected[] = {
+		{ .holder = 2, .endless = true, .stuck = true },
+		{ .holder = 3, .endless = true, .deadlocked = true },
+		{ .holder = 2, .endless = true, .deadlocked = true },
+		{ .holder = 1, .endless = true, .stuck = true },
+		{ .holder = 6, .endless = true },
+		{ .holder = 5 },
+		{ .holder = 7, .endless = true, .deadlocked = true },
+		{ .endless = true },
+	};
+	thread_view_list views = { 0 };
+
+	for (size_t at = 0; at < ARRAY_SIZE(expected); at++)
+		vec_push(&views, (struct thread_view){ .sample.tid = (int)at + 1,
+						       .blockage.holder = expected[at].holder,
+						       .blockage.endless = expected[at].endless });
+	deadlocks_mark(&views);
+	for (size_t at = 0; at < ARRAY_SIZE(expected); at++) {
+		assert_int_equal(views.items[at].blockage.deadlocked, expected[at].deadlocked);
+		assert_int_equal(views.items[at].blockage.stuck, expected[at].stuck);
+	}
+	vec_release(&views);
+}
+
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, scene_open, scene_close)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_call_has_its_reason),
-		cmocka_unit_test(only_waiting_for_work_is_idle),
+		SCENE(waits_that_resume_at_once_are_one_event),
+		SCENE(a_thread_is_idle_where_it_keeps_returning),
+		SCENE(a_queue_is_idle_unless_a_request_waits_for_it),
+		SCENE(the_thread_that_releases_a_mutex_is_its_holder),
+		SCENE(what_is_no_mutex_has_no_holder),
+		cmocka_unit_test(only_a_cycle_of_endless_waits_is_a_deadlock),
 		SCENE(a_wait_is_split_where_the_thread_was_woken),
 		SCENE(only_the_part_within_the_run_counts),
 		SCENE(however_a_wait_is_cut_it_counts_once),

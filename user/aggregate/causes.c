@@ -15,6 +15,8 @@
 struct causes {
 	bool by_trigger;
 	struct table table;
+	struct cause *last;
+	int last_tid;
 	uint64_t count, longest_ns;
 	uint64_t lengths[STEPS];
 };
@@ -33,6 +35,7 @@ static void cause_free(void *item)
 
 	free(cause->function);
 	free(cause->caller);
+	free(cause->peer);
 	stack_release(&cause->example);
 	free(cause);
 }
@@ -45,17 +48,11 @@ void causes_free(struct causes *causes)
 
 static void blame_function(struct cause *key, const struct stack *stack)
 {
-	for (size_t at = 0; at < stack->depth; at++) {
-		struct frame *frame = stack->frames[at];
+	size_t own = stack_own_frame(stack);
 
-		if (frame->kind != FRAME_PYTHON)
-			continue;
-		key->function = key->function ?: frame;
-		if (!frame_in_library(frame)) {
-			key->caller = frame == key->function ? NULL : frame;
-			return;
-		}
-	}
+	key->function = (struct frame *)stack_python_frame(stack, 0);
+	if (own < stack->depth && stack->frames[own] != key->function)
+		key->caller = stack->frames[own];
 }
 
 /* Its frames are only borrowed. */
@@ -72,10 +69,11 @@ static struct cause blame(const struct causes *causes, const struct thread_event
 		key.reason = pause->reason;
 		key.kind = !key.reason		    ? CAUSE_COMPUTE
 			   : key.reason == WAIT_GIL ? CAUSE_GIL
+			   : pause->holder.tid	    ? CAUSE_LOCK
 						    : CAUSE_WAIT;
 	}
 	/* It is no function's fault that the machine is busy. */
-	if (key.reason != WAIT_RUN_QUEUE)
+	if (!wait_is_imposed(key.reason))
 		blame_function(&key, culprit);
 	return key;
 }
@@ -94,14 +92,19 @@ static bool cause_matches(const void *item, const void *key)
 	       same_or_absent(one->caller, other->caller);
 }
 
+static uint64_t cause_hash(const struct cause *key)
+{
+	uint64_t hash = hash_text(key->function ? key->function->name : "", key->kind);
+
+	return hash_text(key->caller ? key->caller->name : "", hash);
+}
+
 static struct cause *cause_for(struct causes *causes, struct cause key)
 {
 	for (;; key = (struct cause){ .kind = CAUSE_OVERFLOW }) {
-		uint64_t hash = hash_text(key.function ? key.function->name : "", key.kind);
-		struct cause *cause;
+		uint64_t hash = cause_hash(&key);
+		struct cause *cause = table_find(&causes->table, hash, cause_matches, &key);
 
-		hash = hash_text(key.caller ? key.caller->name : "", hash);
-		cause = table_find(&causes->table, hash, cause_matches, &key);
 		if (cause)
 			return cause;
 		if (causes->table.count >= CAUSES_MAX && key.kind != CAUSE_OVERFLOW)
@@ -119,16 +122,32 @@ static size_t logarithm(double value, double steps, size_t limit)
 	return value < 1 ? 0 : MIN((size_t)(log2(value) * steps), limit - 1);
 }
 
+/* A loop that a lock has stalled shares the cause of the wait, which has come just before. */
+static struct cause *cause_of(struct causes *causes, const struct thread_event *pause,
+			      const struct stack *culprit)
+{
+	if (pause->kind == EVENT_STALL && pause->reason == WAIT_LOCK && pause->explained_ns &&
+	    causes->last && causes->last->kind == CAUSE_LOCK && causes->last_tid == pause->tid)
+		return causes->last;
+	causes->last_tid = pause->tid;
+	return causes->last = cause_for(causes, blame(causes, pause, culprit));
+}
+
 void causes_add(struct causes *causes, const struct thread_event *pause)
 {
-	const struct stack *culprit =
-		pause->reason == WAIT_GIL ? &pause->holder.stack : &pause->stack;
-	struct cause *cause = cause_for(causes, blame(causes, pause, culprit));
+	const struct stack *culprit = pause->reason == WAIT_GIL || pause->holder.tid
+					      ? &pause->holder.stack
+					      : &pause->stack;
+	struct cause *cause = cause_of(causes, pause, culprit);
 	uint64_t length = pause->duration_ns;
 
 	cause->lost_ns += length - pause->explained_ns;
 	cause->stalls += pause->kind == EVENT_STALL;
-	if (length > cause->example_ns) {
+	cause->busy |= !pause->may_be_idle;
+	cause->deadlocked |= pause->deadlocked;
+	if (length > cause->example_ns && (cause->kind != CAUSE_LOCK || pause->holder.tid)) {
+		free(cause->peer);
+		cause->peer = pause->peer ? xstrdup(pause->peer) : NULL;
 		stack_release(&cause->example);
 		cause->example = stack_copy(culprit->depth ? culprit : &pause->stack);
 		cause->example_ns = length;
@@ -145,11 +164,25 @@ void causes_add(struct causes *causes, const struct thread_event *pause)
 	causes->lengths[logarithm(length, STEPS_PER_DOUBLING, STEPS)]++;
 }
 
+/* A deadlock will go on losing time for ever. */
 static int by_time_lost(const void *a, const void *b)
 {
 	const struct cause *one = *(const struct cause **)a, *other = *(const struct cause **)b;
 
-	return (one->lost_ns < other->lost_ns) - (one->lost_ns > other->lost_ns);
+	return other->deadlocked - one->deadlocked
+		       ?: (one->lost_ns < other->lost_ns) - (one->lost_ns > other->lost_ns);
+}
+
+/* A function that waits while it holds a lock is one fault, unless few ever want that lock. */
+static bool is_part_of_a_lock(const struct causes *causes, const struct cause *cause)
+{
+	struct cause key = { CAUSE_LOCK, WAIT_LOCK, .function = cause->function,
+			     .caller = cause->caller };
+	const struct cause *lock =
+		table_find(&causes->table, cause_hash(&key), cause_matches, &key);
+
+	return cause->kind == CAUSE_WAIT && !cause->idle && lock &&
+	       cause->lost_ns <= 2 * lock->lost_ns;
 }
 
 cause_list causes_rank(const struct causes *causes)
@@ -158,7 +191,8 @@ cause_list causes_rank(const struct causes *causes)
 	cause_list ranked = { 0 };
 
 	table_for_each(&causes->table, cause)
-		vec_push(&ranked, cause);
+		if (!is_part_of_a_lock(causes, cause))
+			vec_push(&ranked, cause);
 	vec_sort(&ranked, by_time_lost);
 	return ranked;
 }
@@ -178,17 +212,19 @@ uint64_t causes_percentile(const struct causes *causes, double share)
 	return causes->longest_ns;
 }
 
-bool cause_is_idle(const struct cause *cause, uint64_t run_ns)
+bool cause_is_idle(const struct causes *causes, const struct cause *cause, uint64_t run_ns)
 {
-	const struct stack *stack = &cause->example;
-	size_t depth = 0;
+	struct cause twin = *cause;
 
-	if (cause->idle)
+	twin.idle = true;
+	if (cause->idle || cause->busy)
+		return cause->idle;
+	if (table_find(&causes->table, cause_hash(&twin), cause_matches, &twin))
 		return true;
-	for (size_t at = 0; at < stack->depth; at++)
-		depth += frame_is(stack->frames[at], NULL, NULL) &&
-			 !frame_is(stack->frames[at], "/threading.py", NULL);
-	return (cause->reason == WAIT_SLEEP || cause->reason == WAIT_CHILD ||
-		cause->reason == WAIT_OTHER) &&
-	       !cause->stalls && depth <= SHALLOW_DEPTH && 2 * cause->lost_ns >= run_ns;
+	if (cause->reason != WAIT_SLEEP && cause->reason != WAIT_CHILD &&
+	    cause->reason != WAIT_OTHER)
+		return false;
+	return 2 * cause->lost_ns >= run_ns &&
+	       (stack_call_depth(&cause->example) <= SHALLOW_DEPTH || cause->count > 2 ||
+		10 * cause->lost_ns >= 9 * run_ns);
 }

@@ -13,6 +13,7 @@
 enum cause_kind {
 	CAUSE_COLLECTOR, /* its runs, and the waits and stalls that they lead to */
 	CAUSE_GIL,	 /* a function that holds it */
+	CAUSE_LOCK,	 /* a function that holds a Python lock */
 	CAUSE_COMPUTE,	 /* a function that keeps a loop from its poll */
 	CAUSE_WAIT,
 	CAUSE_OVERFLOW,
@@ -22,6 +23,9 @@ struct cause {
 	enum cause_kind kind;
 	enum wait_reason reason;
 	bool idle;
+	bool busy; /* one of its pauses, at least, was surely no idleness */
+	bool deadlocked;
+	char *peer; /* of the longest */
 
 	/* To blame, and the nearest caller outside any library if that is another. May be NULL. */
 	struct frame *function, *caller;
@@ -40,7 +44,7 @@ struct causes *causes_new(bool by_trigger);
 void causes_free(struct causes *causes);
 void causes_add(struct causes *causes, const struct thread_event *pause);
 
-/* Most time lost first. */
+/* Deadlocks first, and then by time lost. */
 cause_list causes_rank(const struct causes *causes);
 
 uint64_t causes_count(const struct causes *causes);
@@ -49,7 +53,7 @@ uint64_t causes_count(const struct causes *causes);
 uint64_t causes_percentile(const struct causes *causes, double share);
 
 /*
- * Whether it is only idleness: known to be, or where a thread with no callers to keep waiting
- * sleeps away most of a run of this length.
+ * Whether it is only idleness: known to be, or at a place that has turned out to be, or where a
+ * thread's own loop sleeps away most of a run of this length.
  */
-bool cause_is_idle(const struct cause *cause, uint64_t run_ns);
+bool cause_is_idle(const struct causes *causes, const struct cause *cause, uint64_t run_ns);

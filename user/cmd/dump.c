@@ -1,11 +1,15 @@
 /* pybpf dump: where is every thread at this instant? */
 #include "print/dump.h"
+
+#include <unistd.h>
+
 #include "base/log.h"
 #include "cmd/command.h"
 #include "cmd/dump_session.h"
 #include "cmd/native_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
+#include "model/stack.h"
 
 enum {
 	OPTION_FULL_FILENAMES = 0x100,
@@ -65,8 +69,8 @@ static const struct argp argp = {
 		},
 	.parser = parse_option,
 	.args_doc = "-p PID",
-	.doc = "Prints the stack of every Python thread, running or blocked, with its name, its state "
-	       "and whether it holds the GIL. The process is not stopped.",
+	.doc = "Prints the stack of every Python thread, running or blocked, with its name, its state, "
+	       "what it waits for and whether it holds the GIL. Deadlocks come first. The process is not stopped.",
 	.children =
 		(const struct argp_child[]){
 			{ .argp = &options_targets, .group = 1 },
@@ -76,14 +80,33 @@ static const struct argp argp = {
 		},
 };
 
+/* The threads of such a process show its loop, and nothing of what waits in it. */
+static int process_with_tasks(const thread_view_list *threads)
+{
+	vec_for_each(threads, thread) {
+		for (size_t at = 0; at < thread->sample.stack.depth; at++) {
+			const struct frame *frame = thread->sample.stack.frames[at];
+
+			if (frame_is(frame, "/asyncio/base_events.py", "run_forever") ||
+			    frame_is(frame, "/asyncio/runners.py", NULL) ||
+			    frame_is(frame, "/gevent/hub.py", "run") ||
+			    frame_is(frame, "/gevent/baseserver.py", NULL))
+				return thread->sample.process->pid;
+		}
+	}
+	return 0;
+}
+
 static int print(const struct dump *dump, const thread_view_list *threads)
 {
+	int with_tasks = process_with_tasks(threads);
 	size_t flawed = 0, stacks = 0;
 
 	if (dump->json)
 		dump_print_json(stdout, threads);
 	else
-		dump_print(stdout, threads, stdout_takes_colour());
+		dump_print(stdout, threads,
+			   &(struct dump_style){ stdout_takes_colour(), isatty(STDOUT_FILENO) });
 	if (stdout_finish(0))
 		return EXIT_FAILED;
 
@@ -91,6 +114,9 @@ static int print(const struct dump *dump, const thread_view_list *threads)
 		flawed += !!thread->problem;
 		stacks += thread->sample.stack.depth || !thread->problem;
 	}
+	if (with_tasks)
+		log_info("an event loop runs here: `pybpf tasks -p %d` has what waits in it",
+			 with_tasks);
 	if (!threads->count)
 		log_info("no thread is running Python there");
 	else if (flawed)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "snapshot/snapshot.h"
+#include "source/waits/blocked.h"
 
 /* A thread that keeps running is sampled within a millisecond of its own time. */
 #define RATE 997
@@ -71,9 +72,11 @@ static int take_snapshot(struct dump_session *dump, bool locals, struct error *e
 	if (!dump->snapshot)
 		return -EINVAL;
 	err = snapshot_begin(dump->snapshot, error) ?: walk_until_whole(dump, error);
-	if (!err)
-		snapshot_finish(dump->snapshot, true);
-	return err;
+	if (err)
+		return err;
+	snapshot_finish(dump->snapshot, true);
+	free(blockages_find(dump->snapshot, parts.tracker));
+	return 0;
 }
 
 struct dump_session *dump_session_take(const struct session_options *options, struct error *error)

@@ -3,6 +3,7 @@
 #include "session/session.h"
 
 #define OPTION_MODE 0x1600
+#define OPTION_NO_IDLE 0x1601
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
@@ -21,6 +22,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'g':
 		options->gil_only = true;
 		return 0;
+	case OPTION_NO_IDLE:
+		options->no_idle = true;
+		return 0;
 	case ARGP_KEY_END:
 		if (options->gil_only && options->mode == MODE_GIL)
 			argp_error(state,
@@ -38,6 +42,8 @@ const struct argp options_mode = {
 			{ "mode", OPTION_MODE, "MODE",
 			  .doc = "Time: cpu (the default), offcpu, wall (both) or gil (spent waiting for it). Or faults: who touches new memory" },
 			{ "idle", 'i', .doc = "The same as --mode wall" },
+			{ "no-idle", OPTION_NO_IDLE,
+			  .doc = "Leave out the time in which a thread had nothing to do" },
 			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
 			{ 0 },
 		},

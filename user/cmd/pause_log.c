@@ -28,6 +28,7 @@ enum {
 	OPTION_THRESHOLD = 0x1700,
 	OPTION_ROWS,
 	OPTION_FRAMES,
+	OPTION_SUMMARY,
 };
 
 struct pause_log {
@@ -40,7 +41,12 @@ struct pause_log {
 	FILE *out; /* for the pauses; NULL if the profile goes to stdout */
 	struct pause_style style;
 	uint64_t second, printed, unprinted;
+	bool serves;
 	int write_errno;
+
+	/* A wait's text, until it is clear that no stall will tell of it again. */
+	char *held;
+	struct thread_event held_wait;
 };
 
 static void complete_options(struct argp_state *state, struct pause_log_settings *settings)
@@ -53,6 +59,8 @@ static void complete_options(struct argp_state *state, struct pause_log_settings
 		settings->json = true;
 	if (settings->json && settings->output.format)
 		argp_error(state, "--json writes each pause, and -f a profile: choose one");
+	if (settings->json && settings->summary_only)
+		argp_error(state, "--json writes each pause, and --summary none: choose one");
 	/* One less keeps it off the round rates that programs work at. */
 	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN + 1) - 1, RATE_MAX);
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
@@ -82,6 +90,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_FRAMES:
 		settings->frames = options_count(state, "--frames", arg);
 		return 0;
+	case OPTION_SUMMARY:
+		settings->summary_only = true;
+		return 0;
 	case 'j':
 		settings->json = true;
 		return 0;
@@ -99,6 +110,8 @@ const struct argp options_pause_log = {
 			{ "threshold", OPTION_THRESHOLD, "TIME",
 			  .doc = "The shortest pause to report" },
 			{ "json", 'j', .doc = "Write JSON, to stdout or -o FILE" },
+			{ "summary", OPTION_SUMMARY,
+			  .doc = "Print no single pause, only the ranking" },
 			{ "frames", OPTION_FRAMES, "N",
 			  .doc = "How many frames of a stack to print; the default is 4" },
 			{ "rows", OPTION_ROWS, "N",
@@ -141,26 +154,110 @@ static bool may_print(struct pause_log *log, const struct thread_event *pause)
 	return log->printed++ < PRINTED_PER_SECOND;
 }
 
+static void flush_out(struct pause_log *log)
+{
+	if (fflush(log->out)) {
+		log->write_errno = errno;
+		run_break(&log->run);
+	}
+}
+
+static void print_held(void *context)
+{
+	struct pause_log *log = context;
+
+	if (!log->held)
+		return;
+	fputs(log->held, log->out);
+	flush_out(log);
+	free(log->held);
+	log->held = NULL;
+}
+
+static bool hold_back(struct pause_log *log, const struct thread_event *pause)
+{
+	size_t size;
+	FILE *text = pause->kind == EVENT_WAIT ? open_memstream(&log->held, &size) : NULL;
+
+	if (!text)
+		return false;
+	pause_print(text, pause, &log->style);
+	fclose(text);
+	log->held_wait = *pause;
+	return true;
+}
+
+static bool tells_of(const struct thread_event *stall, const struct thread_event *wait)
+{
+	return stall->kind == EVENT_STALL && stall->tid == wait->tid &&
+	       stall->reason == wait->reason &&
+	       stall->time_ns < wait->time_ns + wait->duration_ns &&
+	       2 * wait->duration_ns >= stall->duration_ns;
+}
+
+/* A blocking call on a loop comes as a wait and then as a stall. Only the stall is printed, unless
+ * the wait names a holder. */
+static void print_pause(struct pause_log *log, const struct thread_event *pause)
+{
+	if (log->held && tells_of(pause, &log->held_wait)) {
+		if (log->held_wait.holder.tid)
+			return;
+		free(log->held);
+		log->held = NULL;
+	}
+	print_held(log);
+	if ((pause->kind == EVENT_DEATH ||
+	     (!log->settings->summary_only && may_print(log, pause))) &&
+	    !hold_back(log, pause))
+		pause_print(log->out, pause, &log->style);
+}
+
+static bool stack_matches(const struct stack *stack, const regex_t *regex)
+{
+	bool found = false;
+
+	for (size_t at = 0; !found && at < stack->depth; at++) {
+		char *text = frame_spell(stack->frames[at]);
+
+		found = !regexec(regex, stack->frames[at]->name, 0, NULL, 0) ||
+			!regexec(regex, text, 0, NULL, 0);
+		free(text);
+	}
+	return found;
+}
+
+static bool is_ignored(const struct pause_log_settings *settings, const struct thread_event *pause)
+{
+	vec_for_each(&settings->ignored, regex)
+		if (stack_matches(&pause->stack, regex) ||
+		    stack_matches(&pause->holder.stack, regex) ||
+		    (pause->peer && !regexec(regex, pause->peer, 0, NULL, 0)))
+			return true;
+	return false;
+}
+
 static void on_pause(void *context, const struct thread_event *pause)
 {
 	struct pause_log *log = context;
 
+	log->serves |= pause->idle && pause->reason == WAIT_NETWORK && !pause->peer;
 	if (pause->kind == EVENT_DEATH)
 		log->deaths++;
+	else if (is_ignored(log->settings, pause))
+		return;
 	else
 		causes_add(log->causes, pause);
+	if (pause->idle && !log->settings->with_idle)
+		return;
 	if (log->profile)
 		profile_add_event(log->profile, pause);
 	if (!log->out || log->write_errno)
 		return;
 	if (log->settings->json)
 		pause_print_json(log->out, pause, &log->style);
-	else if (pause->kind == EVENT_DEATH || may_print(log, pause))
-		pause_print(log->out, pause, &log->style);
-	if (fflush(log->out)) {
-		log->write_errno = errno;
-		run_break(&log->run);
-	}
+	else
+		print_pause(log, pause);
+	flush_out(log);
 }
 
 static void on_finished(void *context)
@@ -218,7 +315,8 @@ static void summarise(struct pause_log *log)
 		.processes = log->processes,
 		.deaths = log->deaths,
 		.rows = settings->rows,
-		.with_idle = settings->session.idle_events,
+		.with_idle = settings->with_idle,
+		.serves = log->serves,
 	};
 
 	session_event_totals(log->run.session, &summary.totals);
@@ -264,7 +362,9 @@ static int observe(struct pause_log *log)
 	if (isatty(STDERR_FILENO))
 		log_info("watching for pauses of %s or more; Ctrl-C to finish",
 			 duration_text(log->settings->session.threshold_ns));
+	log->run.progress = print_held;
 	run_until_done(&log->run, log->settings->duration_ns);
+	print_held(log);
 	summarise(log);
 	if (log->profile && write_profile(log, &error))
 		failed = error_report(&error);
@@ -301,6 +401,9 @@ int pause_log_run(struct pause_log_settings *settings)
 	output_close(&settings->output);
 	profile_free(log.profile);
 	causes_free(log.causes);
+	vec_for_each(&settings->ignored, regex)
+		regfree(regex);
+	vec_release(&settings->ignored);
 	vec_release(&settings->session.targets.pids);
 	return status;
 }

@@ -1,6 +1,8 @@
 /* What latency and gc share: a run that writes each pause as it happens, and then a summary. */
 #pragma once
 
+#include <regex.h>
+
 #include "cmd/output.h"
 #include "print/pause.h"
 #include "session/session.h"
@@ -10,7 +12,8 @@ struct pause_log_settings {
 	struct output output;
 	uint64_t duration_ns;
 	size_t rows, frames;
-	bool json;
+	bool json, summary_only, with_idle;
+	VEC(regex_t) ignored;
 
 	/* Set by the command. */
 	enum mode profile_mode; /* of the samples that go with the pauses into a page or a trace */

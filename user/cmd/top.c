@@ -284,7 +284,8 @@ static int run_session(struct live *live)
 	/* The columns of the GIL and the collector need these samples, whichever are shown. */
 	options.other_modes = 1 << MODE_CPU | 1 << MODE_GIL;
 	options.gil_only = false;
-	options.deaths = true;
+	options.deaths = options.deadlocks = true;
+	live->top->samples.no_idle = options.no_idle;
 	options.history = live->top->samples.history;
 	if (run_open(&live->run, &options, &hooks, &error))
 		return error_report(&error);

@@ -40,6 +40,7 @@ static int offcpu_start(struct offcpu_bpf *programs, struct kernel *kernel,
 		bpf_program__set_autoload(programs->progs.pybpf_resume, modern);
 		bpf_program__set_autoload(programs->progs.pybpf_resume_probe, !modern);
 		bpf_program__set_autoload(programs->progs.pybpf_poll, wanted->stalls);
+		bpf_program__set_autoload(programs->progs.pybpf_unlock, wanted->unlocks);
 		bpf_program__set_autoattach(programs->progs.pybpf_poll, false);
 		if (!wanted->stalls)
 			bpf_map__set_max_entries(programs->maps.polls, 1);

@@ -99,6 +99,18 @@ int thread_lister_read(struct thread_lister *lister, const pid_list *pids, raw_t
 	return err ? refusal_explain(err, "list threads", error) : 0;
 }
 
+bool thread_lister_socket(struct thread_lister *lister, int tid, uint32_t fd,
+			  struct raw_socket *socket)
+{
+	uint64_t arguments[] = { tid, fd };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(lister->programs->progs.pybpf_socket), &run))
+		return false;
+	*socket = lister->programs->bss->described;
+	return run.retval;
+}
+
 const struct raw_thread *thread_list_find(const raw_thread_list *threads, int tid)
 {
 	struct raw_thread key = { .tid = tid };

@@ -17,3 +17,7 @@ int thread_lister_read(struct thread_lister *lister, const pid_list *pids, raw_t
 		       struct error *error);
 
 const struct raw_thread *thread_list_find(const raw_thread_list *threads, int tid);
+
+/* False if the thread's descriptor is no socket. */
+bool thread_lister_socket(struct thread_lister *lister, int tid, uint32_t fd,
+			  struct raw_socket *socket);

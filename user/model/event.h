@@ -90,4 +90,5 @@ struct event_totals {
 	uint64_t left_out;		     /* events that came too fast to be kept */
 	uint64_t without_stack;		     /* events for which no stack could be read */
 	uint64_t deaths_left_out;	     /* of a crash loop */
+	bool waits_timed;		     /* the scheduler could be hooked */
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/table.h"
 #include "base/text.h"
 
 struct stack stack_copy(const struct stack *stack)
@@ -57,6 +58,31 @@ size_t stack_own_frame(const struct stack *stack)
 			return at;
 	}
 	return stack->depth;
+}
+
+size_t stack_call_depth(const struct stack *stack)
+{
+	size_t depth = 0;
+
+	for (size_t at = 0; at < stack->depth; at++)
+		depth += frame_is(stack->frames[at], NULL, NULL) &&
+			 !frame_is(stack->frames[at], "/threading.py", NULL);
+	return depth;
+}
+
+uint64_t stack_place_hash(const struct stack *stack)
+{
+	const struct frame *leaf = stack_python_frame(stack, 0);
+	uint64_t hash = leaf ? hash_text(leaf->name, 0) : 0;
+
+	for (size_t at = 0; at < stack->depth; at++) {
+		const struct frame *frame = stack->frames[at];
+
+		if (frame->kind == FRAME_PYTHON)
+			hash = hash_number(hash +
+					   ((uint64_t)frame->first_line << 32 | frame->line));
+	}
+	return hash;
 }
 
 const struct frame *stack_marker(const struct stack *stack, enum marker marker)

@@ -15,6 +15,12 @@ const struct frame *stack_python_frame(const struct stack *stack, size_t skip);
 /* The index of its innermost frame of the application's own, or its depth if it has none. */
 size_t stack_own_frame(const struct stack *stack);
 
+/* How many calls deep it is, leaving aside those that start a thread or wait in `threading`. */
+size_t stack_call_depth(const struct stack *stack);
+
+/* A quick hash of its Python frames, by their lines. */
+uint64_t stack_place_hash(const struct stack *stack);
+
 /* The innermost marker of this kind, or NULL. */
 const struct frame *stack_marker(const struct stack *stack, enum marker marker);
 

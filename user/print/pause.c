@@ -31,15 +31,27 @@ static const char *thread_of(const struct thread_event *pause)
 	return label_of(pause, LABEL_THREAD);
 }
 
+/* A line that says "1 more" would take as much room as the frame. */
+static void print_omitted(FILE *out, const struct stack *stack, size_t from, size_t to, int indent)
+{
+	if (to == from + 1)
+		frame_print(out, stack->frames[from], indent);
+	else if (to > from)
+		fprintf(out, "%*s... %zu more\n", indent, "", to - from);
+}
+
 void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_style *style,
 		       int indent)
 {
-	/* A line that says "1 more" would take as much room as the frame. */
-	size_t shown = stack->depth > style->frames + 1 ? style->frames : stack->depth;
+	size_t shown = MIN(stack->depth, style->frames), own = stack_own_frame(stack);
 
 	stack_print(out, &(struct stack){ stack->frames, shown }, indent);
-	if (shown < stack->depth)
-		fprintf(out, "%*s... %zu more\n", indent, "", stack->depth - shown);
+	if (own >= shown && own < stack->depth) {
+		print_omitted(out, stack, shown, own, indent);
+		frame_print(out, stack->frames[own], indent);
+		shown = own + 1;
+	}
+	print_omitted(out, stack, shown, stack->depth, indent);
 }
 
 static void print_collection(FILE *out, const struct collection *collection)
@@ -78,7 +90,11 @@ static void print_what(FILE *out, const struct thread_event *pause)
 		fputs("the loop computed", out);
 	if (pause->peer)
 		fprintf(out, ", on %s", pause->peer);
-	if (pause->unfinished)
+	if (pause->wakeups)
+		fprintf(out, ", in %u waits", pause->wakeups + 1);
+	if (pause->deadlocked)
+		fputs(", in a deadlock", out);
+	else if (pause->unfinished)
 		fputs(", and had not finished", out);
 }
 
@@ -161,7 +177,11 @@ void pause_print_json(FILE *out, const struct thread_event *pause, const struct 
 	if (pause->peer)
 		json_object_set_new(object, "peer", json_string(pause->peer));
 	json_object_set_new(object, "frames", stack_json(&pause->stack));
-	if (pause->reason == WAIT_GIL)
+	if (pause->wakeups)
+		json_object_set_new(object, "wakeups", json_integer(pause->wakeups));
+	if (pause->deadlocked)
+		json_object_set_new(object, "deadlocked", json_true());
+	if (pause->reason == WAIT_GIL || (pause->kind == EVENT_WAIT && pause->reason == WAIT_LOCK))
 		json_object_set_new(object, "holder", holder_json(pause));
 	if (label_of(pause, "request"))
 		json_object_set_new(object, "request", json_string(label_of(pause, "request")));

@@ -14,7 +14,7 @@ struct pause_style {
 void pause_print(FILE *out, const struct thread_event *pause, const struct pause_style *style);
 void pause_print_json(FILE *out, const struct thread_event *pause, const struct pause_style *style);
 
-/* A stack, cut to the style's length. */
+/* A stack, cut to the style's length and the application's own innermost frame. */
 void pause_print_stack(FILE *out, const struct stack *stack, const struct pause_style *style,
 		       int indent);
 
@@ -24,6 +24,7 @@ struct pause_summary {
 	uint64_t run_ns, threshold_ns;
 	size_t processes, deaths, rows;
 	bool with_idle;
+	bool serves; /* a target was seen to wait for clients */
 };
 
 /* The causes by time lost, each with a histogram. */

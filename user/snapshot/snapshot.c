@@ -186,6 +186,7 @@ static void fill_view(struct snapshot *snapshot, struct entry *entry, const stru
 	view_fill(view, snapshot->options.resolver, entry->instance, sample);
 	view->thread_id = view->thread_id ?: entry->known.id;
 	view->state = entry->seen.state;
+	view->switches = entry->seen.switches;
 	if (snapshot->options.locals)
 		view_read_locals(view, snapshot->options.resolver, entry->instance,
 				 snapshot->started_ns + LOCALS_TIME_NS);
@@ -361,4 +362,23 @@ int snapshot_take(struct snapshot *snapshot, struct error *error)
 		return pending;
 	snapshot_finish(snapshot, false);
 	return 0;
+}
+
+bool snapshot_look_again(struct snapshot *snapshot)
+{
+	struct error ignored;
+
+	return !list_threads(snapshot, &ignored);
+}
+
+bool snapshot_slept_on(const struct snapshot *snapshot, const struct thread_view *view)
+{
+	const struct raw_thread *now = thread_list_find(&snapshot->threads, view->sample.tid);
+
+	return now && now->state != 'R' && !now->on_cpu && now->switches == view->switches;
+}
+
+bool snapshot_socket(struct snapshot *snapshot, int tid, uint32_t fd, struct raw_socket *socket)
+{
+	return thread_lister_socket(snapshot->lister, tid, fd, socket);
 }

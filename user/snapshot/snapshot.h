@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/abi/thread_list.h"
 #include "discover/tracker.h"
 #include "model/thread_view.h"
 #include "resolve/resolver.h"
@@ -37,6 +38,13 @@ void snapshot_finish(struct snapshot *snapshot, bool name_missing);
 
 /* By pid, then main thread first, then by tid. A view lasts only as long as its process. */
 const thread_view_list *snapshot_threads(const struct snapshot *snapshot);
+
+/* Lists the threads once more. Then it is known which have not woken since they were walked. */
+bool snapshot_look_again(struct snapshot *snapshot);
+bool snapshot_slept_on(const struct snapshot *snapshot, const struct thread_view *view);
+
+/* False if the thread's descriptor is no socket. */
+bool snapshot_socket(struct snapshot *snapshot, int tid, uint32_t fd, struct raw_socket *socket);
 
 /* Takes the sample that the resolver has just made, if its thread is still without a stack. */
 void snapshot_offer(struct snapshot *snapshot, const struct sample *sample);

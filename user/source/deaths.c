@@ -17,6 +17,7 @@
 
 /* A process that handles SIGABRT has died of it if it fails this soon afterwards. */
 #define ABORT_GRACE_NS (30 * NS_PER_S)
+#define ESCALATION_NS (10 * NS_PER_S)
 
 /* A whole pool of workers may die at once, but a crash loop must not fill a disk. */
 static const struct budget_terms allowance = { .at_once = 100, .per_second = 1 };
@@ -30,7 +31,9 @@ struct last_stack {
 struct dying {
 	struct process *process;
 	uint64_t id; /* DETAIL_DEATH */
+	uint64_t time_ns;
 	VEC(struct last_stack) stacks;
+	bool timed_out; /* they are those of the SIGABRT before the signal that `id` stands for */
 };
 
 struct deaths {
@@ -94,16 +97,39 @@ static struct last_stack *stack_of(const struct dying *dying, int tid)
 	return NULL;
 }
 
+/*
+ * On a timeout gunicorn sends SIGABRT. The worker unwinds its stack and exits, perhaps with status
+ * 0, or gets a SIGKILL a second later. Either way it is the first stack that tells why.
+ */
+static bool serves_gunicorn(const struct dying *dying)
+{
+	const struct last_stack *main = stack_of(dying, dying->process->pid);
+
+	for (size_t at = 0; main && at < main->thread.stack.depth; at++)
+		if (frame_is(main->thread.stack.frames[at], "/gunicorn/arbiter.py", "spawn_worker"))
+			return true;
+	return false;
+}
+
+/* The stacks so far, if any, were those of a SIGABRT that it has handled. */
+static void dying_start_over(struct dying *dying, uint64_t id, uint64_t time_ns)
+{
+	dying->id = id;
+	dying->timed_out = serves_gunicorn(dying) && time_ns - dying->time_ns < ESCALATION_NS;
+	if (dying->timed_out)
+		return;
+	dying_clear(dying);
+	dying->time_ns = time_ns;
+}
+
 static void deaths_take(void *source, const struct source_record *record)
 {
 	const struct sample *sample = &record->sample;
 	struct dying *dying = dying_of(source, sample->process);
 	struct last_stack last = { .thread.tid = sample->tid, .holds_gil = sample->holds_gil };
 
-	/* The stacks so far were those of a SIGABRT that it survived. */
 	if (dying->id != (uint64_t)record->details[DETAIL_DEATH])
-		dying_clear(dying);
-	dying->id = record->details[DETAIL_DEATH];
+		dying_start_over(dying, record->details[DETAIL_DEATH], sample->time_ns);
 	if (!sample->stack.depth || dying->stacks.count == THREADS_KEPT ||
 	    stack_of(dying, sample->tid))
 		return;
@@ -163,17 +189,6 @@ static void report(struct source_host *host, const struct dying *dying, const st
 	free(sender);
 }
 
-/* gunicorn's workers exit on SIGABRT, with status 0 if they catch their own SystemExit. */
-static bool serves_gunicorn(const struct dying *dying)
-{
-	const struct last_stack *main = stack_of(dying, dying->process->pid);
-
-	for (size_t at = 0; main && at < main->thread.stack.depth; at++)
-		if (frame_is(main->thread.stack.frames[at], "/gunicorn/arbiter.py", "spawn_worker"))
-			return true;
-	return false;
-}
-
 static bool is_fatal(const struct dying *dying, const struct fate *fate, uint64_t now_ns)
 {
 	if (!fate->handled)
@@ -182,10 +197,10 @@ static bool is_fatal(const struct dying *dying, const struct fate *fate, uint64_
 	       !WTERMSIG(fate->exit_code) && (fate->exit_code || serves_gunicorn(dying));
 }
 
-static void judge(struct deaths *deaths, struct dying *dying, const struct fate *fate)
+static void judge(struct deaths *deaths, struct dying *dying, struct fate *fate)
 {
 	if (dying->id != (fate->time_ns & DETAIL_MAX))
-		dying_clear(dying);
+		dying_start_over(dying, 0, fate->time_ns);
 	if (!is_fatal(dying, fate, deaths->host->now()))
 		return;
 	if (!budget_remains(&deaths->budget, allowance)) {
@@ -193,6 +208,12 @@ static void judge(struct deaths *deaths, struct dying *dying, const struct fate 
 		return;
 	}
 	deaths->budget.spent++;
+	if (dying->timed_out && fate->signal == SIGKILL && fate->origin.by_process) {
+		fate->signal = SIGABRT;
+		fate->time_ns = dying->time_ns;
+	} else if (dying->timed_out && fate->signal != SIGABRT) {
+		dying_clear(dying);
+	}
 	report(deaths->host, dying, fate);
 }
 

@@ -34,6 +34,7 @@ struct session_options {
 	uint64_t threshold_ns;	  /* the shortest event */
 	bool idle_events;	  /* also the waits of threads that had nothing to do */
 	bool deaths;	 /* also EVENT_DEATH, which needs none of the hooks of the other kinds */
+	bool deadlocks;	 /* look for them now and then, and say so */
 	bool sampled_gc; /* collections may be timed from samples, if there are enough of those */
 
 	const struct watched_container *containers;

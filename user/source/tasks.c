@@ -1,10 +1,13 @@
-/* Wall time for the asyncio tasks that are on no thread's stack, from listing them now and then. */
+/* Wall time for the tasks and greenlets that are on no thread's stack, from listing them now and
+ * then. */
 #include "resolve/tasks.h"
 
 #include <event2/event.h>
 
 #include "base/clock.h"
+#include "model/stack.h"
 #include "source/source.h"
+#include "source/stalls/loop.h"
 
 /* Listing is costly: it is done this often at most, and takes one part in so many of a CPU. */
 #define INTERVAL_MIN_NS (20 * NS_PER_MS)
@@ -18,6 +21,19 @@ struct tasks {
 	uint64_t listed_ns;
 	frame_list frames;
 };
+
+/* Other libraries keep greenlets too, but what those wait for is counted as a task's time. */
+static enum task_kinds kinds_of(const struct instance *instance)
+{
+	return TASKS_ASYNCIO | (process_has_gevent(instance->process.pid) ? TASKS_GREENLETS : 0);
+}
+
+/* The hub only waits for the others. */
+static bool is_hub(const struct task *task)
+{
+	return task->greenlet &&
+	       frame_is(stack_python_frame(&task->stack, 0), "/gevent/hub.py", "run");
+}
 
 /* A task that awaits another is part of that one's stack, and is not counted by itself. */
 static void count_process(struct tasks *tasks, struct instance *instance, uint64_t now_ns)
@@ -35,9 +51,9 @@ static void count_process(struct tasks *tasks, struct instance *instance, uint64
 	struct error error;
 
 	if (sample.count && !instance->process.problem)
-		task_lister_read(tasks->lister, instance, TASKS_ASYNCIO, &list, &error);
+		task_lister_read(tasks->lister, instance, kinds_of(instance), &list, &error);
 	vec_for_each(&list.tasks, task) {
-		if (task->state == TASK_RUNNING || task->awaits_task)
+		if (task->state == TASK_RUNNING || task->awaits_task || is_hub(task))
 			continue;
 		tasks->frames.count = 0;
 		task_list_stack(&list, task, &tasks->frames);

@@ -13,6 +13,7 @@ static bool is_shown(const struct history_sample *sample, const void *context)
 
 	return sample->end_ns >= shown->since_ns &&
 	       mode_includes(shown->samples->mode, sample->mode, sample->stack->wait) &&
+	       !(sample->idle && shown->samples->no_idle) &&
 	       (sample->holds_gil || !shown->samples->gil_only);
 }
 

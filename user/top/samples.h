@@ -12,7 +12,7 @@
 struct top_samples {
 	struct history *history; /* which the session fills */
 	enum mode mode;
-	bool gil_only;
+	bool gil_only, no_idle;
 
 	uint64_t position, start_ns; /* from which on every sample is counted */
 	struct profile *older;

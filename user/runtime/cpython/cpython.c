@@ -6,6 +6,7 @@
 #include "runtime/cpython/gc.h"
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/locals.h"
+#include "runtime/cpython/locks.h"
 #include "runtime/cpython/recognise.h"
 #include "runtime/cpython/startup.h"
 #include "runtime/cpython/tasks.h"
@@ -28,6 +29,7 @@ const struct runtime_ops cpython_ops = {
 	.tasks = cpython_tasks,
 	.jit = cpython_jit_report,
 	.is_gil = cpython_is_gil,
+	.locks = cpython_locks,
 	.gc_flags = cpython_gc_flags,
 	.gc_stats = cpython_gc_stats,
 };

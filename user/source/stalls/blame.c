@@ -1,6 +1,7 @@
 #include "source/stalls/blame.h"
 
 #include "aggregate/consensus.h"
+#include "base/text.h"
 #include "source/holder.h"
 #include "source/stalls/loop.h"
 
@@ -48,12 +49,11 @@ static void narrow_to_loop(struct thread_event *stall, history_sample_list *samp
 /* Being kept from a CPU only draws out whatever the loop was doing. Returns that time. */
 static uint64_t choose_reason(struct thread_event *stall, const history_sample_list *samples)
 {
-	uint64_t weights[WAIT_REASONS] = { 0 }, queued;
+	uint64_t weights[WAIT_REASONS] = { 0 }, queued = 0;
 
 	vec_for_each(samples, sample)
-		weights[sample->stack->wait] += sample->weight_ns;
-	queued = weights[WAIT_RUN_QUEUE];
-	weights[WAIT_RUN_QUEUE] = 0;
+		*(wait_is_imposed(sample->stack->wait) ? &queued : &weights[sample->stack->wait]) +=
+			sample->weight_ns;
 	for (enum wait_reason reason = 0; reason < WAIT_REASONS; reason++)
 		if (weights[reason] > weights[stall->reason])
 			stall->reason = reason;
@@ -65,7 +65,17 @@ static bool has_reason(const struct history_sample *sample, const void *context)
 	const struct thread_event *stall = context;
 	enum wait_reason reason = sample->stack->wait;
 
-	return reason == stall->reason || (reason == WAIT_RUN_QUEUE && stall->reason == WAIT_NONE);
+	return reason == stall->reason || (wait_is_imposed(reason) && stall->reason == WAIT_NONE);
+}
+
+static const char *common_peer(const history_sample_list *samples)
+{
+	const char *peer = samples->items[0].stack->peer;
+
+	vec_for_each(samples, sample)
+		if (!text_same(sample->stack->peer, peer))
+			return NULL;
+	return peer;
 }
 
 static bool blame(const struct history *history, struct thread_event *stall,
@@ -79,6 +89,7 @@ static bool blame(const struct history *history, struct thread_event *stall,
 		return false;
 	if (stall->reason == WAIT_GIL)
 		stall->holder = gil_holder_find(history, stall, samples->items[0].interpreter);
+	stall->peer = common_peer(samples);
 	stall->stack = samples_consensus(samples);
 	stall->explained_ns = history_reported_ns(history, &span);
 	return true;

@@ -16,7 +16,12 @@ static bool is_runner(const struct frame *frame)
 	       frame_is(frame, "/uvloop/__init__.py", NULL);
 }
 
-static bool has_uvloop(int pid)
+static bool is_hub(const struct frame *frame)
+{
+	return frame_is(frame, "/gevent/hub.py", "run");
+}
+
+static bool has_library(int pid, const char *path)
 {
 	mapping_list maps = { 0 };
 	bool found = false;
@@ -24,9 +29,14 @@ static bool has_uvloop(int pid)
 	/* One that has exited can no longer be asked. */
 	maps_read(pid, MAPS_EXECUTABLE, &maps);
 	vec_for_each(&maps, mapping)
-		found |= strstr(mapping->path, "/uvloop/loop.") != NULL;
+		found |= strstr(mapping->path, path) != NULL;
 	maps_release(&maps);
 	return found;
+}
+
+bool process_has_gevent(int pid)
+{
+	return has_library(pid, "/gevent/");
 }
 
 bool loop_recognise(struct loop *loop, int pid, const struct stack *poll)
@@ -34,12 +44,13 @@ bool loop_recognise(struct loop *loop, int pid, const struct stack *poll)
 	const struct frame *leaf = stack_python_frame(poll, 0);
 
 	loop->caller = NULL;
-	if (!leaf || is_runner(leaf))
+	loop->is_hub = leaf ? is_hub(leaf) : process_has_gevent(pid);
+	if (!leaf || is_runner(leaf) || loop->is_hub)
 		return true;
 	if (frame_is(leaf, "/selectors.py", NULL))
 		return is_turn(stack_python_frame(poll, 1));
 	loop->caller = poll;
-	return has_uvloop(pid);
+	return has_library(pid, "/uvloop/loop.");
 }
 
 /* Whether its Python frames begin, at the root, with those of `caller`. */
@@ -68,6 +79,9 @@ bool loop_is_busy(const struct loop *loop, const struct history_sample *sample)
 
 	if (sample->idle && (is_runner(leaf) || is_turn(stack_python_frame(stack, 1))))
 		return false;
+	/* A greenlet's stack shows nothing of the hub, and whatever the thread does keeps that. */
+	if (loop->is_hub)
+		return !(sample->idle && is_hub(leaf));
 	if (stack_marker(stack, MARKER_TASK))
 		return true;
 	if (loop->caller)

@@ -5,6 +5,7 @@
 #include "resolve/thread_labels.h"
 #include "source/source.h"
 #include "source/stalls/blame.h"
+#include "source/stalls/loop.h"
 
 /* Searching for loops takes no more than one part in this many of a CPU. */
 #define SEARCH_CPU_PARTS 200
@@ -47,7 +48,8 @@ static void search_for_loops(struct stalls *stalls)
 		struct error error;
 
 		if (!stalls->hooked && !instance->process.problem &&
-		    task_lister_read(lister, instance, TASKS_ASYNCIO, &tasks, &error) != -ENOENT)
+		    (task_lister_read(lister, instance, TASKS_ASYNCIO, &tasks, &error) != -ENOENT ||
+		     process_has_gevent(instance->process.pid)))
 			hook_polls(stalls);
 		task_list_release(&tasks);
 	}

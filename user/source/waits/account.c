@@ -1,5 +1,9 @@
 #include "source/waits/account.h"
 
+#include "model/stack.h"
+#include "source/waits/habits.h"
+#include "source/waits/series.h"
+
 /* A wait that this many passes have not met again is over. */
 #define PASSES_KEPT 4
 
@@ -14,6 +18,8 @@ struct progress {
 struct wait_account {
 	struct source_host *host;
 	struct measure measure;
+	struct habits *habits;
+	struct series_set *series;
 	struct table ongoing;
 	unsigned int pass;
 };
@@ -21,7 +27,9 @@ struct wait_account {
 struct wait_account *wait_account_new(struct source_host *host)
 {
 	struct wait_account account = { .host = host,
-					.measure = mode_measure(MODE_OFFCPU, host->period_ns) };
+					.measure = mode_measure(MODE_OFFCPU, host->period_ns),
+					.habits = habits_new(),
+					.series = series_set_new(host) };
 
 	return xmemdup(&account, sizeof(account));
 }
@@ -29,7 +37,14 @@ struct wait_account *wait_account_new(struct source_host *host)
 void wait_account_free(struct wait_account *account)
 {
 	table_release(&account->ongoing, free);
+	habits_free(account->habits);
+	series_set_free(account->series);
 	free(account);
+}
+
+struct series_set *wait_account_series(const struct wait_account *account)
+{
+	return account->series;
 }
 
 static uint64_t progress_hash(int tid, uint64_t id)
@@ -75,65 +90,82 @@ static void count_stretch(struct wait_account *account, const struct wait *wait,
 	sample.peer = reason == WAIT_NETWORK ? sample.peer : NULL;
 	sample.wait_ns = end_ns - start_ns;
 	sample.collecting = false;
-	sample.idle = host->history && reason != WAIT_RUN_QUEUE &&
-		      call_is_idle(&wait->call, &sample.stack);
+	sample.idle = reason == wait->reason && wait->idleness >= IDLE_BY_CHOICE;
 	host->emit_sample(host, &sample);
+}
+
+static enum wait_reason reason_in_queue(const struct wait *wait)
+{
+	return wait->call.flags & WAITED_THROTTLED ? WAIT_THROTTLED : WAIT_RUN_QUEUE;
 }
 
 static void count(struct wait_account *account, const struct wait *wait, uint64_t from_ns)
 {
-	enum wait_reason reason = call_reason(&wait->call, &wait->sample.stack);
+	count_stretch(account, wait, wait->reason, MAX(wait->start_ns, from_ns), wait->woken_ns);
+	count_stretch(account, wait, reason_in_queue(wait), MAX(wait->woken_ns, from_ns),
+		      wait->end_ns);
+}
 
-	count_stretch(account, wait, reason, MAX(wait->start_ns, from_ns), wait->woken_ns);
-	count_stretch(account, wait, WAIT_RUN_QUEUE, MAX(wait->woken_ns, from_ns), wait->end_ns);
+/* A wait for the GIL or a CPU can come anywhere, and so says nothing of what a thread does. */
+static bool is_followed(const struct wait_account *account, const struct wait *wait)
+{
+	const struct source_host *host = account->host;
+
+	return (host->history || host->options->no_idle || host->options->event_kinds) &&
+	       wait->sample.stack.depth && wait->reason != WAIT_GIL &&
+	       wait->woken_ns > wait->start_ns;
+}
+
+static void judge(struct wait_account *account, struct wait *wait, uint64_t from_ns)
+{
+	uint64_t first_seen = source_first_seen(account->host, wait->sample.process);
+
+	wait->reason = call_reason(&wait->call, &wait->sample.stack);
+	if (!is_followed(account, wait))
+		return;
+	wait->place = stack_place_hash(&wait->sample.stack) + wait->reason;
+	wait->resumes = from_ns || series_is_resumed(account->series, wait);
+	habits_judge(account->habits, wait,
+		     wait->end_ns - MIN(MAX(wait->start_ns, from_ns), wait->end_ns),
+		     wait->end_ns - MIN(first_seen, wait->end_ns));
 }
 
 /* The time in the run queue is an event of its own if it is long, and else part of the wait. */
-static void report(struct wait_account *account, const struct wait *wait, bool unfinished)
+static void report(struct wait_account *account, const struct wait *wait)
 {
 	struct source_host *host = account->host;
-	uint64_t threshold = host->options->threshold_ns, queued = wait->end_ns - wait->woken_ns;
-	uint64_t end_ns = queued < threshold ? wait->end_ns : wait->woken_ns;
-	struct thread_event event =
-		event_ending(EVENT_WAIT, &wait->sample, end_ns, end_ns - wait->start_ns);
+	uint64_t queued = wait->end_ns - wait->woken_ns;
+	struct thread_event event = event_ending(EVENT_WAIT, &wait->sample, wait->end_ns, queued);
+	bool apart = queued >= host->options->threshold_ns;
 
-	if (!session_reports(host->options, EVENT_WAIT) || wait->call.flags & WAITED_FOR_GIL ||
-	    !event.stack.depth)
-		return;
-	event.unfinished = unfinished;
-	if (event.duration_ns >= threshold) {
-		event.reason = call_reason(&wait->call, &event.stack);
-		event.peer = event.reason == WAIT_NETWORK ? wait->sample.peer : NULL;
-		event.idle = call_is_idle(&wait->call, &event.stack);
-		if (!event.idle || host->options->idle_events)
-			host->emit_event(host, &event);
-	}
-	if (queued >= threshold) {
-		event.time_ns = wait->woken_ns;
-		event.duration_ns = queued;
-		event.reason = WAIT_RUN_QUEUE;
-		event.peer = NULL;
-		event.idle = false;
+	if (is_followed(account, wait))
+		series_add(account->series, wait, apart ? wait->woken_ns : wait->end_ns);
+	event.reason = reason_in_queue(wait);
+	event.unfinished = wait->unfinished;
+	if (apart && session_reports(host->options, EVENT_WAIT) && event.stack.depth &&
+	    !(wait->call.flags & WAITED_FOR_GIL))
 		host->emit_event(host, &event);
-	}
 }
 
-void wait_account_ended(struct wait_account *account, const struct wait *wait)
+void wait_account_ended(struct wait_account *account, struct wait *wait)
 {
 	struct progress progress = progress_take(account, wait);
 
+	judge(account, wait, progress.until_ns);
 	count(account, wait, progress.until_ns);
 	if (!progress.reported)
-		report(account, wait, false);
+		report(account, wait);
 }
 
-void wait_account_ongoing(struct wait_account *account, const struct wait *wait, bool run_ended)
+void wait_account_ongoing(struct wait_account *account, struct wait *wait, bool run_ended)
 {
 	struct progress progress = progress_take(account, wait);
 
+	wait->unfinished = run_ended;
+	judge(account, wait, progress.until_ns);
 	count(account, wait, progress.until_ns);
 	if (run_ended && !progress.reported)
-		report(account, wait, true);
+		report(account, wait);
 	progress_put(&account->ongoing,
 		     &(struct progress){ wait->sample.tid, wait->id, wait->end_ns, account->pass,
 					 run_ended });

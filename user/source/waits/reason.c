@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "bpf/abi/syscalls.h"
 #include "model/stack.h"
 #include "target/proc.h"
 
-/* How many frames of a library may lie between a wait and the function that explains it. */
-#define LIBRARY_DEPTH 4
+#define FD_SET_WORDS 16
 
 static enum wait_reason reason_of_file(unsigned int mode)
 {
@@ -74,6 +74,8 @@ static enum wait_reason reason_in_kernel(const struct blocking_call *call)
 {
 	long syscall = call->syscall;
 
+	if (call->flags & WAITED_FROZEN)
+		return WAIT_FROZEN;
 	if (call->flags & WAITED_FOR_GIL)
 		return WAIT_GIL;
 	if (call->flags & WAITED_STOPPED)
@@ -118,12 +120,48 @@ static unsigned int file_mode(int tid, uint64_t fd)
 	return stat(path, &status) ? 0 : status.st_mode;
 }
 
+/* As select_only_file() in the kernel: the highest descriptor, if no other is to be read. */
+static bool select_has_one_file(const struct instance *instance, uint32_t fd, uint64_t readable)
+{
+	for (uint32_t at = 0; readable && at < FD_SET_WORDS && at <= fd / 64; at++)
+		if (memory_word(&instance->memory, readable + 8ULL * at) &
+		    ~(at == fd / 64 ? 1ULL << fd % 64 : 0))
+			return false;
+	return true;
+}
+
+static bool call_find_file(const struct instance *instance, const uint64_t *arguments,
+			   struct blocking_call *call)
+{
+	call->fd = arguments[0];
+	if ((syscall_is_poll(call->syscall) && !arguments[1]) ||
+	    (syscall_is_select(call->syscall) && !arguments[0])) {
+		call->flags |= WAITED_FOR_NO_FILE;
+		return false;
+	}
+	if (syscall_is_select(call->syscall))
+		return select_has_one_file(instance, --call->fd, arguments[1]);
+	if (!syscall_is_poll(call->syscall))
+		return syscall_takes_file(call->syscall);
+	call->several_files = arguments[1] > 1;
+	return !memory_read(&instance->memory, arguments[0], &call->fd, sizeof(call->fd));
+}
+
+/* A thread of a frozen cgroup still shows the call that it was in. */
+static bool is_frozen(int tid)
+{
+	char function[64];
+
+	return proc_read(tid, "wchan", function, sizeof(function)) > 0 &&
+	       (strstr(function, "freezer_trap") || strstr(function, "refrigerator") ||
+		!strcmp(function, "get_signal"));
+}
+
 bool call_read(const struct instance *instance, int tid, char state, struct blocking_call *call)
 {
 	const struct runtime_ops *ops = instance->interpreter->ops;
-	uint64_t first, second;
+	uint64_t arguments[4];
 	char line[256], *end;
-	uint32_t fd;
 	long syscall;
 
 	if (proc_read(tid, "syscall", line, sizeof(line)) <= 0)
@@ -131,79 +169,34 @@ bool call_read(const struct instance *instance, int tid, char state, struct bloc
 	syscall = strtol(line, &end, 10);
 	if (end == line)
 		return false;
-	fd = first = strtoull(end, &end, 16);
-	second = strtoull(end, &end, 16);
+	for (size_t at = 0; at < ARRAY_SIZE(arguments); at++)
+		arguments[at] = strtoull(end, &end, 16);
 
 	*call = (struct blocking_call){ .syscall = syscall };
 	if (state == 'D')
 		call->flags |= WAITED_UNINTERRUPTIBLY;
 	if (state == 'T')
 		call->flags |= WAITED_STOPPED;
-	if (syscall == __NR_futex && ops->is_gil && ops->is_gil(instance, first))
-		call->flags |= WAITED_FOR_GIL;
-	if ((syscall_is_poll(syscall) && !second) || (syscall_is_select(syscall) && !first))
-		call->flags |= WAITED_FOR_NO_FILE;
-	if (syscall_takes_file(syscall) ||
-	    (syscall_is_poll(syscall) && !memory_read(&instance->memory, first, &fd, sizeof(fd))))
-		call->file_mode = file_mode(tid, fd);
+	else if (is_frozen(tid))
+		call->flags |= WAITED_FROZEN;
+	if (syscall == __NR_futex) {
+		call->futex = arguments[0];
+		call->has_timeout = arguments[3];
+		if (ops->is_gil && ops->is_gil(instance, call->futex))
+			call->flags |= WAITED_FOR_GIL;
+	} else if (call_find_file(instance, arguments, call)) {
+		call->file_mode = file_mode(tid, call->fd);
+	}
 	return true;
 }
 
-/* Where the standard library and the common servers wait for something to do. */
-static const struct idle_place {
-	const char *file, *name;
-	size_t depth; /* it is one of this many innermost Python frames */
-} idle_places[] = {
-	{ "/queue.py", "get", 2 },
-	{ "/concurrent/futures/thread.py", "_worker", 1 },
-	{ "/concurrent/futures/process.py", "wait_result_broken_or_wakeup", 3 },
-	{ "/threading.py", "join", 2 },
-	{ "/threading.py", "_shutdown", 2 },
-	{ "/multiprocessing/queues.py", "get", LIBRARY_DEPTH },
-	{ "/multiprocessing/queues.py", "_feed", 2 },
-	{ "/multiprocessing/pool.py", "_handle_tasks", 1 },
-	{ "/multiprocessing/pool.py", "_handle_results", LIBRARY_DEPTH },
-	{ "/multiprocessing/pool.py", "_wait_for_updates", 3 },
-	{ "/multiprocessing/process.py", "join", 3 },
-	{ "/multiprocessing/resource_tracker.py", "main", 1 },
-	{ "/socket.py", "accept", 1 },
-	{ "/socketserver.py", "serve_forever", 2 },
-	{ "/http/server.py", "handle_one_request", 2 },
-	{ "/gunicorn/arbiter.py", "sleep", 1 },
-	{ "/gunicorn/workers/sync.py", "wait", 1 },
-	{ "/gunicorn/workers/gthread.py", "run", LIBRARY_DEPTH },
-};
-
-/* Event.wait() and Timer, when they are all that a thread does. Nobody waits for such a thread. */
-static bool is_parked(const struct stack *stack)
+bool stack_awaits_signal(const struct stack *stack)
 {
-	size_t own = 0;
+	const struct frame *leaf = stack_python_frame(stack, 0);
 
-	if (!frame_is(stack_python_frame(stack, 0), "/threading.py", "wait") ||
-	    !frame_is(stack_python_frame(stack, 1), "/threading.py", "wait"))
-		return false;
-	for (size_t at = 0; at < stack->depth; at++)
-		own += frame_is(stack->frames[at], NULL, NULL) &&
-		       !frame_is(stack->frames[at], "/threading.py", NULL);
-	return own <= 2;
-}
-
-bool call_is_idle(const struct blocking_call *call, const struct stack *stack)
-{
-	long syscall = call->syscall;
-
-	if (call->flags & WAITED_FOR_GIL || syscall < 0)
-		return false;
-	if (syscall_is_epoll(syscall) || syscall == __NR_accept || syscall == __NR_accept4 ||
-	    syscall == __NR_rt_sigsuspend || syscall == __NR_rt_sigtimedwait ||
-	    IS_OLD_SYSCALL(syscall, pause))
-		return true;
-	if (frame_is(stack_python_frame(stack, 1), "/asyncio/base_events.py", "_run_once") &&
-	    frame_is(stack_python_frame(stack, 0), "/selectors.py", NULL))
-		return true;
-	for (size_t at = 0; at < ARRAY_SIZE(idle_places); at++)
-		if (is_called_by(stack, idle_places[at].depth, idle_places[at].file,
-				 idle_places[at].name))
-			return true;
-	return is_parked(stack);
+	return frame_is(leaf, "threading.py", "wait") ||
+	       frame_is(leaf, "threading.py", "acquire_with_timeout") ||
+	       frame_is(leaf, "threading.py", "_wait_for_tstate_lock") ||
+	       frame_is(leaf, "threading.py", "_shutdown") ||
+	       frame_is(leaf, "threading.py", "join");
 }

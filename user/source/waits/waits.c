@@ -2,17 +2,28 @@
  * Time off the CPU. The kernel tells of a wait when it ends. A snapshot finds those that have not,
  * so that a thread that never wakes still gets its time.
  */
+#include "base/clock.h"
 #include "base/log.h"
 #include "snapshot/snapshot.h"
 #include "source/waits/account.h"
+#include "source/waits/blocked.h"
 #include "source/waits/peer.h"
+#include "source/waits/series.h"
+#include "source/waits/unlocks.h"
 
 /* A thread that was woken less than this many periods ago has little time to lose. */
 #define WAKING_PERIODS 4
 
+/* The search for deadlocks is made this often at most, and takes one part in so many of a CPU. */
+#define SEARCH_INTERVAL_NS (5 * NS_PER_S)
+#define SEARCH_CPU_PARTS 2000
+
 struct waits {
 	struct source_host *host;
 	struct wait_account *account;
+	struct unlocks *unlocks;
+	uint64_t next_search_ns;
+	pid_list deadlocked;	   /* of which the user has been told */
 	struct snapshot *snapshot; /* from the first time that it is needed */
 	bool snapshot_failed;	   /* the last time */
 };
@@ -22,14 +33,18 @@ static void waits_configure(const struct session_options *options, struct source
 	needs->scheduler = true;
 	needs->prompt_processes |= session_reports(options, EVENT_WAIT);
 	needs->waits.long_waits |= session_reports(options, EVENT_WAIT);
+	needs->waits.unlocks = session_reports(options, EVENT_WAIT);
+	needs->waits.mutexes = needs->waits.unlocks || options->no_idle;
 	needs->waits.samples_all |= session_counts(options, MODE_OFFCPU);
 	needs->waits.samples_optional = !session_counts(options, MODE_GIL);
 }
 
 static void *waits_open(struct source_host *host, struct error *error)
 {
-	return xmemdup(&(struct waits){ .host = host, .account = wait_account_new(host) },
-		       sizeof(struct waits));
+	struct waits waits = { host, wait_account_new(host), unlocks_new(),
+			       .next_search_ns = host->now() + SEARCH_INTERVAL_NS };
+
+	return xmemdup(&waits, sizeof(waits));
 }
 
 static void waits_close(void *source)
@@ -38,18 +53,20 @@ static void waits_close(void *source)
 
 	snapshot_free(waits->snapshot);
 	wait_account_free(waits->account);
+	unlocks_free(waits->unlocks);
+	vec_release(&waits->deadlocked);
 	free(waits);
 }
 
-static void waits_take(void *source, const struct source_record *record)
+static void take_wait(struct waits *waits, const struct source_record *record)
 {
 	const int64_t *details = record->details;
-	struct waits *waits = source;
 	char *peer = peer_of_sample(record->raw);
 	struct wait wait = {
 		.sample = record->sample,
 		.call = { details[DETAIL_SYSCALL], details[DETAIL_WAIT],
-			  MAX(details[DETAIL_FILE_MODE], 0) },
+			  MAX(details[DETAIL_FILE_MODE], 0), .futex = details[DETAIL_FUTEX] },
+		.ran_ns = details[DETAIL_RAN_NS],
 		.end_ns = record->sample.time_ns,
 		.woken_ns = record->sample.time_ns - details[DETAIL_QUEUED_NS],
 	};
@@ -60,14 +77,31 @@ static void waits_take(void *source, const struct source_record *record)
 	else
 		wait.start_ns = wait.id = wait.woken_ns - details[DETAIL_BLOCKED_NS];
 	wait.sample.peer = peer;
+	wait.holder = unlocks_holder(waits->unlocks, waits->host->history, &wait);
 	wait_account_ended(waits->account, &wait);
 	free(peer);
+}
+
+static void waits_take(void *source, const struct source_record *record)
+{
+	struct waits *waits = source;
+	enum trigger trigger = record->raw->trigger;
+
+	if (trigger == TRIGGER_WAIT)
+		take_wait(waits, record);
+	else if (trigger == TRIGGER_UNLOCK)
+		unlocks_take(waits->unlocks, record);
+
+	/* A stall is about to be judged, and the wait that has caused it must come first. */
+	if (trigger == TRIGGER_POLL || waits->host->end_ns != UINT64_MAX)
+		series_end_thread(wait_account_series(waits->account), record->sample.tid);
 }
 
 static void waits_process_ended(void *source, struct instance *instance)
 {
 	struct waits *waits = source;
 
+	series_end_process(wait_account_series(waits->account), &instance->process);
 	if (waits->snapshot)
 		snapshot_forget(waits->snapshot, &instance->process);
 }
@@ -94,17 +128,57 @@ struct candidate {
 	bool blocked; /* /proc has given its call */
 };
 
-static struct candidate candidate_of(const struct waits *waits, const struct thread_view *view)
+static struct candidate candidate_of(const thread_view_list *views, const struct thread_view *view,
+				     const struct blocking_call *call)
 {
-	const struct sample *sample = &view->sample;
-	const struct instance *instance = tracker_find(waits->host->tracker, sample->process->pid);
-	struct candidate candidate = { .wait = { *sample, .woken_ns = sample->time_ns,
-						 .end_ns = sample->time_ns } };
+	const struct blockage *blockage = &view->blockage;
+	const struct thread_view *holder =
+		blockage->holder ? thread_views_find(views, blockage->holder) : NULL;
+	struct wait wait = { view->sample, *call, .woken_ns = view->sample.time_ns,
+			     .end_ns = view->sample.time_ns, .deadlocked = blockage->deadlocked };
 
-	candidate.wait.sample.holds_gil = view->holds_gil;
-	candidate.blocked = view->state != 'R' && sample->stack.depth &&
-			    call_read(instance, sample->tid, view->state, &candidate.wait.call);
-	return candidate;
+	wait.sample.holds_gil = view->holds_gil;
+	wait.sample.peer = blockage->peer;
+	if (holder)
+		wait.holder = (struct thread_stack){ blockage->holder, holder->sample.stack };
+	return (struct candidate){ wait, blockage->reason };
+}
+
+static void tell_of_deadlocks(struct waits *waits)
+{
+	vec_for_each(snapshot_threads(waits->snapshot), view) {
+		int pid = view->sample.process->pid;
+
+		if (!view->blockage.deadlocked || pids_include(&waits->deadlocked, pid))
+			continue;
+		log_info("process %d has a deadlock; `pybpf dump -p %d` shows it", pid, pid);
+		vec_push(&waits->deadlocked, pid);
+		pids_sort(&waits->deadlocked);
+	}
+}
+
+/* The call of each thread of a new snapshot, for free(); or NULL. */
+static struct blocking_call *look_at_threads(struct waits *waits)
+{
+	struct blocking_call *calls;
+
+	if (!take_snapshot(waits))
+		return NULL;
+	calls = blockages_find(waits->snapshot, waits->host->tracker);
+	if (waits->host->options->deadlocks)
+		tell_of_deadlocks(waits);
+	return calls;
+}
+
+static void search_for_deadlocks(struct waits *waits)
+{
+	uint64_t cpu_ns = clock_thread_cpu();
+	bool loads_programs = !waits->snapshot;
+
+	free(look_at_threads(waits));
+	cpu_ns = loads_programs ? 0 : clock_thread_cpu() - cpu_ns;
+	waits->next_search_ns =
+		waits->host->now() + MAX(SEARCH_INTERVAL_NS, SEARCH_CPU_PARTS * cpu_ns);
 }
 
 /* `thread` was read after the stack, and shows whether that is of its wait. False if it is waking.
@@ -121,6 +195,10 @@ static bool count_thread(struct waits *waits, struct candidate *candidate,
 		return true;
 	wait->start_ns =
 		wait->id ?: MIN(source_first_seen(host, wait->sample.process), wait->end_ns);
+	if (thread) {
+		wait->ran_ns = thread->ran_ns;
+		wait->call.flags |= thread->held_back;
+	}
 	if (thread && !thread->state)
 		wait->woken_ns = wait->start_ns;
 	else if (!candidate->blocked)
@@ -134,12 +212,16 @@ static bool count_blocked(struct waits *waits, bool run_ended)
 {
 	VEC(struct candidate) candidates = { 0 };
 	thread_wait_list threads = { 0 };
+	struct blocking_call *calls = look_at_threads(waits);
+	const thread_view_list *views;
 	bool whole = true;
 
-	if (!take_snapshot(waits))
+	if (!calls)
 		return false;
-	vec_for_each(snapshot_threads(waits->snapshot), view)
-		vec_push(&candidates, candidate_of(waits, view));
+	views = snapshot_threads(waits->snapshot);
+	for (size_t at = 0; at < views->count; at++)
+		vec_push(&candidates, candidate_of(views, &views->items[at], &calls[at]));
+	free(calls);
 	offcpu_threads(waits->host->scheduler, &threads);
 	vec_for_each(&candidates, candidate)
 		whole &= count_thread(waits, candidate,
@@ -154,23 +236,30 @@ static bool waits_after_drain(void *source, enum flush why)
 {
 	struct waits *waits = source;
 	const struct session_options *options = waits->host->options;
+	uint64_t now_ns = waits->host->now();
+	bool whole = true;
 
 	/* A thread that waits for the GIL wakes every few milliseconds by itself. */
 	if (why == FLUSH_WINDOW && session_counts(options, MODE_OFFCPU))
 		count_blocked(waits, false);
+	if (why == FLUSH_TICK && options->deadlocks && now_ns >= waits->next_search_ns)
+		search_for_deadlocks(waits);
 	if (why == FLUSH_END && (session_counts(options, MODE_OFFCPU) ||
 				 options->mode == MODE_GIL || options->event_kinds))
-		return count_blocked(waits, true);
-	return true;
+		whole = count_blocked(waits, true);
+	series_end_overdue(wait_account_series(waits->account),
+			   why == FLUSH_END ? UINT64_MAX : now_ns);
+	return whole;
 }
 
 static void waits_totals(const void *source, struct event_totals *totals)
 {
+	totals->waits_timed = true;
 	offcpu_totals(((const struct waits *)source)->host->scheduler, totals);
 }
 
 const struct source_ops source_waits = {
-	.triggers = 1 << TRIGGER_WAIT,
+	.triggers = 1 << TRIGGER_WAIT | 1 << TRIGGER_UNLOCK | 1 << TRIGGER_POLL,
 	.needs_scheduler = true,
 	.configure = waits_configure,
 	.open = waits_open,
