@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.agent import Agent
 from support.ground import on_servers
 from support.paths import TARGETS
 from support.pauses import Watcher, ask, names
@@ -139,3 +140,22 @@ def test_top_tells_of_a_death_in_closing():
     crash = [Python("debian"), "-c", "import os\nos.kill(os.getpid(), 9)"]
     result = pybpf("top", "--", *crash, status=128 + signal.SIGKILL)
     assert "killed by SIGKILL from itself" in result.stderr
+
+
+def test_the_agent_keeps_logs_and_counts_a_death(processes, tmp_path):
+    environment = {**os.environ, "OTEL_SERVICE_NAME": "fragile"}
+    parent = processes.target(Python("debian"), "dying.py", env=environment)
+    flags = ["--interval", "1s", "--listen", "127.0.0.1:0", "-p", parent.pid]
+    agent = Agent(processes, tmp_path, *flags)
+    child = json.loads(ask(parent, "segfault"))
+    place = f"segfault (dying.py:{child['line']})"
+    agent.wait_to_say(f"process {child['pid']} of fragile was killed by SIGSEGV")
+    assert place in agent.log
+    assert agent.metrics()['pybpf_service_deaths_total{service="fragile",cause="SIGSEGV"}'] == 1
+    agent.stop()
+
+    _, listed = pybpf("report", tmp_path).stdout.split("DEATHS")
+    assert f"fragile, pid {child['pid']}: killed by SIGSEGV" in listed
+    assert place in listed
+    last_seconds = re.search("its last seconds: (.*)", listed)[1].split()
+    assert place in pybpf("report", *last_seconds, tmp_path).stdout

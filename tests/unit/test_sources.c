@@ -221,7 +221,9 @@ static int scene_open(void **state)
 			     .event_kinds = ~0U,
 			     .threshold_ns = THRESHOLD_NS },
 		.interpreter.ops = &no_runtime,
-		.instance = { .process.pid = PID, .interpreter = &scene.interpreter },
+		.instance = { .process.pid = PID,
+			      .interpreter = &scene.interpreter,
+			      .program = "python" },
 		.causes = causes_new(false),
 	};
 	outlet_init(&scene.outlet, &scene.options,

@@ -286,7 +286,7 @@ static void derive_session(struct config *config, const struct flags *flags)
 	/* They need a hook in the scheduler, and only /metrics shows them. */
 	if (config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS))
 		session->other_modes = 1 << MODE_GIL;
-	session->service_labels = true;
+	session->service_labels = session->deaths = true;
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 

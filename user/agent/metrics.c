@@ -124,6 +124,8 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 	session_event_totals(recorder->session, &pauses);
 	single(to, "pybpf_pauses_lost_total", pauses.left_out,
 	       "Pauses left out of a storm of them.");
+	single(to, "pybpf_deaths_lost_total", pauses.deaths_left_out,
+	       "Deaths left out of a crash loop.");
 	table_for_each(&recorder->processes, process)
 		refused += !!process->problem;
 	declare(to, "pybpf_processes", "Python processes that are running.");
@@ -192,6 +194,16 @@ static uint64_t resident_bytes(const struct recorder *recorder,
 	return bytes;
 }
 
+static void write_deaths(struct exposition *to, const struct service_totals *totals)
+{
+	char name[SIGNAL_NAME_MAX];
+
+	for (int signal = 0; signal < NSIG; signal++)
+		if (totals->deaths[signal])
+			emit(to, totals->deaths[signal], "service", totals->service, "cause",
+			     signal ? signal_name(signal, name) : "oom");
+}
+
 static void write_services(struct exposition *to, const struct recorder *recorder)
 {
 	const struct service_table *services = &recorder->services;
@@ -209,6 +221,9 @@ static void write_services(struct exposition *to, const struct recorder *recorde
 		"The part of that spent in the garbage collector.");
 	vec_for_each(&services->totals, totals)
 		emit(to, seconds((*totals)->collector_ns), "service", (*totals)->service);
+	declare(to, "pybpf_service_deaths_total", "Its processes that a signal has killed.");
+	vec_for_each(&services->totals, totals)
+		write_deaths(to, *totals);
 	if (!session_counts(&recorder->options, MODE_GIL))
 		return;
 	declare(to, "pybpf_service_gil_wait_seconds_total",

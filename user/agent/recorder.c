@@ -1,6 +1,10 @@
 #include "agent/recorder.h"
 
 #include "agent/identity.h"
+#include "base/log.h"
+#include "format/format.h"
+#include "model/stack.h"
+#include "print/death.h"
 
 #define WINDOW_STACKS_MAX (1 << 17)
 
@@ -46,12 +50,29 @@ static void on_sample(void *context, const struct sample *sample)
 	}
 }
 
+static void note_death(const struct thread_event *death)
+{
+	struct service_totals *totals = death->process->owner;
+	size_t own = stack_own_frame(&death->stack);
+	char *cause = death_describe(death), *place = NULL;
+
+	totals->deaths[death->death.oom ? 0 : death->death.signal % NSIG]++;
+	if (death->stack.depth)
+		place = frame_spell(death->stack.frames[own < death->stack.depth ? own : 0]);
+	log_info("process %d of %s was %s%s%s", death->process->pid,
+		 labels_service(&death->process->labels), cause, place ? ", in " : "", place ?: "");
+	free(cause);
+	free(place);
+}
+
 static void on_pause(void *context, const struct thread_event *pause)
 {
 	struct recorder *recorder = context;
 
 	if (pause->time_ns + pause->duration_ns < recorder->since_ns)
 		return;
+	if (pause->kind == EVENT_DEATH)
+		note_death(pause);
 	vec_for_each(&recorder->windows, window)
 		for (enum mode mode = 0; mode < MODES; mode++)
 			if ((*window)->profiles[mode])

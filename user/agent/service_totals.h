@@ -1,6 +1,8 @@
 /* Running totals for each service, of which there are boundedly many. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "base/vec.h"
 
@@ -19,6 +21,7 @@ struct service_totals {
 	size_t processes;
 	uint64_t left_ns; /* when one last ended */
 	uint64_t cpu_ns, gil_wait_ns, collector_ns;
+	uint32_t deaths[NSIG]; /* by signal, and at 0 those by the OOM killer */
 };
 
 /* All zeroes is an empty one. */

@@ -124,6 +124,20 @@ static void transfer_samples(struct transfer *transfer)
 	free(counts);
 }
 
+/* A death is listed by itself, and so must still say whose it was when the labels are dropped. */
+static void transfer_event(struct transfer *transfer, struct profile_event event)
+{
+	struct labels attributes = { 0 };
+
+	if (event.kind == EVENT_DEATH && transfer->sum->drop_labels) {
+		labels_set_all(&attributes, profile_labels(transfer->from, event.labels));
+		labels_set_all(&attributes, &event.attributes);
+		event.attributes = attributes;
+	}
+	copier_add_event(transfer->copier, event);
+	labels_release(&attributes);
+}
+
 static void transfer_events(struct transfer *transfer)
 {
 	for (size_t i = 0; i < profile_event_count(transfer->from); i++) {
@@ -133,7 +147,7 @@ static void transfer_events(struct transfer *transfer)
 		if (time_range_overlaps(&transfer->filter->range, event.time_ns,
 					event.time_ns + event.duration_ns) &&
 		    wants_stack(transfer, event.frames, event.depth))
-			copier_add_event(transfer->copier, event);
+			transfer_event(transfer, event);
 	}
 }
 

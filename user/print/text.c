@@ -4,6 +4,7 @@
 #include "aggregate/ranking.h"
 #include "base/moment.h"
 #include "format/format.h"
+#include "print/text_deaths.h"
 #include "print/text_diff.h"
 #include "print/text_groups.h"
 
@@ -105,6 +106,7 @@ static void write_tables(const struct profile *profile, const struct format_opti
 	ranking_build(&ranking, profile, true);
 	write_table(&page, "LINE", &ranking, is_hot_line, options->rows ? rows : LINE_ROWS);
 	ranking_release(&ranking);
+	text_write_deaths(profile, options, out);
 }
 
 static int text_write(const struct profile *profile, const struct format_options *options,
