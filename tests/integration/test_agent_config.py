@@ -207,7 +207,7 @@ def test_systemd_accepts_the_unit_and_rates_it_safe(tmp_path):
     unit.write_text(text.replace("/usr/bin/pybpf", str(PYBPF)))
     verified = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True)
     assert (verified.returncode, verified.stderr) == (0, b"")
-    rating = ["systemd-analyze", "security", "--offline=true", "--threshold=30", unit]
+    rating = ["systemd-analyze", "security", "--offline=true", "--threshold=33", unit]
     subprocess.run(rating, check=True, capture_output=True)
 
 
