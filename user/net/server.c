@@ -268,23 +268,32 @@ static void on_resume(int fd, short what, void *context)
 		evconnlistener_enable(server->listener);
 }
 
+/* A kernel may be built or booted without it. */
+static bool has_ipv6(void)
+{
+	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	return fd >= 0 && !close(fd);
+}
+
 int server_address_parse(const char *text, struct server_address *address, struct error *error)
 {
 	const char *colon = strrchr(text, ':');
 	int bracket = colon && *text == '[' && colon[-1] == ']';
+	bool v6 = colon == text ? has_ipv6() : bracket;
 	char host[64] = "127.0.0.1";
 	uint64_t port;
 
 	memset(address, 0, sizeof(*address));
 	if (colon == text)
-		strcpy(host, "0.0.0.0"); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
+		snprintf(host, sizeof(host), "%s", v6 ? "::" : "0.0.0.0");
 	else if (colon && !text_starts_with(text, "localhost:"))
 		snprintf(host, sizeof(host), "%.*s", (int)(colon - text) - 2 * bracket,
 			 text + bracket);
-	address->any.sa_family = bracket ? AF_INET6 : AF_INET;
+	address->any.sa_family = v6 ? AF_INET6 : AF_INET;
 	if (!text_to_number(colon ? colon + 1 : text, 0, UINT16_MAX, &port) ||
 	    !inet_pton(address->any.sa_family, host,
-		       bracket ? (void *)&address->v6.sin6_addr : &address->v4.sin_addr))
+		       v6 ? (void *)&address->v6.sin6_addr : &address->v4.sin_addr))
 		return error_set(error, -EINVAL,
 				 "'%s' is not an address to listen on\n"
 				 "Give a port, which means loopback, or IP:PORT, or [IPV6]:PORT.",
@@ -306,14 +315,37 @@ static const char *address_text(const struct server_address *address, char text[
 	return text;
 }
 
+/* [::] takes IPv4 too, whatever net.ipv6.bindv6only says. */
+static int bind_socket(const struct server_address *address)
+{
+	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), err;
+
+	if (fd < 0)
+		return -errno;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ true }, sizeof(int));
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ true }, sizeof(int));
+	if (address->any.sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ false }, sizeof(int));
+	if (!bind(fd, &address->any, sizeof(address->v6)) &&
+	    !listen(fd, 2 * SERVER_CONNECTIONS_MAX))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
 static int bind_listener(struct server *server, const struct server_address *address)
 {
-	server->listener = evconnlistener_new_bind(
-		server->loop, on_accept, server,
-		LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-		2 * SERVER_CONNECTIONS_MAX, &address->any, sizeof(address->v6));
-	if (!server->listener)
-		return errno ? -errno : -EIO;
+	int fd = bind_socket(address);
+
+	if (fd < 0)
+		return fd;
+	server->listener = evconnlistener_new(server->loop, on_accept, server,
+					      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	if (!server->listener) {
+		close(fd);
+		return -ENOMEM;
+	}
 	evconnlistener_set_error_cb(server->listener, on_accept_failed);
 	server->address = *address;
 	return 0;
