@@ -7,16 +7,19 @@
 #define FILE_REMEDY                                                                                \
 	"Give this very kernel's types, as raw BTF or as an ELF file with a .BTF section."
 
-static struct bpf_object_open_opts open_options = { .sz = sizeof(open_options) };
+static struct bpf_object_open_opts open_options = { .sz = sizeof(open_options),
+						    .btf_custom_path = BTF_PATH };
+static bool from_file;
 
 void btf_use_file(const char *path)
 {
 	open_options.btf_custom_path = path;
+	from_file = true;
 }
 
 const char *btf_path(void)
 {
-	return open_options.btf_custom_path ?: BTF_PATH;
+	return open_options.btf_custom_path;
 }
 
 bool btf_is_built_in(void)
@@ -42,7 +45,7 @@ static int check_file(const char *path, struct error *error)
 
 int btf_check(struct error *error)
 {
-	if (open_options.btf_custom_path)
+	if (from_file)
 		return check_file(open_options.btf_custom_path, error);
 	if (btf_is_built_in())
 		return 0;
@@ -52,6 +55,10 @@ int btf_check(struct error *error)
 		"Give its types with --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y.");
 }
 
+/*
+ * Unless it is given a path, libbpf looks in the modules' BTF for each type that this kernel lacks.
+ * That takes CAP_SYS_ADMIN, and libbpf 1.1 gives up without it.
+ */
 const struct bpf_object_open_opts *btf_open_options(void)
 {
 	return &open_options;
