@@ -65,7 +65,7 @@ static bool is_package(int root, const char *path, size_t length)
 	if (snprintf(marker, sizeof(marker), "%.*s__init__.py", (int)length, path) >=
 	    (int)sizeof(marker))
 		return false;
-	fd = proc_open_beneath(root, marker, O_PATH);
+	fd = proc_open_beneath(root, marker);
 	return fd >= 0 && !close(fd);
 }
 

@@ -82,9 +82,9 @@ static int find_by_name(int pid, const struct mapping *mapping)
 	root = proc_open(pid, "root", O_PATH | O_DIRECTORY);
 	if (root < 0)
 		return root;
-	fd = if_mapped(proc_open_beneath(root, mapping->path, O_PATH), mapping);
+	fd = if_mapped(proc_open_beneath(root, mapping->path), mapping);
 	close(root);
-	return fd;
+	return fd == -ENOENT ? -ESTALE : fd;
 }
 
 int maps_open(int pid, const struct mapping *mapping)

@@ -21,5 +21,8 @@ enum maps_choice {
 int maps_read(int pid, enum maps_choice choice, mapping_list *maps);
 void maps_release(mapping_list *maps);
 
-/* Opens the very file that is mapped, also when its path now leads to another or to none. */
+/*
+ * Opens the very file that is mapped. If its path now leads to another or to none, that takes
+ * CAP_CHECKPOINT_RESTORE, and fails with -ESTALE without it.
+ */
 int maps_open(int pid, const struct mapping *mapping);

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "target/resolve_path.h"
 
 #define FLAG_EXITING 0x00000004
 #define FLAG_KERNEL_THREAD 0x00200000
@@ -184,14 +185,28 @@ bool proc_is_ours(void)
 	       text_to_number(link, getpid(), getpid(), &pid);
 }
 
-int proc_open_beneath(int root, const char *path, int flags)
+long proc_setting(const char *path, long otherwise)
+{
+	FILE *file = fopen(path, "re");
+	char line[32];
+	long value = file && fgets(line, sizeof(line), file) ? strtol(line, NULL, 10) : otherwise;
+
+	if (file)
+		fclose(file);
+	return value;
+}
+
+int proc_open_beneath(int root, const char *path)
 {
 	struct open_how how = {
-		.flags = flags | O_CLOEXEC,
+		.flags = O_PATH | O_CLOEXEC,
 		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
 	};
 	int fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
 
+	/* Seccomp filters answer with the first two, and a rename anywhere can cause the third. */
+	if (fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN))
+		return resolve_in_root(root, path);
 	return fd < 0 ? -errno : fd;
 }
 
@@ -213,5 +228,5 @@ int proc_reopen_regular(int path_fd)
 
 int proc_open_regular(int root, const char *path)
 {
-	return proc_reopen_regular(proc_open_beneath(root, path, O_PATH));
+	return proc_reopen_regular(proc_open_beneath(root, path));
 }

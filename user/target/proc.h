@@ -45,8 +45,11 @@ int proc_list_threads(int pid, pid_list *tids);
 /* Whether the /proc that is mounted is that of our own pid namespace. */
 bool proc_is_ours(void);
 
-/* Opens a path as the process sees it. No symlink or ".." leads out of `root`, a directory. */
-int proc_open_beneath(int root, const char *path, int flags);
+/* The number in a file of /proc/sys or /sys, or `otherwise` if that cannot be read. */
+long proc_setting(const char *path, long otherwise);
+
+/* Opens with O_PATH a path as the process sees it. No symlink or ".." leads out of `root`. */
+int proc_open_beneath(int root, const char *path);
 
 /* The same, but only a regular file, for reading: opening a device or a FIFO has effects. */
 int proc_open_regular(int root, const char *path);
