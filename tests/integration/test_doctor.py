@@ -28,7 +28,7 @@ def after(command):
 def test_all_is_well(processes):
     target = processes.target(DEBIAN, "blocked.py", 2)
     checks = doctor("-p", target.pid, status=0)
-    machine = "kernel btf privileges lockdown perf namespaces cgroups bpf"
+    machine = "kernel btf privileges seccomp lockdown perf namespaces cgroups bpf"
     features = "depth native threads waits watchpoints memory"
     assert list(checks) == f"{machine} {features} target stacks".split()
     assert all(checks[name]["status"] == "ok" for name in features.split())

@@ -1,6 +1,7 @@
 """The least capabilities of each command, and kernels that will not have pybpf."""
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.agent import Agent
 from support.paths import PYBPF, TARGETS
 from support.pybpf import Folded, pybpf
 from support.targets import Processes, wait_until
@@ -100,6 +102,58 @@ def test_an_unprivileged_user_is_told_what_to_do(command, target, as_nobody):
     assert (result.returncode, result.stdout) == (1, "")
     assert len(result.stderr.splitlines()) <= 5
     assert "sudo" in result.stderr
+
+
+@pytest.mark.parametrize("spared", FOUR)
+def test_a_refusal_names_only_the_capability_that_is_missing(spared, target, as_nobody):
+    result = as_nobody(set(FOUR) - {spared}, f"{RECORD} -p {target.pid}")
+    assert result.returncode == 1
+    assert re.findall(r"CAP_\w+", result.stderr) == [f"CAP_{spared.upper()}"], result.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "answer", "words"),
+    [
+        ("bpf", "EPERM", RECORD),
+        ("bpf", "ENOSYS", RECORD),
+        ("perf_event_open", "EPERM", RECORD),
+        ("perf_event_open", "ENOSYS", RECORD),
+        ("process_vm_readv", "EPERM", "tasks"),
+    ],
+)
+def test_a_refusal_by_seccomp_is_named(call, answer, words, target, tmp_path):
+    defines = [f"-DCALL=SYS_{call}", f"-DANSWER={answer}"]
+    subprocess.run(["cc", *defines, "-o", tmp_path / "in", TARGETS / "old_kernel.c"], check=True)
+    for command in (words, "doctor"):
+        options = {"executable": tmp_path / "in", "status": 1}
+        result = pybpf(PYBPF, *command.split(), "-p", target.pid, **options)
+        said = result.stdout + result.stderr
+        assert f"a seccomp filter refuses {call}(2)" in said
+        assert "CAP_" not in said and "too old" not in said
+
+
+def test_a_python_that_may_not_be_read_is_counted_until_it_exits(processes, tmp_path):
+    """The Python is named for its script, and the other program that is hidden is no Python."""
+    private = shutil.copy("/usr/bin/python3", tmp_path)
+    (script := tmp_path / "server").write_text(f"#!{private}\nprint(flush=True); input()")
+    script.chmod(0o755)
+    # Without CAP_SYS_PTRACE, it may read only a process that has no capability that it lacks.
+    confine = ["setpriv", "--bounding-set=-sys_ptrace"]
+    readable = processes.start(*confine, "/usr/bin/python3", script)
+    hidden, other = processes.start(script), processes.start("sleep", 600)
+    assert readable.stdout.readline() == hidden.stdout.readline() == "\n"
+    targets = [f"-p{process.pid}" for process in (readable, hidden, other)]
+    agent = Agent(processes, tmp_path / "store", "--listen=0", *targets, wrapper=confine)
+
+    def counts():
+        metrics = agent.metrics()
+        return [metrics[f'pybpf_processes{{state="{s}"}}'] for s in ("profiled", "unreadable")]
+
+    assert counts() == [1, 1]
+    hidden.kill()
+    wait_until(lambda: counts() == [1, 0], "its exit to be noticed")
+    [line] = re.findall("cannot.*", agent.log)
+    assert f"process {hidden.pid}," in line and "lacks CAP_SYS_PTRACE" in line
 
 
 def test_a_kernel_that_is_too_old_gets_one_clear_message(tmp_path):

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cmd/command.h"
 #include "cmd/options.h"
+#include "kernel/capabilities.h"
 
 enum {
 	OPTION_CONFIG = 0x2000,
@@ -147,6 +148,9 @@ static int run(int argc, char **argv)
 	} else if (arguments.check) {
 		config_warn(config);
 		config_print(config, stdout);
+		config_free(config);
+	} else if (capabilities_drop_admin(&error)) {
+		status = error_report(&error);
 		config_free(config);
 	} else {
 		status = agent_run(&arguments.flags, config);

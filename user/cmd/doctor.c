@@ -5,13 +5,17 @@
 #include "base/text.h"
 #include "cmd/command.h"
 #include "cmd/doctor_checks.h"
+#include "cmd/doctor_unit.h"
 #include "cmd/kernel_options.h"
 #include "cmd/options.h"
 #include "cmd/stdout.h"
+#include "kernel/capabilities.h"
 #include "print/stack.h"
 
 #define OUTCOME_WIDTH 9
 #define CHECK_WIDTH 13
+#define OPTION_AS_UNIT 0x2000
+#define AGENT_UNIT "pybpf-agent"
 
 static const struct {
 	const char *name, *colour;
@@ -23,6 +27,7 @@ static const struct {
 
 struct request {
 	pid_list pids;
+	const char *unit;
 	bool json;
 };
 
@@ -37,6 +42,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			argp_error(state, "'%s' is not a process id", arg);
 		vec_push(&request->pids, (int)pid);
 		return 0;
+	case OPTION_AS_UNIT:
+		request->unit = arg ?: AGENT_UNIT;
+		return 0;
 	case 'j':
 		request->json = true;
 		return 0;
@@ -48,11 +56,14 @@ static const struct argp argp = {
 	.options =
 		(const struct argp_option[]){
 			{ "pid", 'p', "PID", .doc = "Also check this process; may be repeated" },
+			{ "as-unit", OPTION_AS_UNIT, "UNIT", OPTION_ARG_OPTIONAL,
+			  .doc = "Check with the user, capabilities and sandbox of a systemd service (default: " AGENT_UNIT
+				 ")" },
 			{ "json", 'j', .doc = "Print an array of checks" },
 			{ 0 },
 		},
 	.parser = parse_option,
-	.doc = "Checks the kernel, BTF, privileges, lockdown, perf settings and namespaces, and says "
+	.doc = "Checks the kernel, BTF, privileges, seccomp, lockdown, perf settings and namespaces, and says "
 	       "what to type for each failure. Then lists what this kernel allows. Exits with 1 if "
 	       "any check fails.",
 	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 1 },
@@ -89,19 +100,35 @@ static void print_json(const result_list *results)
 	json_print(stdout, array);
 }
 
-static int run(int argc, char **argv)
+static int check(const struct request *request)
 {
-	struct request request = { 0 };
 	result_list results = { 0 };
 	int status;
 
-	options_parse(&argp, argc, argv, &request);
 	doctor_check_machine(&results);
-	vec_for_each(&request.pids, pid)
+	vec_for_each(&request->pids, pid)
 		doctor_check_process(&results, *pid);
-	(request.json ? print_json : print_text)(&results);
+	(request->json ? print_json : print_text)(&results);
 	status = stdout_finish(results_have_failure(&results) ? EXIT_FAILED : 0);
 	results_release(&results);
+	return status;
+}
+
+static int run(int argc, char **argv)
+{
+	struct request request = { 0 };
+	struct error error;
+	int status;
+
+	options_parse(&argp, argc, argv, &request);
+	if (request.unit && !doctor_is_in_unit()) {
+		doctor_exec_in_unit(request.unit, argv + 1, &error);
+		status = error_report(&error);
+	} else if (request.unit && capabilities_drop_admin(&error)) {
+		status = error_report(&error);
+	} else {
+		status = check(&request);
+	}
 	vec_release(&request.pids);
 	return status;
 }

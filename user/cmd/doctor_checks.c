@@ -1,42 +1,35 @@
 #include "cmd/doctor_checks.h"
 
 #include <limits.h>
-#include <linux/capability.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "cmd/doctor_features.h"
 #include "cmd/dump_session.h"
 #include "discover/survey.h"
+#include "kernel/capabilities.h"
 #include "kernel/features.h"
+#include "kernel/obstacle.h"
+#include "kernel/perf_syscall.h"
 #include "kernel/refusal.h"
 #include "print/process.h"
 #include "target/cgroup.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
-#define INITIAL_USER_NAMESPACE 0xeffffffd
 #define RATE 499 /* record's */
 
 #define AS_ROOT "Run it as root: sudo pybpf ..."
+#define GRANT_IT                                                                                   \
+	"Grant that: --cap-add for a container, or AmbientCapabilities and CapabilityBoundingSet for a unit."
 #define IN_A_CONTAINER "Give the container the host's view: docker run --privileged --pid=host ..."
+#define WHICH_FILE                                                                                 \
+	"The README lists the interpreters that pybpf reads. To see which file it is: pybpf ps --verbose"
 #define LIST_THEM "List the Python processes: pybpf ps"
-
-static long read_setting(const char *path, long otherwise)
-{
-	FILE *file = fopen(path, "re");
-	char line[32];
-	long value = file && fgets(line, sizeof(line), file) ? strtol(line, NULL, 10) : otherwise;
-
-	if (file)
-		fclose(file);
-	return value;
-}
 
 static void check_kernel(struct result *result)
 {
@@ -68,38 +61,78 @@ static void check_btf(struct result *result)
 			"this kernel has no BTF: " BTF_PATH " is missing");
 }
 
+static char *privileges_remedy(void)
+{
+	char program[PATH_MAX] = "", *remedy, *shown;
+
+	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
+		return xstrdup(GRANT_IT);
+	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+		strcpy(program, "$(command -v pybpf)");
+	shown = text_printable(program);
+	remedy = xasprintf(
+		"%s\nOr let all who may run this file read any process: sudo setcap cap_bpf,cap_perfmon,cap_sys_ptrace,cap_dac_read_search,cap_checkpoint_restore+ep %s",
+		geteuid() ? AS_ROOT : GRANT_IT, shown);
+	free(shown);
+	return remedy;
+}
+
+/* The gravest comes first, and the first that is missing says what is lost. */
 static void check_privileges(struct result *result)
 {
 	static const struct {
 		const char *name;
 		int capability, or_else;
+		const char *loss;
 	} needs[] = {
-		{ " CAP_BPF", CAP_BPF, CAP_SYS_ADMIN },
-		{ " CAP_PERFMON", CAP_PERFMON, CAP_SYS_ADMIN },
-		{ " CAP_SYS_PTRACE", CAP_SYS_PTRACE, CAP_SYS_PTRACE },
-		{ " CAP_DAC_READ_SEARCH", CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE },
+		{ " CAP_BPF", CAP_BPF, CAP_SYS_ADMIN, "" },
+		{ " CAP_PERFMON", CAP_PERFMON, CAP_SYS_ADMIN, "" },
+		{ " CAP_SYS_PTRACE", CAP_SYS_PTRACE, CAP_SYS_PTRACE,
+		  ", so it cannot read other users' processes" },
+		{ " CAP_DAC_READ_SEARCH", CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE,
+		  ", so it cannot read other users' processes" },
+		{ " CAP_CHECKPOINT_RESTORE", CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN,
+		  ", so it cannot read a process whose libpython has been replaced" },
+		{ " CAP_SYSLOG", CAP_SYSLOG, CAP_SYSLOG, ", so kernel frames may have no names" },
 	};
-	char missing[128] = "", program[PATH_MAX] = "", *remedy, *shown;
+	const char *loss = NULL;
+	char missing[128] = "", *remedy;
 	size_t used = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
-		if (!has_capability(needs[i].capability) && !has_capability(needs[i].or_else))
-			used += snprintf(missing + used, sizeof(missing) - used, "%s",
-					 needs[i].name);
-	if (!used)
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
+		if (has_capability(needs[i].capability) || has_capability(needs[i].or_else))
+			continue;
+		used += snprintf(missing + used, sizeof(missing) - used, "%s", needs[i].name);
+		loss = loss ?: needs[i].loss;
+	}
+	if (!loss)
 		return result_pass(result,
 				   "it may load BPF programs and read other users' processes");
-	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
-		strcpy(program, "$(command -v pybpf)");
-	shown = text_printable(program);
-	remedy = xasprintf(
-		"%s\nOr let all who may run this file read any process: sudo setcap cap_bpf,cap_perfmon,cap_sys_ptrace,cap_dac_read_search+ep %s",
-		geteuid() ? AS_ROOT : IN_A_CONTAINER, shown);
+	remedy = privileges_remedy();
 	result_set(result, may_load_programs() ? OUTCOME_WARNING : OUTCOME_FAILED, remedy,
-		   "it lacks%s%s", missing,
-		   may_load_programs() ? ", so it cannot read other users' processes" : "");
+		   "it lacks%s%s", missing, loss);
 	free(remedy);
-	free(shown);
+}
+
+static void check_seccomp(struct result *result)
+{
+	static const struct {
+		long number;
+		const char *name;
+	} calls[] = {
+		{ SYS_bpf, "bpf" },
+		{ SYS_perf_event_open, "perf_event_open" },
+		{ SYS_process_vm_readv, "process_vm_readv" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		struct error obstacle = obstacle_of_seccomp(calls[i].name);
+
+		/* Without privileges, some kernels refuse before they look at the arguments. */
+		if (may_load_programs() && seccomp_refuses(calls[i].number))
+			return result_set_error(result, OUTCOME_FAILED, &obstacle);
+	}
+	result_pass(result, "no filter stands in the way");
 }
 
 static void check_lockdown(struct result *result)
@@ -110,37 +143,17 @@ static void check_lockdown(struct result *result)
 		result_pass(result, "the kernel reports none that stands in the way");
 }
 
-static int try_perf_event(void)
-{
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = NS_PER_S / RATE,
-		.disabled = true,
-	};
-	int fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-
-	return fd < 0 ? -errno : close(fd);
-}
-
 static void check_perf(struct result *result)
 {
-	long paranoia = read_setting("/proc/sys/kernel/perf_event_paranoid", -1);
-	long limit = read_setting("/proc/sys/kernel/perf_event_max_sample_rate", LONG_MAX);
-	int err = try_perf_event();
+	long limit = proc_setting("/proc/sys/kernel/perf_event_max_sample_rate", LONG_MAX);
+	int err = perf_try();
+	struct error error;
 
-	if (err == -ENOSYS)
+	if (err == -ENOSYS && !seccomp_refuses(SYS_perf_event_open))
 		result_fail(result, "Boot a kernel built with CONFIG_PERF_EVENTS=y.",
 			    "this kernel has no perf events");
-	else if (err && !may_load_programs())
-		result_fail(result, AS_ROOT, "cannot open a perf event: %s", strerror(-err));
-	else if (err && paranoia > 2 && !has_capability(CAP_SYS_ADMIN))
-		result_fail(result, "Lower it: sudo sysctl kernel.perf_event_paranoid=2",
-			    "perf_event_paranoid is %ld, which CAP_PERFMON does not override",
-			    paranoia);
-	else if (err)
-		result_fail(result, IN_A_CONTAINER, "cannot open a perf event: %s", strerror(-err));
+	else if (err && refusal_explain_perf(err, &error))
+		result_set_error(result, OUTCOME_FAILED, &error);
 	else if (limit < RATE)
 		result_warn(result, "Raise it: sudo sysctl kernel.perf_event_max_sample_rate=20000",
 			    "the kernel allows only %ld samples a second", limit);
@@ -151,12 +164,10 @@ static void check_perf(struct result *result)
 
 static void check_namespaces(struct result *result)
 {
-	uint32_t user = proc_namespace(getpid(), "user");
-
 	if (!proc_is_ours())
 		result_fail(result, "Mount one that does: sudo mount -t proc proc /proc",
 			    "/proc does not show pybpf's own pid namespace");
-	else if (user && user != INITIAL_USER_NAMESPACE)
+	else if (in_user_namespace())
 		result_fail(
 			result,
 			"Run it on the host, or in a container that shares the host's users: docker run --userns=host --privileged --pid=host ...",
@@ -184,13 +195,10 @@ void doctor_check_machine(result_list *results)
 		const char *name;
 		void (*run)(struct result *result);
 	} checks[] = {
-		{ "kernel", check_kernel },
-		{ "btf", check_btf },
-		{ "privileges", check_privileges },
-		{ "lockdown", check_lockdown },
-		{ "perf", check_perf },
-		{ "namespaces", check_namespaces },
-		{ "cgroups", check_cgroups },
+		{ "kernel", check_kernel },	    { "btf", check_btf },
+		{ "privileges", check_privileges }, { "seccomp", check_seccomp },
+		{ "lockdown", check_lockdown },	    { "perf", check_perf },
+		{ "namespaces", check_namespaces }, { "cgroups", check_cgroups },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
@@ -200,15 +208,18 @@ void doctor_check_machine(result_list *results)
 		doctor_check_features(results);
 }
 
-static const char *remedy_for(enum verdict verdict)
+static void judge_problem(struct result *result, const struct survey *survey, const char *what)
 {
-	if (verdict == VERDICT_REFUSED)
-		return "The README lists the interpreters that pybpf reads. To see which file it is: pybpf ps --verbose";
-	if (verdict != VERDICT_FORBIDDEN)
-		return LIST_THEM;
-	if (read_setting("/proc/sys/kernel/yama/ptrace_scope", 0) == 3)
-		return "Yama forbids it until a reboot. Find the setting, lower it to 2, and reboot: grep -r ptrace_scope /etc/sysctl*";
-	return geteuid() ? AS_ROOT : IN_A_CONTAINER;
+	const struct process *process = &survey->process;
+	struct error error;
+
+	if (survey->verdict == VERDICT_FORBIDDEN)
+		error_format(&error, "process %d, %s: %s: %s", process->pid, what, process->problem,
+			     obstacle_to_reading(-EPERM).text);
+	else
+		error_format(&error, "process %d, %s: %s\n%s", process->pid, what, process->problem,
+			     process->runtime ? WHICH_FILE : LIST_THEM);
+	result_set_error(result, OUTCOME_FAILED, &error);
 }
 
 static void check_target(struct result *result, int pid)
@@ -222,8 +233,7 @@ static void check_target(struct result *result, int pid)
 	process = &survey.process;
 	what = process->runtime ? process_describe_runtime(process) : xstrdup(process->name ?: "?");
 	if (process->problem)
-		result_fail(result, remedy_for(survey.verdict), "process %d, %s: %s", pid, what,
-			    process->problem);
+		judge_problem(result, &survey, what);
 	else if (process->traits & TRAIT_UNTESTED)
 		result_warn(result, "Upgrade pybpf.", "process %d runs %s, newer than this pybpf",
 			    pid, what);

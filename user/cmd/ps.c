@@ -10,6 +10,7 @@
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/survey.h"
+#include "kernel/obstacle.h"
 #include "print/ps.h"
 #include "target/container.h"
 
@@ -181,9 +182,8 @@ static int print(const struct listing *listing)
 	vec_release(&table);
 	status = stdout_finish(0);
 	if (listing->forbidden)
-		log_info(
-			"not permitted to look into %zu process%s\nRun pybpf with sudo, or grant it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.",
-			listing->forbidden, listing->forbidden == 1 ? "" : "es");
+		log_info("not permitted to look into %zu process%s: %s", listing->forbidden,
+			 listing->forbidden == 1 ? "" : "es", obstacle_to_reading(-EPERM).text);
 	else if (!listing->entries.count)
 		log_info("no Python process is running there");
 	return status;

@@ -6,6 +6,7 @@
 #include "cmd/options.h"
 #include "cmd/stdout.h"
 #include "discover/instance.h"
+#include "kernel/obstacle.h"
 #include "print/tasks.h"
 #include "resolve/tasks.h"
 
@@ -142,10 +143,8 @@ static int inquire(struct inquiry *inquiry, struct error *error)
 	if (inquiry->pythons || !targets->pids.count)
 		return 0;
 	if (inquiry->denied)
-		return error_set(
-			error, -EPERM,
-			"not permitted to read that process\nRun pybpf with sudo, or grant it "
-			"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+		return error_set(error, -EPERM, "not permitted to read that process: %s",
+				 obstacle_to_reading(-EPERM).text);
 	return targets_complain(targets, error);
 }
 
@@ -158,7 +157,7 @@ static int conclude(const struct inquiry *inquiry)
 	if (stdout_finish(0))
 		return EXIT_FAILED;
 	if (inquiry->denied)
-		log_info("some processes may not be read: run pybpf with sudo to see their tasks");
+		log_info("some processes may not be read: %s", obstacle_to_reading(-EPERM).text);
 	if (inquiry->cycles)
 		log_info("%zu task%s, %zu await cycle%s", inquiry->tasks,
 			 inquiry->tasks == 1 ? "" : "s", inquiry->cycles,

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "bpf/walk/claim.h"
+#include "discover/unreadable.h"
 #include "target/maps.h"
 #include "target/proc.h"
 
@@ -235,7 +236,7 @@ static int search(struct discovery *discovery, int pid, const mapping_list *maps
 			open_mapped(discovery, pid, mapping, hash_mapping(mapping, mounts), &known);
 		__u64 anchor;
 
-		if (err == -EACCES || err == -EPERM)
+		if (err == -EACCES || err == -EPERM || (err && name_suggests_python(mapping->path)))
 			outcome = err;
 		if (err || !known->interpreter ||
 		    mapping->offset / sysconf(_SC_PAGESIZE) != known->binary.page)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "discover/instance.h"
+#include "discover/unreadable.h"
 #include "target/cgroup.h"
 #include "target/proc.h"
 
@@ -63,8 +64,7 @@ void survey_take(struct discovery *discovery, int pid, struct survey *survey)
 		return conclude(survey, VERDICT_GONE, xstrdup("it exited while it was being read"));
 	survey->threads = stat.threads;
 	survey->resident_bytes = stat.resident;
-	survey->named_like_python =
-		text_starts_with(stat.name, "python") || text_starts_with(stat.name, "pypy");
+	survey->named_like_python = err && err != -ENOENT && process_looks_like_python(pid);
 	if (err)
 		describe_from_outside(pid, &stat, &survey->process);
 	else
@@ -84,7 +84,7 @@ void survey_take(struct discovery *discovery, int pid, struct survey *survey)
 		conclude(survey, VERDICT_GONE,
 			 xstrdup("it exited or exec'd while it was being read"));
 	else if (err)
-		conclude(survey, VERDICT_REFUSED, xstrdup(strerror(-err)));
+		conclude(survey, VERDICT_REFUSED, unreadable_problem(err));
 	else if (survey->process.problem)
 		survey->verdict = VERDICT_REFUSED;
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "discover/instance.h"
 #include "discover/service.h"
+#include "discover/unreadable.h"
 #include "target/proc.h"
 
 #define INSPECT_TRIES 3
@@ -132,9 +133,10 @@ void tracker_announce(struct tracker *tracker, const struct raw_process *record)
 }
 
 /* Tells the kernel of a finding. From then on it is the kernel that tells us when that ends. */
-static int tracker_adopt(struct tracker *tracker, int pid, const struct finding *finding)
+static int tracker_adopt(struct tracker *tracker, struct instance *instance,
+			 const struct finding *finding)
 {
-	struct instance *instance = instance_from_finding(pid, finding);
+	int pid = instance->process.pid;
 	struct process_state state = {
 		.layout = instance->process.problem ? LAYOUT_REFUSED : finding->layout,
 		.anchor = finding->anchor,
@@ -154,18 +156,28 @@ static int tracker_adopt(struct tracker *tracker, int pid, const struct finding 
 	return err;
 }
 
+/* It is followed like a Python that is refused, so that it is counted and reported once. */
+static void tracker_adopt_unreadable(struct tracker *tracker, int pid, struct finding *finding,
+				     int err)
+{
+	if (!tracker_find(tracker, pid) && process_looks_like_python(pid))
+		tracker_adopt(tracker, unreadable_instance(pid, finding, err), finding);
+}
+
 static int tracker_inspect_one(struct tracker *tracker, int pid)
 {
 	struct process_state state;
-	struct finding finding;
+	struct finding finding = { 0 };
 	int err = discovery_inspect(tracker->discovery, pid, &finding);
 
+	if (err && err != -ENOENT && err != -ESRCH && err != -EAGAIN)
+		tracker_adopt_unreadable(tracker, pid, &finding, err);
 	if (err)
 		return err;
 	if (tracker_has(tracker, pid, finding.interpreter, finding.anchor) &&
 	    kernel_get_process(tracker->kernel, pid, &state) && state.layout != LAYOUT_NONE)
 		return 0;
-	return tracker_adopt(tracker, pid, &finding);
+	return tracker_adopt(tracker, instance_from_finding(pid, &finding), &finding);
 }
 
 int tracker_inspect(struct tracker *tracker, const int *pids, size_t count)
@@ -180,7 +192,7 @@ int tracker_inspect(struct tracker *tracker, const int *pids, size_t count)
 			err = tracker_inspect_one(tracker, pids[at]);
 		if (err && err != -ENOENT && err != -ESRCH)
 			log_debug("cannot inspect process %d: %s", pids[at], strerror(-err));
-		if (err == -EACCES || err == -EPERM)
+		if (err == -EACCES || err == -EPERM || err == -ESTALE)
 			denied = err;
 	}
 	return denied;

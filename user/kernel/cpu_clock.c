@@ -138,7 +138,7 @@ static int attach(struct cpu_clock *clock, const struct cpu_target *target, stru
 	if (target->members && threads_attach(clock, target->members))
 		return 0;
 	err = cpu_events_open(&clock->cpus);
-	return err ? refusal_explain(err, "open a perf event", error) : 0;
+	return err ? refusal_explain_perf(err, error) : 0;
 }
 
 struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target *target,

@@ -27,7 +27,7 @@ struct fault_events *fault_events_open(struct kernel *kernel, int cgroup_fd, uin
 		err = cpu_events_open(&faults->cpus);
 		if (!err)
 			return faults;
-		refusal_explain(err, "open a perf event", error);
+		refusal_explain_perf(err, error);
 	}
 	fault_events_close(faults);
 	return NULL;

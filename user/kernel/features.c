@@ -4,9 +4,11 @@
 #include <bpf/libbpf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernel/btf.h"
+#include "kernel/obstacle.h"
 
 #define SET(to, value)                                                                             \
 	{                                                                                          \
@@ -50,7 +52,7 @@ bool kernel_is_too_old(void)
 	int err = outcome(
 		bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(int), sizeof(int), 1, &options));
 
-	return err == -EINVAL || err == -ENOSYS;
+	return err == -EINVAL || (err == -ENOSYS && !seccomp_refuses(SYS_bpf));
 }
 
 static bool securityfs_says_confidential(void)
@@ -65,7 +67,7 @@ static bool securityfs_says_confidential(void)
 	return locked;
 }
 
-/* A container seldom has securityfs. In lockdown the verifier disowns the helper. */
+/* A container seldom has securityfs. In lockdown the verifier does not know the helper. */
 bool kernel_is_confidential(void)
 {
 	return securityfs_says_confidential() ||

@@ -1,10 +1,12 @@
 #include "kernel/offcpu.h"
 
 #include <bpf/bpf.h>
+#include <unistd.h>
 
 #include "bpf/abi.h"
 #include "kernel/features.h"
 #include "kernel/percpu.h"
+#include "kernel/perf_syscall.h"
 #include "kernel/refusal.h"
 #include "offcpu.skel.h"
 
@@ -16,14 +18,21 @@ struct offcpu {
 static int attach_probe(struct offcpu_bpf *programs, struct error *error)
 {
 	static const char *const names[] = { "finish_task_switch.isra.0", "finish_task_switch" };
-	struct bpf_link **link = &programs->links.pybpf_resume_probe;
+	int fd = -ENOENT;
 
-	for (size_t at = 0; !*link && at < ARRAY_SIZE(names); at++)
-		*link = bpf_program__attach_kprobe(programs->progs.pybpf_resume_probe, false,
-						   names[at]);
-	if (*link)
-		return 0;
-	return error_set(error, -errno,
+	for (size_t at = 0; fd < 0 && at < ARRAY_SIZE(names); at++)
+		fd = perf_open_kprobe(names[at]);
+	if (fd == -EACCES || fd == -EPERM)
+		return refusal_explain_perf(fd, error);
+	if (fd >= 0) {
+		/* The link takes the descriptor over. */
+		programs->links.pybpf_resume_probe =
+			bpf_program__attach_perf_event(programs->progs.pybpf_resume_probe, fd);
+		if (programs->links.pybpf_resume_probe)
+			return 0;
+		close(fd);
+	}
+	return error_set(error, fd < 0 ? fd : -errno,
 			 "cannot time waits: this kernel has no sched_exit_tp tracepoint, and a "
 			 "kprobe on finish_task_switch fails: %m\n"
 			 "Use a newer kernel, or one with CONFIG_KPROBE_EVENTS.");

@@ -3,19 +3,17 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernel/hotplug.h"
+#include "kernel/perf_syscall.h"
 
 int perf_open(struct perf_event_attr attr, int program, int task, int cpu, unsigned long flags)
 {
-	int fd, err;
+	int fd = perf_syscall(&attr, task, cpu, flags), err;
 
-	attr.size = sizeof(attr);
-	fd = syscall(SYS_perf_event_open, &attr, task, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0)
-		return errno == EACCES ? -EPERM : -errno;
+		return fd == -EACCES ? -EPERM : fd;
 	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, program))
 		return fd;
 	err = -errno;

@@ -1,4 +1,4 @@
-/* Why the kernel will not have us, in words that say what to do about it. */
+/* Why the kernel refuses, in words that say what to do about it. */
 #pragma once
 
 #include "base/error.h"
@@ -10,11 +10,9 @@
 #define LOCKDOWN_REMEDY                                                                            \
 	"Boot with lockdown=integrity: sudo editor /etc/default/grub && sudo update-grub"
 
-bool has_capability(int capability);
-bool may_load_programs(void);
-
 /* Fails if it is plain beforehand that loading would. */
 int refusal_foresee(struct error *error);
 
 /* Explains `err`, which came of trying to do `what`, and returns it. */
 int refusal_explain(int err, const char *what, struct error *error);
+int refusal_explain_perf(int err, struct error *error);

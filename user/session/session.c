@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
+#include "kernel/obstacle.h"
 #include "kernel/slots.h"
 #include "resolve/native_thread.h"
 #include "session/outlet.h"
@@ -17,6 +18,7 @@
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
 #define LISTINGS_MAX 8
 #define WARNINGS_MAX 16
+#define CAUSES_MAX 64
 
 /* A thread that has been woken and is not yet running cannot be accounted for, but soon can be. */
 #define END_TRIES 4
@@ -47,6 +49,7 @@ struct session {
 	uint64_t lost_exits;
 	size_t usable, refused, warnings;
 	bool opening, said_full, said_no_gil;
+	struct table causes;  /* the hashes of the problems that were reported */
 	struct error refusal; /* of the last process that had a problem */
 };
 
@@ -67,19 +70,30 @@ static void mention_no_gil(struct session *session, const struct instance *insta
 			 process->runtime);
 }
 
+/* An agent runs for months, so a cause that is new is reported however many came before it. */
+static bool is_worth_a_warning(struct session *session, const char *problem)
+{
+	uint64_t hash = hash_bytes(problem, strlen(problem), 0);
+	bool is_new = session->causes.count < CAUSES_MAX &&
+		      !table_find(&session->causes, hash, NULL, NULL);
+
+	if (is_new)
+		table_insert(&session->causes, hash, session);
+	return session->warnings++ < WARNINGS_MAX || is_new;
+}
+
 static void on_started(void *context, struct instance *instance)
 {
 	struct session *session = context;
 	struct process *process = &instance->process;
-	bool quiet = session->warnings >= WARNINGS_MAX ||
-		     (session->opening && session->options.targets.pids.count);
+	bool quiet = session->opening && session->options.targets.pids.count;
 
 	process->known_ns = clock_now();
 	if (process->problem) {
 		session->refused++;
 		error_format(&session->refusal, "cannot read process %d, %s %s: %s", process->pid,
 			     process->runtime, process->version, process->problem);
-		if (!quiet && ++session->warnings)
+		if (!quiet && is_worth_a_warning(session, process->problem))
 			log_info("%s", session->refusal.text);
 	} else {
 		if (!session->usable++)
@@ -259,14 +273,15 @@ static int find_targets(struct session *session, struct error *error)
 			log_info("%s", session->refusal.text);
 		return 0;
 	}
+	if (session->refused && denied)
+		return error_set(error, denied, "%s", session->refusal.text);
 	if (session->refused)
 		return error_set(error, -ENOTSUP,
 				 "%s\nThe README lists the interpreters that pybpf reads.",
 				 session->refusal.text);
 	if (denied)
-		return error_set(
-			error, denied,
-			"not permitted to read that process\nRun pybpf with sudo, or grant it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+		return error_set(error, denied, "not permitted to read that process: %s",
+				 obstacle_to_reading(denied).text);
 	return targets_complain(targets, error);
 }
 
@@ -507,6 +522,7 @@ int session_close(struct session *session)
 	if (host->cgroup_fd >= 0)
 		close(host->cgroup_fd);
 	vec_release(&session->members);
+	table_release(&session->causes, NULL);
 
 	status = launch_wait(&session->launch);
 	if (!status && none_readable && session->options.targets.command)
