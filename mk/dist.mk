@@ -12,20 +12,25 @@ release-name = pybpf-$(VERSION)-linux-$(machine-$1)
 
 .PHONY: dist deb
 
+# Lays a release out under $1, with the static binary $2.
+define stage
+	$(Q)set -e; rm -rf $1; \
+	install -D $2 $1/bin/pybpf; \
+	ln -s pybpf $1/bin/pybpf-top; \
+	cp -r $(BUILD)/share $1/share; \
+	install -Dm644 -t $1/share/doc/pybpf LICENSE $(wildcard README.md) packaging/systemd/*; \
+	for package in $(LINKED_IN); do \
+		install -Dm644 /usr/share/doc/$$package/copyright $1/share/doc/pybpf/licences/$$package; \
+	done
+endef
+
 # $1 is the architecture, and $2 its binary.
 define pack
 	@printf '  %-7s %s\n' PACK $(DIST)/$(release-name).tar.gz
-	$(Q)set -e; to=$(DIST)/$(release-name); rm -rf $$to; \
-	install -D $2 $$to/bin/pybpf; \
-	ln -s pybpf $$to/bin/pybpf-top; \
-	cp -r $(BUILD)/share $$to/share; \
-	install -Dm644 -t $$to/share/doc/pybpf LICENSE $(wildcard README.md) packaging/systemd/*; \
-	for package in $(LINKED_IN); do \
-		install -Dm644 /usr/share/doc/$$package/copyright $$to/share/doc/pybpf/licences/$$package; \
-	done; \
-	tar -C $(DIST) --sort=name --owner=0 --group=0 --mode=go=rX --mtime=$(DATE) \
-		-czf $$to.tar.gz $(release-name); \
-	rm -r $$to
+	$(call stage,$(DIST)/$(release-name),$2)
+	$(Q)tar -C $(DIST) --sort=name --owner=0 --group=0 --mode=go=rX --mtime=$(DATE) \
+		-czf $(DIST)/$(release-name).tar.gz $(release-name)
+	$(Q)rm -r $(DIST)/$(release-name)
 endef
 
 dist: static cross $(BUILD)/share.stamp
@@ -38,6 +43,8 @@ deb: export MAINTAINER := $(or $(DEBFULLNAME),The pybpf authors) <$(or $(DEBEMAI
 
 # dpkg-buildpackage writes in and above the tree that it builds, so it gets a copy.
 deb: SOURCE := $(BUILD)/deb/source
+# The package is compiled with Debian's flags, so its objects are kept apart.
+deb: DEB_OBJECTS ?= $(BUILD)/deb/objects
 deb:
 	$(Q)rm -rf $(SOURCE) $(BUILD)/deb/pybpf* && mkdir -p $(SOURCE) $(DIST)
 	$(Q)cp -a Makefile $(wildcard README.md) bench bpf docs mk packaging scripts tests user vmlinux \
@@ -46,6 +53,6 @@ deb:
 	$(Q)sed "s/@VERSION@/$(VERSION)/; s/@COMMIT@/$(COMMIT)/; s/@DATE@/$$(date -uRd $(DATE))/" \
 		packaging/debian/changelog >$(SOURCE)/debian/changelog
 	$(Q)perl -pi -e 's/\@MAINTAINER\@/$$ENV{MAINTAINER}/' $(SOURCE)/debian/changelog $(SOURCE)/debian/control
-	$(Q)cd $(SOURCE) && MAKEFLAGS= PYBPF_BUILD=$(abspath $(BUILD))/deb/objects \
+	$(Q)cd $(SOURCE) && MAKEFLAGS= PYBPF_BUILD=$(abspath $(DEB_OBJECTS)) \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean
 	$(Q)mv $(BUILD)/deb/*.deb $(DIST)

@@ -3,7 +3,8 @@
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY scripts/ scripts/
-RUN scripts/setup build
+# git is for the commit that `pybpf --version` names.
+RUN scripts/setup build && apt-get install --yes --no-install-recommends git
 COPY . .
 RUN make -j"$(nproc)" BUILD=/build /build/pybpf && strip /build/pybpf
 

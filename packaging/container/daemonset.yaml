@@ -73,12 +73,25 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
+              add:
+                # To sample, and to read processes and their files.
+                - BPF
+                - PERFMON
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                # To open a library that an upgrade has replaced, and to name kernel frames.
+                - CHECKPOINT_RESTORE
+                - SYSLOG
+                # Debian's and Ubuntu's kernels demand this for perf events, and so do many default
+                # seccomp profiles. The agent gives it up as it starts.
+                - SYS_ADMIN
             seccompProfile:
               type: RuntimeDefault
-            # The default profile lets a container read only processes that have the same one.
+            # By default, these two let a container read only processes that are confined alike.
             appArmorProfile:
               type: Unconfined
+            seLinuxOptions:
+              type: spc_t
           volumeMounts:
             - { name: config, mountPath: /etc/pybpf, readOnly: true }
             - { name: token, mountPath: /run/secrets/pybpf, readOnly: true }

@@ -10,6 +10,8 @@ from pathlib import Path
 UNSANITIZED = (
     "test_kernels.py",  # these are about the BPF programs, in emulated guests
     "test_installing.py",  # these run the static build and the package
+    "test_deploying.py",
+    "test_wheel.py",
     "test_a_file_is_written_without_proc",  # LSan needs /proc
     "test_a_low_limit_gives_a_clear_error[--as",  # ASan reserves terabytes of address space
 )
