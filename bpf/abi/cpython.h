@@ -18,8 +18,10 @@
 	FIELD(interpreter_next)                                                                    \
 	FIELD(interpreter_id)                                                                      \
 	FIELD(interpreter_threads)                                                                 \
-	FIELD(interpreter_code_generation) /* goes up whenever a code object is freed */           \
-	FIELD(thread_span)		   /* how much of the object its fields reach into */      \
+	FIELD(interpreter_code_generation) /* see walk/cpython_code.h */                           \
+	FIELD(interpreter_size)                                                                    \
+	FIELD(expected_interpreter_size) /* if they differ, the member above may have moved */     \
+	FIELD(thread_span)		 /* how much of the object its fields reach into */        \
 	FIELD(thread_next)                                                                         \
 	FIELD(thread_interpreter)                                                                  \
 	FIELD(thread_id)                                                                           \

@@ -266,10 +266,13 @@ WALK_INLINE void cpython_read_interpreter(struct walk *walk)
 			walk->thread.main_interpreter = py->interpreter;
 	}
 
-	py->generation = 0;
-	if (layout->interpreter_code_generation &&
-	    walk_read_word(walk, &value, py->interpreter + layout->interpreter_code_generation))
-		py->generation = cpython_stamp_of(walk, value);
+	/* 3.13's count stays at 0 once it has wrapped around. */
+	if (!layout->interpreter_code_generation ||
+	    !walk_read(walk, &py->generation, sizeof(py->generation),
+		       py->interpreter + layout->interpreter_code_generation))
+		py->generation = 0;
+	if (py->generation)
+		py->generation = cpython_stamp_of(walk, py->generation);
 }
 
 /* Forgets the last stack, and aims at the data stack of the thread state in `thread`. */

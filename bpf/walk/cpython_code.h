@@ -3,7 +3,8 @@
  * space when the slot is new. Addresses are reused all the time, so a hit must be proved:
  *
  *   3.14 on       by the interpreter's count of freed code objects, read once for the whole stack
- *   3.12 on       by co_version, one read for each frame
+ *   3.13          likewise, by its count of those that it has made
+ *   3.12          by co_version, one read for each frame
  *   before that   by the hashes of its name and its file, two reads for each frame; and by its
  *                 line table, as often as cpython_lines_hold() says
  */

@@ -42,6 +42,13 @@ static void threads(void)
 #endif
 #if SINCE(14)
 	OFFSET(interpreter_code_generation, PyInterpreterState, _code_object_generation);
+#elif SINCE(13)
+	OFFSET(interpreter_code_generation, PyInterpreterState, func_state.next_version);
+	VALUE(expected_interpreter_size, sizeof(PyInterpreterState));
+	VALUE(interpreter_size, sizeof(PyInterpreterState));
+	EXPORTED(interpreter_size, interpreter_state.size);
+#endif
+#if SINCE(14)
 	OFFSET(thread_executor, PyThreadState, current_executor);
 	OFFSET(frame_executor, _PyInterpreterFrame, localsplus);
 #endif

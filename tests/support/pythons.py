@@ -17,7 +17,7 @@ CPYTHONS = (
 # The oldest release of each version that conda-forge has, and those at which offsets moved. Each is
 # installed when a test first wants it, which only those of the full tier do.
 PATCH_RELEASES = (
-    *("3.8.2", "3.9.0", "3.10.0", "3.11.0", "3.12.0", "3.13.0", "3.13.0t"),
+    *("3.8.2", "3.9.0", "3.10.0", "3.11.0", "3.12.0", "3.13.0", "3.13.0t", "3.13.5"),
     *("3.14.0", "3.14.0t", "3.14.4", "3.14.4t", "3.15.0"),
 )
 PYPYS = ("debian-pypy", "pypy3.9")

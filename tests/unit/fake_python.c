@@ -128,6 +128,9 @@ struct fake_python *fake_python_new(struct cpython_release release)
 	fake->interpreter_state = allocate(fake, STATE_SIZE);
 	fake_put(fake, fake->instance.anchor + fake->layout->runtime_interpreters,
 		 fake->interpreter_state, 8);
+	if (fake->layout->interpreter_code_generation)
+		fake_put(fake, fake->interpreter_state + fake->layout->interpreter_code_generation,
+			 1, 4);
 
 	fake->resolver = resolver_new(&(struct resolver_options){ .full_filenames = true });
 	fake->host.read = on_read;

@@ -72,6 +72,22 @@ EACH_RELEASE(a_known_stack_costs_few_reads)
 		assert_in_range(fake->reads, 50, 54);
 }
 
+EACH_RELEASE(a_count_of_code_objects_that_has_run_out_proves_nothing)
+{
+	uint32_t count = fake->layout->interpreter_code_generation;
+	uint64_t code = fake_code(fake, "first", 1);
+	struct sample sample;
+
+	fake_call(fake, thread, code, true);
+	for (int round = 0; round < 2; round++) {
+		if (count)
+			fake_put(fake, fake->interpreter_state + count, 0, 4);
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+		assert_string_equal(sample.stack.frames[0]->name, round ? "other" : "first");
+		fake_code_replace(fake, code, "other");
+	}
+}
+
 EACH_RELEASE(a_reused_address_gets_its_new_name)
 {
 	uint64_t code = fake_code(fake, "first", 1);
@@ -221,6 +237,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stacks_cross_chunks_and_calls_from_c),
 		cmocka_unit_test(a_known_stack_costs_few_reads),
+		cmocka_unit_test(a_count_of_code_objects_that_has_run_out_proves_nothing),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
 		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
 		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),

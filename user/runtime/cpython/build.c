@@ -91,7 +91,7 @@ static const char *layout_measure(struct cpython_layout *layout)
 {
 	if (!SPAN(STATE_MAX, ALWAYS(runtime_interpreters, 8), MAYBE(runtime_current, 8)) ||
 	    !SPAN(STATE_MAX, ALWAYS(interpreter_next, 8), ALWAYS(interpreter_id, 8),
-		  ALWAYS(interpreter_threads, 8), MAYBE(interpreter_code_generation, 8)))
+		  ALWAYS(interpreter_threads, 8), MAYBE(interpreter_code_generation, 4)))
 		return "an interpreter";
 
 	layout->thread_span =
@@ -134,6 +134,8 @@ const char *cpython_layout_derive(const struct cpython_build *build, struct cpyt
 	if (*untested)
 		layout->code_version = layout->code_frame_words = layout->frame_object =
 			layout->frame_object_line = layout->yield_unit = 0;
+	if (layout->interpreter_size != layout->expected_interpreter_size)
+		layout->interpreter_code_generation = 0;
 	if (*untested || !build->jit)
 		layout->thread_executor = layout->frame_executor = 0;
 	return layout_measure(layout);
