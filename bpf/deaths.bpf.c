@@ -33,7 +33,7 @@ enum {
 };
 
 #define EXIT_SIGNAL(code) ((code)&0x7f)
-#define THREADS_WALKED_MAX 512
+#define THREADS_WALKED_MAX 256
 #define RERAISE_NS 5000000000
 
 struct origin_key {
@@ -87,30 +87,53 @@ static __always_inline __u64 task_resident_pages(struct task_struct *task)
 	       mm_counter(mm, MM_SHMEMPAGES);
 }
 
-WALK_ROUTINE(death_walk)
+static __always_inline void death_send(struct walk *walk, __u64 time_ns)
 {
+	event_allow_no_stack(walk);
+	event_detail(walk, DETAIL_DEATH, time_ns & DETAIL_MAX);
+	capture_end(walk);
+}
+
+static __always_inline void death_capture_own(__u64 time_ns)
+{
+	struct walk *walk = capture_begin(TRIGGER_DEATH, 0);
+
+	if (walk) {
+		capture_stack(walk);
+		death_send(walk, time_ns);
+	}
+}
+
+/* Any thread of the current process can be walked, unless that takes its registers. */
+__noinline int death_walk(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct walk *walk = walk_of(bpf_get_smp_processor_id());
+
+	if (!walk || walk->layout.needs_registers)
+		return 0;
+	walk->thread = (struct thread_memo){ .instance = walk->instance };
+	walk->thread_pointer = task_thread_pointer(task);
 	walk_runtime(walk);
 	return 0;
 }
 
-/* Sends the stack of any thread of the current process, since all have the same memory. */
-__noinline int death_capture(__u64 address, __u64 time_ns)
+/* The walker leaves room for one call above it, so these two are called beside it. */
+__noinline int death_begin(__u64 task)
 {
-	struct task_struct *task = (struct task_struct *)address;
 	struct walk *walk = capture_begin(TRIGGER_DEATH, 0);
 
-	if (!walk)
-		return 0;
-	walk->sample.tid = task_tid(task);
-	walk->thread = (struct thread_memo){ .instance = walk->instance };
-	walk->thread_pointer = task_thread_pointer(task);
-	if (walk->layout.needs_registers)
-		capture_registers(walk);
-	if (task == task_current() || !walk->layout.needs_registers)
-		death_walk(walk);
-	event_allow_no_stack(walk);
-	event_detail(walk, DETAIL_DEATH, time_ns & DETAIL_MAX);
-	capture_end(walk);
+	if (walk)
+		walk->sample.tid = task_tid((struct task_struct *)task);
+	return walk != NULL;
+}
+
+__noinline int death_end(__u64 time_ns)
+{
+	struct walk *walk = walk_of(bpf_get_smp_processor_id());
+
+	if (walk)
+		death_send(walk, time_ns);
 	return 0;
 }
 
@@ -123,7 +146,10 @@ static __always_inline void death_capture_all(__u64 time_ns)
 
 	WALK_ROLLED for (int count = 0; count < THREADS_WALKED_MAX && node != head; count++)
 	{
-		death_capture((__u64)node - offset, time_ns);
+		if (death_begin((__u64)node - offset)) {
+			death_walk((__u64)node - offset);
+			death_end(time_ns);
+		}
 		node = BPF_CORE_READ(node, next);
 	}
 }
@@ -232,10 +258,11 @@ int pybpf_deliver(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	fate_begin(pid, signal, handler != SIG_DFL);
 	fate = bpf_map_lookup_elem(&fates, &pid);
-	if (fate && handler)
+	if (!fate)
+		return 0;
+	death_capture_own(fate->time_ns);
+	if (handler)
 		death_capture_all(fate->time_ns);
-	else if (fate)
-		death_capture((__u64)task_current(), fate->time_ns);
 	return 0;
 }
 

@@ -45,7 +45,7 @@ kill -STOP $target
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/small
 echo 20M >/sys/fs/cgroup/small/memory.max
 printf '%s\\n' segfault abort 'hang SIGKILL' 'hoard /sys/fs/cgroup/small' >orders
-step deaths sh -c "exec pybpf latency --json -o deaths.jsonl -- $NEW {TARGETS}/dying.py <orders"
+step deaths sh -c "pybpf record -r 9 -f folded -o /dev/null -- $NEW {TARGETS}/dying.py <orders"
 kill -CONT $target
 """
 REST = f"""
@@ -140,15 +140,14 @@ def test_dump(ran):
 
 def test_deaths(ran):
     children = [json.loads(line) for line in ran.stdout("deaths").splitlines()[1:]]
-    events = map(json.loads, (ran.directory / "deaths.jsonl").read_text().splitlines())
-    deaths = {event["pid"]: event for event in events if event["kind"] == "death"}
-    causes = [("SIGSEGV", False), ("SIGABRT", False), ("SIGKILL", False), ("SIGKILL", True)]
-    for child, cause in zip(children, causes, strict=True):
-        death = deaths[child["pid"]]
-        assert (death["signal"], death["oom"]) == cause
-        assert death["frames"][0]["line"] == child["line"]
-        assert 30e6 < death["resident_bytes"] < 100e6
-        assert len(death["threads"]) == 3
+    deaths = ran.stderr("deaths").split(" death ")[1:]
+    causes = ["SIGSEGV", "SIGABRT from itself", "SIGKILL from python", "the OOM killer"]
+    for child, death, cause in zip(children, deaths, causes, strict=True):
+        heading, leaf = death.splitlines()[:2]
+        assert f"killed by {cause}" in heading and f"; pid {child['pid']}," in heading
+        assert 30 < float(re.search(r"([\d.]+) MB", heading)[1]) < 100
+        assert leaf.endswith(f"(dying.py:{child['line']})")
+        assert "and 1 more were in\n    bystander" in death
 
 
 @full

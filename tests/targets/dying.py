@@ -15,6 +15,9 @@ import time
 
 BALLAST_BYTES = 30_000_000
 
+# The numbers of select, pselect6 and clock_nanosleep.
+SLEEPS = {"x86_64": ("23", "270", "230"), "aarch64": ("72", "115")}
+
 
 def tell():
     """Tells the parent of the caller's next line."""
@@ -75,8 +78,8 @@ def bystander():
 
 
 def is_asleep(tid):
-    with open(f"/proc/{tid}/wchan") as place:
-        return place.read().startswith(("hrtimer_nanosleep", "do_select", "poll_schedule"))
+    with open(f"/proc/{tid}/syscall") as call:
+        return call.read().split()[0] in SLEEPS[os.uname().machine]
 
 
 def wait_until_asleep(tid):
