@@ -118,9 +118,10 @@ static bool stack_matches(const void *item, const void *key)
 const struct history_stack *stack_store_put(struct stack_store *store, const struct sample *sample)
 {
 	size_t depth = sample->stack.depth, size = depth * sizeof(void *);
+	size_t peer_size = sample->peer ? strlen(sample->peer) + 1 : 0;
 	struct history_stack key = { .labels = put_labels(store, sample->labels),
 				     .wait = sample->wait,
-.peer = sample->peer };
+				     .peer = sample->peer };
 	struct stored_stack *own;
 	uint64_t hash;
 
@@ -132,12 +133,12 @@ const struct history_stack *stack_store_put(struct stack_store *store, const str
 	hash = key.peer ? hash_text(key.peer, hash) : hash;
 	own = table_find(&store->stacks, hash, stack_matches, &key);
 	if (!own) {
-		own = xmalloc(sizeof(*own) + size + (key.peer ? strlen(key.peer) + 1 : 0));
+		own = xmalloc(sizeof(*own) + size + peer_size);
 		*own = (struct stored_stack){ .stack = key };
 		own->stack.id = ++store->ids;
 		own->stack.stack.frames = memcpy(own->frames, key.stack.frames, size);
 		if (key.peer)
-			own->stack.peer = strcpy((char *)(own->frames + depth), key.peer);
+			own->stack.peer = memcpy(own->frames + depth, key.peer, peer_size);
 		insert(store, &store->stacks, hash, own);
 	}
 	return &own->stack;
