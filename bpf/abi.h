@@ -10,6 +10,7 @@
 #include "bpf/abi/native.h"
 #include "bpf/abi/pypy.h"
 #include "bpf/abi/records.h"
+#include "bpf/abi/requests.h"
 
 #define PROCESSES_MAX 32768
 #define THREADS_MAX 16384
@@ -41,6 +42,7 @@ enum walk_options {
 	WALK_OUTER = 1 << 3,	 /* go on from a subinterpreter into the one that called it */
 	WALK_TASKS = 1 << 4,	 /* add the chain of tasks; see abi/asyncio.h */
 	WALK_GC_TOTALS = 1 << 5, /* emit WORD_GC_TOTAL */
+	WALK_REQUESTS = 1 << 6,	 /* emit WORD_REQUEST; see abi/requests.h */
 	WALK_NATIVE = 1 << 8,	 /* unwind the native stack too; it takes WALK_ENTRIES */
 	WALK_ONLY_FP = 1 << 9,
 	WALK_ONLY_TABLES = 1 << 10,

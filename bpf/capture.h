@@ -13,6 +13,7 @@
 #include "bpf/capture_gc.h"
 #include "bpf/capture_native.h"
 #include "bpf/recognise.h"
+#include "bpf/walk/request.h"
 #include "bpf/walk/runtime.h"
 
 static __always_inline void capture_count(enum loss loss, __u32 count)
@@ -111,7 +112,11 @@ WALK_ROUTINE(capture_stack)
 	if (walk->layout.needs_registers)
 		capture_registers(walk);
 
+	if (walk_option(walk, WALK_REQUESTS))
+		request_begin(walk, bpf_map_lookup_elem(&request_plans, &walk->sample.pid));
 	walk_runtime(walk);
+	if (walk_option(walk, WALK_REQUESTS))
+		request_walk(walk);
 	if (walk_option(walk, WALK_GC_TOTALS) && !walk->loss && walk->layout.latency.gc_collecting)
 		capture_gc_totals(walk->cpu, cpython_collector(walk));
 	capture_native(walk);

@@ -27,6 +27,7 @@ MAP(threads, LRU_HASH, THREADS_MAX, __u32, struct thread_memo);
 MAP(binaries, LRU_HASH, BINARIES_MAX, struct binary_key, struct binary);
 MAP(layouts, HASH, LAYOUTS_MAX, __u32, struct layout);
 MAP(task_layouts, HASH, 1, __u32, struct task_layout);
+MAP(request_plans, HASH, 1, __u32, struct request_plan);
 MAP(counters, PERCPU_ARRAY, 1, __u32, struct counters);
 MAP(scope_cgroup, CGROUP_ARRAY, 1, __u32, __u32);
 

@@ -10,6 +10,16 @@ static __always_inline void process_forget(__u32 pid)
 	if (process->layout != LAYOUT_NONE && !process_notify(RECORD_EXIT, pid, false))
 		COUNT(lost_exits, 1);
 	bpf_map_delete_elem(&processes, &pid);
+	if (settings.walk_options & WALK_REQUESTS)
+		bpf_map_delete_elem(&request_plans, &pid);
+}
+
+static __always_inline void plan_inherit(__u32 parent_pid, __u32 pid)
+{
+	const struct request_plan *plan = bpf_map_lookup_elem(&request_plans, &parent_pid);
+
+	if (plan)
+		bpf_map_update_elem(&request_plans, &pid, plan, BPF_ANY);
 }
 
 /* The child has its parent's interpreter at the same address, but is an instance of its own. */
@@ -23,6 +33,8 @@ static __always_inline void process_inherit(__u32 parent_pid, __u32 pid)
 		return;
 	child = *parent;
 	child.instance = 0;
+	if (settings.walk_options & WALK_REQUESTS)
+		plan_inherit(parent_pid, pid);
 	walk = walk_acquire();
 	if (walk) {
 		process_announce(walk, pid, true, &child);

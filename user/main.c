@@ -11,9 +11,9 @@
 const char *argp_program_version = "pybpf " PYBPF_VERSION " (" PYBPF_COMMIT ")";
 
 static const struct command *const commands[] = {
-	&command_top,	 &command_record,  &command_ps,	   &command_dump,
-	&command_tasks,	 &command_latency, &command_gc,	   &command_heap,
-	&command_report, &command_diff,	   &command_agent, &command_doctor,
+	&command_top,	  &command_record,   &command_ps,     &command_dump, &command_tasks,
+	&command_latency, &command_requests, &command_gc,     &command_heap, &command_report,
+	&command_diff,	  &command_agent,    &command_doctor,
 };
 
 static const struct code_list code_list = { commands, ARRAY_SIZE(commands) };

@@ -95,6 +95,8 @@ enum word_tag {
 	WORD_TASK_FRAME,
 	WORD_TASK_NOTE,
 
+	WORD_REQUEST = 0x50, /* see abi/requests.h */
+
 	/* These 32 are each runtime's own. See runtime_ops.translate. */
 	WORD_PRIVATE = 0x60,
 
@@ -145,6 +147,10 @@ enum trigger {
 	TRIGGER_WAIT,
 	TRIGGER_GIL_TAKEN,
 	TRIGGER_POLL,
+	TRIGGER_REQUEST_START,
+	TRIGGER_REQUEST_END,  /* a call of an entry may have ended */
+	TRIGGER_REQUEST_SEND, /* the first write of a round trip on a socket */
+	TRIGGER_REQUEST_REPLY,
 	TRIGGER_GC,
 	TRIGGER_GC_BLOCKED, /* a thread that was collecting has left the CPU */
 	TRIGGER_ADDITION,   /* a watched container has grown */

@@ -7,6 +7,7 @@
 
 #include "bpf/walk/asyncio_running.h"
 #include "bpf/walk/asyncio_waiter.h"
+#include "bpf/walk/request_frames.h"
 
 #define REFERENCE_TAGS 3ULL
 #define RESUME_AFTER_AWAIT 2 /* the least argument of the RESUME that follows a delegation */
@@ -81,6 +82,7 @@ ASYNCIO_ROUTINE(asyncio_frame_step)
 		return STEP_DONE;
 	if (layout->frame_tlbc_index)
 		key |= (__u64)generator_field(walk, __u16, layout->frame_tlbc_index) << TLBC_SHIFT;
+	request_note_frame(walk, key, async->address + walk->layout.asyncio.generator_frame);
 	at = cpython_find_code(walk, key);
 	bounded(at);
 	if (at < CODE_SLOTS) {

@@ -12,6 +12,7 @@
 #include "bpf/walk/cpython_frame.h"
 #include "bpf/walk/cpython_gc.h"
 #include "bpf/walk/cpython_thread.h"
+#include "bpf/walk/request_frames.h"
 
 #define OWNER_THREAD 0
 #define CHUNK_HEADER 24
@@ -93,6 +94,7 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 	if (!key)
 		return walk_fail(walk, LOSS_TORN);
 
+	request_note_thread_frame(walk, key, py->frame);
 	at = cpython_find_code(walk, key);
 	if (walk->loss)
 		return STEP_DONE;
@@ -184,7 +186,7 @@ WALK_ROUTINE(cpython_take_run)
 			frame_field(__u64, frame, layout->frame_instruction) - slot->bytecode;
 
 		if (caller >= at || frame_field(__u8, frame, layout->frame_owner) != OWNER_THREAD ||
-		    offset >= BYTECODE_MAX ||
+		    offset >= BYTECODE_MAX || request_is_entry(walk, key) ||
 		    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
 			break;
 		slot->used = walk->serial;

@@ -5,6 +5,7 @@
 #include "bpf/walk/asyncio_state.h"
 #include "bpf/walk/native_state.h"
 #include "bpf/walk/pypy_state.h"
+#include "bpf/walk/request_state.h"
 
 #define CHUNK_SIZE 16384
 
@@ -96,6 +97,7 @@ struct walk {
 	};
 	struct asyncio_walk asyncio;
 	struct native_walk native;
+	struct request_walk request;
 
 	struct raw_sample sample;
 	struct code_slot slots[CODE_SLOTS];

@@ -51,6 +51,7 @@ kill -CONT $target
 REST = f"""
 for mode in cpu wall offcpu gil; do record $mode --mode $mode; done
 record async --async
+step requests pybpf requests --json --function descend -d 1 -p $target
 step top pybpf top --batch --iterations 1 -p $target
 step tasks pybpf tasks --json -p $target
 step gc pybpf gc --json --threshold 0.1ms -d 1 -p $target
@@ -205,6 +206,11 @@ def test_async(ran):
 @full
 def test_top(ran):
     assert "spin" in ran.stdout("top")
+
+
+@full
+def test_the_hooks_of_requests_load(ran):
+    ran.stdout("requests")
 
 
 @full

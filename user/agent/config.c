@@ -276,6 +276,8 @@ static void derive_session(struct config *config, const struct flags *flags)
 	session->native.native = config_number(config, SETTING_NATIVE);
 	session->native.kernel = config_number(config, SETTING_KERNEL);
 	session->async = config_number(config, SETTING_ASYNC);
+	session->requests.names = config_number(config, SETTING_REQUESTS);
+	session->requests.hide_paths = !config_number(config, SETTING_REQUEST_PATHS);
 	if (config_number(config, SETTING_OFF_CPU))
 		session->mode = MODE_WALL;
 	if (config_number(config, SETTING_PAUSES))

@@ -23,6 +23,7 @@ extern const struct command command_ps;
 extern const struct command command_dump;
 extern const struct command command_tasks;
 extern const struct command command_latency;
+extern const struct command command_requests;
 extern const struct command command_gc;
 extern const struct command command_heap;
 extern const struct command command_report;

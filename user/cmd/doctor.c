@@ -25,7 +25,7 @@ static const struct {
 	[OUTCOME_FAILED] = { "failed", "\033[1;31m" },
 };
 
-struct request {
+struct checkup {
 	pid_list pids;
 	const char *unit;
 	bool json;
@@ -33,7 +33,7 @@ struct request {
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	struct request *request = state->input;
+	struct checkup *request = state->input;
 	uint64_t pid;
 
 	switch (key) {
@@ -100,7 +100,7 @@ static void print_json(const result_list *results)
 	json_print(stdout, array);
 }
 
-static int check(const struct request *request)
+static int check(const struct checkup *request)
 {
 	result_list results = { 0 };
 	int status;
@@ -116,7 +116,7 @@ static int check(const struct request *request)
 
 static int run(int argc, char **argv)
 {
-	struct request request = { 0 };
+	struct checkup request = { 0 };
 	struct error error;
 	int status;
 

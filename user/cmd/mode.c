@@ -4,6 +4,7 @@
 
 #define OPTION_MODE 0x1600
 #define OPTION_NO_IDLE 0x1601
+#define OPTION_REQUESTS 0x1610
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
@@ -25,6 +26,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_NO_IDLE:
 		options->no_idle = true;
 		return 0;
+	case OPTION_REQUESTS:
+		options->requests.names = true;
+		return 0;
 	case ARGP_KEY_END:
 		if (options->gil_only && options->mode == MODE_GIL)
 			argp_error(state,
@@ -45,6 +49,8 @@ const struct argp options_mode = {
 			{ "no-idle", OPTION_NO_IDLE,
 			  .doc = "Leave out the time in which a thread had nothing to do" },
 			{ "gil", 'g', .doc = "Count only the threads that hold the GIL" },
+			{ "requests", OPTION_REQUESTS,
+			  .doc = "Put each sample under the request or job that it is for" },
 			{ 0 },
 		},
 	.parser = parse_option,

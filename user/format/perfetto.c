@@ -327,12 +327,15 @@ static void write_events(struct writer *writer, const struct thread_samples *thr
 	vec_for_each(&thread->events, id) {
 		const struct profile_event *event = profile_event(writer->profile, *id);
 		struct slice_edge edge = { .time_ns = event->time_ns, .type = TYPE_BEGIN };
+		const struct label *name = labels_find(&event->attributes, "name");
 		char *stack = stack_text(writer->profile, event);
 
 		edge.name = event_kind_name(event->kind);
 		edge.stack = stack;
 		if (!tracks[event->kind].uuid || event->time_ns < tracks[event->kind].end_ns)
 			tracks[event->kind].uuid = write_track(writer, edge.name, track);
+		if (name && name->text)
+			edge.name = name->text;
 		edge.track = tracks[event->kind].uuid;
 		tracks[event->kind].end_ns = event->time_ns + event->duration_ns;
 		write_edge(writer, edge);

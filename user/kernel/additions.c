@@ -26,7 +26,7 @@ struct length_watches *length_watches_open(struct kernel *kernel, struct error *
 	if (!kernel_load(kernel, watches->programs, error))
 		watches->watchpoints =
 			watchpoints_new(bpf_program__fd(watches->programs->progs.pybpf_addition),
-					sizeof(int), error);
+					sizeof(int), 0, error);
 	if (watches->watchpoints)
 		return watches;
 	length_watches_close(watches);

@@ -21,7 +21,7 @@ struct gc_program *gc_program_open(struct kernel *kernel, uint64_t threshold_ns,
 	if (!kernel_load(kernel, program->programs, error))
 		program->watchpoints =
 			watchpoints_new(bpf_program__fd(program->programs->progs.pybpf_collect),
-					sizeof(int), error);
+					sizeof(int), 0, error);
 	if (program->watchpoints)
 		return program;
 	gc_program_close(program);

@@ -117,6 +117,8 @@ static void size_maps(struct kernel *kernel)
 	bpf_map__set_max_entries(kernel->hooks->maps.walks, kernel->cpu_count);
 	if (settings->walk_options & WALK_TASKS)
 		bpf_map__set_max_entries(kernel->hooks->maps.task_layouts, TASK_LAYOUTS_MAX);
+	if (settings->walk_options & WALK_REQUESTS)
+		bpf_map__set_max_entries(kernel->hooks->maps.request_plans, REQUEST_PLANS_MAX);
 	if (settings->scope != SCOPE_MEMBERS)
 		bpf_map__set_max_entries(kernel->hooks->maps.members, 1);
 }

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "kernel/hotplug.h"
 #include "kernel/perf.h"
@@ -25,6 +26,8 @@
 /* The most writes by other processes between two calls of watchpoints_poll(). */
 #define STRAYS_MAX 16
 
+#define TIMED_HITS 64
+
 struct wide {
 	uint64_t address;
 	size_t users;
@@ -34,6 +37,7 @@ struct wide {
 struct watchpoints {
 	int program;
 	unsigned int size;
+	enum watch_flags flags;
 	int cpu_count;
 	struct wide wide[WIDE_MAX];
 	bool wide_is_wanted, wide_is_over;
@@ -61,23 +65,25 @@ void watchpoints_free(struct watchpoints *set)
 
 /*
  * A thread has only four debug registers, so a child process, which gets a watchpoint of its own,
- * should not inherit this one too. Before Linux 5.13 it has to.
+ * should not inherit this one too, and a new program should not keep it. Before Linux 5.13 they
+ * have to.
  */
 static int event_open(const struct watchpoints *set, int tid, int cpu, uint64_t address)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_BREAKPOINT,
-		.bp_type = HW_BREAKPOINT_W,
+		.bp_type = set->flags & WATCH_READS ? HW_BREAKPOINT_RW : HW_BREAKPOINT_W,
 		.bp_addr = address,
 		.bp_len = set->size,
 		.sample_period = 1,
 		.exclude_kernel = true,
 		.inherit = cpu < 0,
-		.inherit_thread = cpu < 0,
+		.inherit_thread = cpu < 0 && !(set->flags & WATCH_CHILDREN),
+		.remove_on_exec = cpu < 0 && set->flags & WATCH_CHILDREN,
 	};
 	int fd = perf_open(attr, set->program, tid, cpu, 0);
 
-	attr.inherit_thread = false;
+	attr.inherit_thread = attr.remove_on_exec = false;
 	return fd == -EINVAL ? perf_open(attr, set->program, tid, cpu, 0) : fd;
 }
 
@@ -132,11 +138,13 @@ static int check_stepping(const struct watchpoints *set, struct error *error)
 				   "On arm64 they need Linux 6.6, 6.1.55, 5.15.133 or 5.10.197.");
 }
 
-struct watchpoints *watchpoints_new(int program, unsigned int size, struct error *error)
+struct watchpoints *watchpoints_new(int program, unsigned int size, enum watch_flags flags,
+				    struct error *error)
 {
 	struct watchpoints set = {
 		.program = program,
 		.size = size,
+		.flags = flags,
 		.cpu_count = libbpf_num_possible_cpus(),
 		/* There, one that spans a CPU could hang another process that uses the same
 		   address. */
@@ -144,6 +152,24 @@ struct watchpoints *watchpoints_new(int program, unsigned int size, struct error
 	};
 
 	return check_stepping(&set, error) ? NULL : xmemdup(&set, sizeof(set));
+}
+
+uint64_t watchpoints_time_hit(const struct watchpoints *set)
+{
+	static volatile int word __attribute__((aligned(8)));
+	int event = event_open(set, 0, -1, (uintptr_t)&word);
+	uint64_t least_ns = UINT64_MAX;
+
+	if (event < 0)
+		return 0;
+	for (int hit = 0; hit < TIMED_HITS; hit++) {
+		uint64_t start_ns = clock_now();
+
+		word = hit;
+		least_ns = MIN(least_ns, clock_now() - start_ns);
+	}
+	close(event);
+	return least_ns;
 }
 
 static int by_number(const void *one, const void *other)

@@ -5,7 +5,7 @@
 
 static const char *const kind_names[EVENT_KINDS] = {
 	[EVENT_STALL] = "stall", [EVENT_GIL] = "gil",	  [EVENT_GC] = "gc",
-	[EVENT_WAIT] = "wait",	 [EVENT_DEATH] = "death",
+	[EVENT_WAIT] = "wait",	 [EVENT_DEATH] = "death", [EVENT_REQUEST] = "request",
 };
 
 const char *event_kind_name(enum event_kind kind)
@@ -86,6 +86,10 @@ void event_attributes(const struct thread_event *event, struct labels *attribute
 		labels_set_number(attributes, "unfinished", true);
 	if (event->explained_ns)
 		labels_set_number(attributes, "explained_ns", (int64_t)event->explained_ns);
+	if (event->request)
+		labels_set_text(attributes, "name", event->request->name);
+	if (event->request && span_is_set(&event->request->span))
+		labels_set_text(attributes, "trace_id", span_trace_text(&event->request->span));
 	if (event->kind == EVENT_GC)
 		collection_attributes(&event->collection, attributes);
 	if (event->kind == EVENT_DEATH)

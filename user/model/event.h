@@ -1,6 +1,7 @@
 /* Something that happened to one thread, and is reported by itself. */
 #pragma once
 
+#include "model/request.h"
 #include "model/sample.h"
 #include "model/wait.h"
 
@@ -10,6 +11,7 @@ enum event_kind {
 	EVENT_GC,
 	EVENT_WAIT,
 	EVENT_DEATH,
+	EVENT_REQUEST, /* every one is handed over, however short */
 	EVENT_KINDS,
 };
 
@@ -64,8 +66,9 @@ struct thread_event {
 	/* Who had the GIL for most of the wait, or the lock last. The tid is 0 if not known. */
 	struct thread_stack holder;
 
-	struct collection collection; /* EVENT_GC */
-	struct death death;	      /* EVENT_DEATH */
+	struct collection collection;  /* EVENT_GC */
+	struct death death;	       /* EVENT_DEATH */
+	const struct request *request; /* EVENT_REQUEST */
 };
 
 const char *event_kind_name(enum event_kind kind);
@@ -91,4 +94,6 @@ struct event_totals {
 	uint64_t without_stack;		     /* events for which no stack could be read */
 	uint64_t deaths_left_out;	     /* of a crash loop */
 	bool waits_timed;		     /* the scheduler could be hooked */
+	uint64_t servers; /* processes in which an entry for requests was found */
+	uint64_t requests_left_out;
 };

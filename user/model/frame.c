@@ -13,10 +13,9 @@ struct frame frame_collector = { "[gc]", .kind = FRAME_MARKER, .marker = MARKER_
 void frame_restore_marker(struct frame *frame)
 {
 	static const char *const prefixes[] = {
-		[MARKER_WAIT] = "[wait ",
-		[MARKER_TASK] = "[task ",
-		[MARKER_COLLECTOR] = "[gc]",
-		[MARKER_COMPILER] = "[jit compiler]",
+		[MARKER_WAIT] = "[wait ",	[MARKER_TASK] = "[task ",
+		[MARKER_COLLECTOR] = "[gc]",	[MARKER_COMPILER] = "[jit compiler]",
+		[MARKER_REQUEST] = "[request ",
 	};
 
 	for (size_t marker = MARKER_OTHER + 1; marker < ARRAY_SIZE(prefixes); marker++)

@@ -9,6 +9,7 @@
 #define LABEL_COMMAND "command"		/* the process's name: its script, where it runs one */
 #define LABEL_THREAD "thread"		/* the thread's name */
 #define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
+#define LABEL_REQUEST "request"		/* its name */
 /* The agent adds these. */
 #define LABEL_SERVICE "service"
 #define LABEL_VERSION "version" /* of the service */

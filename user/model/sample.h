@@ -3,6 +3,7 @@
 
 #include "model/measure.h"
 #include "model/process.h"
+#include "model/span.h"
 #include "model/wait.h"
 
 /* Leaf first. */
@@ -31,6 +32,10 @@ struct sample {
 	bool idle;	       /* the thread waited for something to do */
 	bool collecting;       /* it was running the collector */
 	bool holds_gil;
+
+	/* These belong to the one sample, and are no part of what it is counted under. */
+	uint64_t request; /* which of its process's timed requests it is in, or 0 */
+	struct span_ids span;
 };
 
 /* Whether a profile of `mode` takes the samples that have the measure of `own`, and this wait. */

@@ -10,6 +10,7 @@
 #include "model/native.h"
 #include "model/thread_view.h"
 #include "runtime/code.h"
+#include "runtime/requests.h"
 #include "runtime/tasks.h"
 #include "target/memory.h"
 
@@ -112,6 +113,9 @@ struct runtime_ops {
 	/* Optional: fills in an empty list. -ENOENT if nothing makes tasks; -ESRCH if it ends. */
 	int (*tasks)(const struct instance *instance, const struct task_query *query,
 		     struct task_list *list);
+
+	/* Optional. */
+	const struct request_ops *requests;
 
 	/* Optional: fills in a zeroed report, whose ranges are the caller's to release. */
 	void (*jit)(const struct instance *instance, struct jit_report *report);

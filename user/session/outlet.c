@@ -13,6 +13,8 @@ static void emit_sample(struct source_host *host, const struct sample *sample)
 		return;
 	if (host->history)
 		history_add(host->history, sample);
+	if (outlet->sources)
+		sources_observe(outlet->sources, sample);
 	if (!sample->count || (host->options->gil_only && !sample->holds_gil) ||
 	    (host->options->no_idle && sample->idle) ||
 	    (mode != MODES && !session_takes(host->options, mode, sample->wait)))

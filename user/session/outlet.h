@@ -2,11 +2,12 @@
 #pragma once
 
 #include "session/session.h"
-#include "source/source.h"
+#include "session/sources.h"
 
 struct outlet {
 	struct source_host host; /* first, so that its emitters can find the rest */
 	struct session_hooks hooks;
+	const struct sources *sources; /* or NULL */
 	int64_t samples_emitted;
 };
 

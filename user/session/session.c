@@ -174,6 +174,11 @@ void session_drain(struct session *session)
 	tracker_work(session->tracker);
 }
 
+static void drain_for_source(struct source_host *host)
+{
+	session_drain((struct session *)((char *)host - offsetof(struct session, outlet.host)));
+}
+
 static bool flush(struct session *session, enum flush why, bool may_retry)
 {
 	sources_before_drain(&session->sources, why);
@@ -342,6 +347,8 @@ static void equip_host(struct session *session, const struct source_needs *needs
 							  HISTORY_SAMPLES_MIN) };
 	struct source_host *host = &session->outlet.host;
 
+	session->outlet.sources = &session->sources;
+	host->drain = drain_for_source;
 	host->kernel = session->kernel;
 	host->tracker = session->tracker;
 	host->resolver = session->resolver;

@@ -11,6 +11,11 @@ static bool always(const struct session_options *options)
 	return true;
 }
 
+static bool names_requests(const struct session_options *options)
+{
+	return options->requests.names;
+}
+
 static bool counts_suspended_tasks(const struct session_options *options)
 {
 	return session_counts(options, MODE_WALL) && options->async && !options->event_kinds;
@@ -38,13 +43,14 @@ static const struct row {
 	{ &source_cpu, .modes = MODE(CPU), .event_kinds = ~0U },
 	{ &source_faults, .modes = MODE(FAULTS) },
 	{ &source_waits, .modes = MODE(OFFCPU) | MODE(GIL),
-	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) },
+	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) | KIND(REQUEST) },
 	{ &source_gil, .event_kinds = KIND(GIL) },
 	{ &source_gc, .condition = always },
 	{ &source_stalls, .event_kinds = KIND(STALL) },
 	{ &source_tasks, .condition = counts_suspended_tasks },
 	{ &source_additions, .condition = watches_containers },
 	{ &source_deaths, .condition = reports_deaths },
+	{ &source_requests, .event_kinds = KIND(REQUEST), .condition = names_requests },
 };
 
 _Static_assert(ARRAY_SIZE(rows) <= SOURCES_MAX, "");
@@ -130,6 +136,13 @@ void sources_take(const struct sources *sources, struct source_record *record)
 	for_each_source(sources, each)
 		if (each->ops->triggers & 1 << record->raw->trigger)
 			each->ops->take(each->state, record);
+}
+
+void sources_observe(const struct sources *sources, const struct sample *sample)
+{
+	for_each_source(sources, each)
+		if (each->ops->observe)
+			each->ops->observe(each->state, sample);
 }
 
 void sources_process_started(const struct sources *sources, struct instance *instance)

@@ -11,6 +11,15 @@ struct watched_container {
 	uint64_t length_address, length;
 };
 
+struct request_options {
+	bool names;	 /* put each sample under [request NAME], with that label */
+	bool hide_paths; /* a path that fits no route's template is not shown */
+
+	/* With EVENT_REQUEST: the calls of these are the requests. */
+	char **functions;
+	size_t function_count;
+};
+
 struct session_options {
 	struct targets targets;
 	unsigned int rate;
@@ -26,6 +35,7 @@ struct session_options {
 	bool frame_addresses;	 /* for reading locals */
 	bool async; /* put each stack under its task, and that under those that await it */
 	struct native_options native;
+	struct request_options requests;
 	bool numbered_tasks;	    /* [task Task-17], and not one [task Task-N] for all of them */
 	uint64_t drain_interval_ns; /* how stale the consumer's view may get; 0 for the default */
 	struct history *history;    /* to fill; without one, the session makes its own if need be */

@@ -41,6 +41,9 @@ struct source_host {
 	uint64_t start_ns, end_ns;
 	uint64_t (*now)(void);
 
+	/* Only for a source's own timer: hands out the records that are in the ring. */
+	void (*drain)(struct source_host *host);
+
 	/* A sample goes into the history even if it has no count, or nobody wants it. */
 	void (*emit_sample)(struct source_host *host, const struct sample *sample);
 	void (*emit_event)(struct source_host *host, const struct thread_event *event);
@@ -78,6 +81,9 @@ struct source_ops {
 	void (*inspect)(void *source, struct source_record *record);
 	void (*take)(void *source, const struct source_record *record);
 
+	/* Sees every sample that any source emits. */
+	void (*observe)(void *source, const struct sample *sample);
+
 	/* Only readable processes, from the source's opening on. The tracker has the earlier ones.
 	 */
 	void (*process_started)(void *source, struct instance *instance);
@@ -97,6 +103,7 @@ struct source_ops {
 extern const struct source_ops source_cpu, source_faults, source_waits, source_gil, source_gc;
 extern const struct source_ops source_stalls, source_tasks, source_additions;
 extern const struct source_ops source_deaths;
+extern const struct source_ops source_requests;
 
 /* The earliest time at which anything of this process can have been seen. */
 static inline uint64_t source_first_seen(const struct source_host *host,

@@ -8,6 +8,7 @@
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/locks.h"
 #include "runtime/cpython/recognise.h"
+#include "runtime/cpython/requests.h"
 #include "runtime/cpython/startup.h"
 #include "runtime/cpython/tasks.h"
 #include "runtime/cpython/threads.h"
@@ -27,6 +28,7 @@ const struct runtime_ops cpython_ops = {
 	.variable = cpython_variable,
 	.task_layout = asyncio_task_layout,
 	.tasks = cpython_tasks,
+	.requests = &cpython_request_ops,
 	.jit = cpython_jit_report,
 	.is_gil = cpython_is_gil,
 	.locks = cpython_locks,

@@ -20,6 +20,8 @@
 #define GREENLETS_MAX (1 << 22)
 #define NAME_CHARACTERS 1024
 #define TRIES_MAX 8
+#define TLS_MODULES_MAX 128
+#define TLS_WORDS_MAX 8
 
 /* Of greenlet::Greenlet, in TGreenlet.hpp. */
 struct greenlet_layout {
@@ -99,6 +101,17 @@ static void search_process(struct search *search, struct task_list *list)
 				 strerror(-err));
 }
 
+static uint64_t parked_frame(const struct cpython_heap *heap, uint64_t frame)
+{
+	if (!cpython_type_is(heap, frame, "frame"))
+		return 0;
+
+	/* From 3.11 a frame object has f_back, and then a pointer to the frame proper. */
+	if (heap->instance->interpreter->layout.cpython.frame_owner)
+		return cpython_word(heap, frame + heap->layout.object_body + 8);
+	return frame;
+}
+
 static bool read_parked(struct search *search, uint64_t implementation, struct reading *reading)
 {
 	const struct cpython_heap *heap = search->heap;
@@ -106,13 +119,8 @@ static bool read_parked(struct search *search, uint64_t implementation, struct r
 
 	reading->id = object_of(search, implementation);
 	reading->coroutine = frame;
-	if (!reading->id || !cpython_type_is(heap, frame, "frame"))
-		return false;
-
-	/* From 3.11 a frame object has f_back, and then a pointer to the frame proper. */
-	if (heap->instance->interpreter->layout.cpython.frame_owner)
-		frame = cpython_word(heap, frame + heap->layout.object_body + 8);
-	return reader_read_frames(search->reader, frame, reading);
+	frame = parked_frame(heap, frame);
+	return reading->id && frame && reader_read_frames(search->reader, frame, reading);
 }
 
 /* The one that gevent or the program gave it, or else its class's. */
@@ -185,4 +193,59 @@ bool greenlets_add(struct task_reader *reader, const struct instance *instance,
 	vec_release(&search.found);
 	free(version);
 	return true;
+}
+
+static uint64_t implementation_of(const struct cpython_heap *heap, uint64_t greenlet)
+{
+	return cpython_word(heap, greenlet + heap->layout.object_body + 16);
+}
+
+/* A greenlet::ThreadState starts with the thread's main greenlet, and then its current one. */
+static bool is_thread_state(const struct search *search, uint64_t state)
+{
+	const struct cpython_heap *heap = search->heap;
+	uint64_t main = cpython_word(heap, state), current = cpython_word(heap, state + 8);
+
+	return cpython_type_is(heap, main, "greenlet.greenlet") && current &&
+	       cpython_word(heap, implementation_of(heap, main) + search->layout.stack_stop) ==
+		       UINT64_MAX &&
+	       object_of(search, implementation_of(heap, current)) == current;
+}
+
+/*
+ * The pointer to it is a thread-local variable. On x86-64 a thread's second word leads to a vector
+ * with the thread-local block of each library, in glibc and in musl.
+ */
+bool greenlets_locate(const struct cpython_heap *heap, uint64_t module, uint64_t thread_id,
+		      struct request_greenlets *place)
+{
+	char *version = cpython_text(heap, cpython_attribute(heap, module, "__version__"), 32);
+	uint64_t vector = cpython_word(heap, thread_id + 8);
+	struct search search = { .heap = heap };
+	bool known =
+		layout_of(version ?: "", cpython_build(heap->instance->interpreter)->release.minor,
+			  &search.layout);
+
+	free(version);
+	for (uint64_t at = 0; known && vector && at < 2ULL * TLS_MODULES_MAX; at++) {
+		uint64_t block = cpython_word(heap, vector + 8 * at);
+
+		for (uint64_t word = 0; block && word < TLS_WORDS_MAX; word++) {
+			uint64_t state = cpython_word(heap, block + 8 * word);
+
+			if (!state || !is_thread_state(&search, state))
+				continue;
+			*place = (struct request_greenlets){ thread_id, state,
+							     .top_frame = search.layout.top_frame };
+			return true;
+		}
+	}
+	return false;
+}
+
+uint64_t greenlet_parked_frame(const struct cpython_heap *heap,
+			       const struct request_greenlets *place, uint64_t greenlet)
+{
+	return parked_frame(
+		heap, cpython_word(heap, implementation_of(heap, greenlet) + place->top_frame));
 }

@@ -90,6 +90,34 @@ static bool describe(const struct cpython_heap *heap, uint64_t slot, uint8_t kin
 	return true;
 }
 
+int cpython_local_index(const struct cpython_heap *heap, uint64_t code, const char *name,
+			bool *in_cell)
+{
+	struct slots slots = { 0 };
+	int index = slots_read(heap, code, &slots) ? (int)slots.names.count : 0;
+
+	while (index-- && !cpython_text_is(heap, slots.names.items[index], name))
+		continue;
+	*in_cell = index >= 0 && slots.kinds[index] & KIND_CELL_OR_FREE;
+	vec_release(&slots.names);
+	return index;
+}
+
+uint64_t cpython_frame_code(const struct cpython_heap *heap, uint64_t frame)
+{
+	return value_in(heap, frame + heap->instance->interpreter->layout.cpython.frame_code, 0);
+}
+
+uint64_t cpython_local(const struct cpython_heap *heap, uint64_t frame, const char *name)
+{
+	bool in_cell;
+	int index = cpython_local_index(heap, cpython_frame_code(heap, frame), name, &in_cell);
+
+	return index < 0 ? 0
+			 : value_in(heap, frame + heap->layout.frame_locals + 8ULL * index,
+				    in_cell ? KIND_CELL_OR_FREE : 0);
+}
+
 local_list *cpython_locals(const struct instance *instance, uint64_t frame)
 {
 	struct cpython_heap heap = cpython_heap_of(instance);

@@ -415,9 +415,9 @@ static uint64_t member_offset(const struct cpython_heap *heap, uint64_t members,
 	return 0;
 }
 
-uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object, const char *name)
+uint64_t cpython_type_slot_offset(const struct cpython_heap *heap, uint64_t type, const char *name)
 {
-	uint64_t type = cpython_word(heap, object + heap->layout.object_type), offset = 0;
+	uint64_t offset = 0;
 
 	for (int depth = 0; type && !offset && depth < BASES_MAX; depth++) {
 		offset = member_offset(heap, cpython_word(heap, type + heap->layout.type_members),
@@ -425,6 +425,12 @@ uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object, c
 		type = cpython_word(heap, type + heap->layout.type_base);
 	}
 	return offset;
+}
+
+uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object, const char *name)
+{
+	return cpython_type_slot_offset(heap, cpython_word(heap, object + heap->layout.object_type),
+					name);
 }
 
 uint64_t cpython_attribute(const struct cpython_heap *heap, uint64_t object, const char *name)

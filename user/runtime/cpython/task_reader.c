@@ -275,6 +275,59 @@ bool reader_read_task(struct task_reader *reader, uint64_t id, struct reading *r
 	return true;
 }
 
+/* Awaiting a future makes an iterator, whose first member it is. */
+static void read_awaited(struct task_reader *reader, uint64_t awaited, struct reading *reading)
+{
+	struct walk *walk = &reader->host.walk;
+	int kind = ASYNC_OTHER;
+
+	reading->future = 0;
+	if (cpython_type_is(&reader->heap, awaited, "_asyncio.FutureIter")) {
+		reading->future =
+			cpython_word(&reader->heap, awaited + reader->heap.layout.object_body);
+		kind = asyncio_open(walk, reading->future);
+	}
+	reading->state =
+		kind != ASYNC_OTHER && !asyncio_is_pending(walk) ? TASK_READY : TASK_WAITING;
+}
+
+bool reader_read_coroutine(struct task_reader *reader, uint64_t coroutine, struct reading *reading,
+			   address_list *frames)
+{
+	struct walk *walk = begin_walk(reader, 0);
+	const struct asyncio_layout *layout = &walk->layout.asyncio;
+	uint8_t state;
+
+	frames->count = reading->words.count = 0;
+	reading->coroutine = coroutine;
+	if (!open_root(walk, coroutine))
+		return false;
+	state = object_field(walk, uint8_t, layout->generator_state);
+	reading->state = state == layout->state_running ? TASK_RUNNING : TASK_NEW;
+	if (state != layout->state_awaiting)
+		return state == layout->state_running || state == layout->state_created;
+
+	walk->asyncio.awaited = coroutine;
+	for (int steps = 0, done = false; !done && steps < TASK_FRAMES_MAX; steps++) {
+		done = asyncio_frame_step(walk);
+		if (frames->count < walk->sample.length)
+			vec_push(frames, walk->asyncio.address + layout->generator_frame);
+	}
+	for (uint32_t at = walk->sample.length; at--;)
+		vec_push(&reading->words, WORD_VALUE(walk->sample.words[at]));
+	read_awaited(reader, walk->asyncio.awaited, reading);
+	return true;
+}
+
+uint64_t reader_task_coroutine(struct task_reader *reader, uint64_t task)
+{
+	struct walk *walk = &reader->host.walk;
+
+	return asyncio_open(walk, task) == ASYNC_TASK && asyncio_is_pending(walk)
+		       ? object_word(walk, walk->asyncio.layout.task_coroutine)
+		       : 0;
+}
+
 void reader_read_running(struct task_reader *reader, const thread_list *threads,
 			 struct reading *reading)
 {

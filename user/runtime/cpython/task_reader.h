@@ -40,6 +40,16 @@ bool reader_met_unfamiliar(const struct task_reader *reader);
 /* False if there is no pending task at `id`. Of one that is running, it gets the root frame. */
 bool reader_read_task(struct task_reader *reader, uint64_t id, struct reading *reading);
 
+/*
+ * Reads a coroutine and all that it awaits, whichever task it is in. `frames` gets their addresses,
+ * outermost first. False if it has finished.
+ */
+bool reader_read_coroutine(struct task_reader *reader, uint64_t coroutine, struct reading *reading,
+			   address_list *frames);
+
+/* The coroutine of a Task that is pending, or 0. */
+uint64_t reader_task_coroutine(struct task_reader *reader, uint64_t task);
+
 /* Gives a running task the rest of its frames, if one of the threads has them. */
 void reader_read_running(struct task_reader *reader, const thread_list *threads,
 			 struct reading *reading);

@@ -1,0 +1,177 @@
+/* Adds to a sample the request that its stack is under, with that request's name and its span. */
+#pragma once
+
+#include "bpf/walk/cpython.h"
+#include "bpf/walk/request_path.h"
+
+#define PARKED_FRAMES_MAX 256
+#define GREENLET_IMPLEMENTATION 16 /* after its weak references and its dict */
+
+#define REQUEST_SIZE_UP_TO(member) __builtin_offsetof(struct raw_request, member)
+
+/* Comes before the stack is walked. `plan` is NULL for a process that has none. */
+WALK_INLINE void request_begin(struct walk *walk, const struct request_plan *plan)
+{
+	struct request_walk *request = &walk->request;
+
+	if (!plan) {
+		request->plan.id = request->plan.entries[0].code = request->plan.entries[1].code =
+			0;
+		return;
+	}
+#ifdef __bpf__
+	bpf_probe_read_kernel(&request->plan, sizeof(*plan), plan);
+#else
+	request->plan = *plan;
+#endif
+	__builtin_memset(&request->found, 0, REQUEST_SIZE_UP_TO(target) + 4);
+	request->found.plan = plan->id;
+	walk->asyncio.chain_length = 0;
+}
+
+/* Notes what else than its frames tells one flow of control from another. */
+REQUEST_ROUTINE(request_identify)
+{
+	struct request_walk *request = &walk->request;
+	const struct request_plan *plan = &request->plan;
+	__u32 tasks = walk->asyncio.chain_length;
+
+	request->found.context = path_word(walk, walk->thread.state + plan->thread_context);
+	if (plan->greenlets.thread == walk->sample.thread_id)
+		request->found.greenlet = path_word(walk, plan->greenlets.state + 8);
+	if (tasks)
+		request->found.task = walk->asyncio.chain[(tasks - 1) % TASK_CHAIN_MAX];
+	return 0;
+}
+
+/* Notes the frame in `object`, and moves on to its caller. */
+REQUEST_ROUTINE(request_parked_step)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	__u64 frame = walk->request.object;
+
+	request_note_frame(
+		walk, path_word(walk, frame + layout->frame_code) & ~STACK_REFERENCE_TAGS, frame);
+	walk->request.object = path_word(walk, frame + layout->frame_previous);
+	return walk->request.object ? STEP_AGAIN : STEP_DONE;
+}
+
+WALK_LOOP(request_parked_steps, request_parked_step, PARKED_FRAMES_MAX)
+
+/* A greenlet that a coroutine has switched to, as SQLAlchemy's do, works for that one's request. */
+WALK_INLINE void request_search_main_greenlet(struct walk *walk)
+{
+	struct request_walk *request = &walk->request;
+	const struct request_plan *plan = &request->plan;
+	__u64 main = path_word(walk, plan->greenlets.state), frame;
+
+	if (main == request->found.greenlet)
+		return;
+	frame = path_word(walk, main + plan->object_body + GREENLET_IMPLEMENTATION);
+	frame = path_word(walk, frame + plan->greenlets.top_frame);
+
+	/* From 3.11 a frame object has f_back, and then a pointer to the frame proper. */
+	request->object = walk->layout.cpython.frame_owner
+				  ? path_word(walk, frame + plan->object_body + 8)
+				  : frame;
+	if (request->object)
+		request_parked_steps(walk);
+}
+
+/* Copies the start of a str. Returns its size in bytes, and gives the width of a character. */
+WALK_INLINE __u32 request_copy_text(struct walk *walk, __u64 text, void *to, __u32 limit,
+				    __u16 *width)
+{
+	struct raw_code_part part = { .object = text };
+	__u64 data = text ? cpython_locate_str(walk, &part) : 0;
+	__u32 size = part.size < limit ? part.size : limit;
+
+	*width = data && walk_read_span(walk, to, size, limit, data) ? part.width : 0;
+	return *width ? size : 0;
+}
+
+REQUEST_ROUTINE(request_read_name)
+{
+	struct raw_request *found = &walk->request.found;
+
+	found->application = path_follow(walk, PATH_APPLICATION, found->frames[0]);
+	request_copy_text(walk, path_follow(walk, PATH_METHOD, found->frames[0]), found->method,
+			  REQUEST_METHOD_MAX, &found->target_width);
+	found->target_size =
+		request_copy_text(walk, path_follow(walk, PATH_TARGET, found->frames[0]),
+				  found->target, REQUEST_TARGET_MAX, &found->target_width);
+	return 0;
+}
+
+WALK_INLINE void request_copy_digits(struct walk *walk, __u64 number, __u32 *digits)
+{
+	const struct request_plan *plan = &walk->request.plan;
+	__u64 count = path_word(walk, number + plan->object_body) >> (plan->int_is_tagged ? 3 : 0);
+
+	if (count <= REQUEST_DIGITS)
+		walk_read_span(walk, digits, 4 * count, 4 * REQUEST_DIGITS,
+			       number + plan->object_body + 8);
+}
+
+/* A SpanContext is a tuple that starts with the two ids. */
+REQUEST_ROUTINE(request_read_span)
+{
+	struct request_walk *request = &walk->request;
+	__u64 span = path_follow(walk, PATH_SPAN, request->found.context);
+
+	if (!span)
+		return 0;
+	span += request->plan.tuple_items;
+	request_copy_digits(walk, path_word(walk, span), request->found.trace_id);
+	request_copy_digits(walk, path_word(walk, span + 8), request->found.span_id);
+	return 0;
+}
+
+/* Adds the piece of `found` at `at`, unless it lies past `count`. */
+REQUEST_ROUTINE(request_push_piece)
+{
+	struct request_walk *request = &walk->request;
+	__u64 at = request->at, piece = 0;
+
+	bounded(at);
+	if (at >= request->count || at >= sizeof(request->found))
+		return STEP_DONE;
+	__builtin_memcpy(&piece, (const __u8 *)&request->found + at, REQUEST_PIECE);
+	walk_push(walk, WORD_REQUEST, piece);
+	request->at += REQUEST_PIECE;
+	return STEP_AGAIN;
+}
+
+WALK_LOOP(request_push_pieces, request_push_piece, 128)
+
+WALK_INLINE void request_push(struct walk *walk)
+{
+	struct request_walk *request = &walk->request;
+	const struct raw_request *found = &request->found;
+
+	request->at = 0;
+	request->count = found->target_width ? REQUEST_SIZE_UP_TO(target) + found->target_size
+			 : found->span_id[0] | found->span_id[1] ? REQUEST_SIZE_UP_TO(method)
+								 : REQUEST_SIZE_UP_TO(application);
+	request_push_pieces(walk);
+}
+
+/* To follow walk_runtime(). The triggers that have more to say push the words themselves. */
+REQUEST_ROUTINE(request_walk)
+{
+	struct request_walk *request = &walk->request;
+	struct raw_request *found = &request->found;
+
+	if (walk->loss || !request->plan.id)
+		return 0;
+	request_identify(walk);
+	if (found->greenlet && !found->frames[0] && !found->frames[1])
+		request_search_main_greenlet(walk);
+	if (!request->plan.timed || walk->sample.trigger == TRIGGER_REQUEST_START)
+		request_read_name(walk);
+	request_read_span(walk);
+	if (walk->sample.trigger != TRIGGER_REQUEST_START &&
+	    walk->sample.trigger != TRIGGER_REQUEST_SEND)
+		request_push(walk);
+	return 0;
+}

@@ -1,0 +1,23 @@
+/* The part of struct walk that finds the request of a sample. */
+#pragma once
+
+#include "bpf/abi.h"
+
+struct request_walk {
+	struct request_plan plan;
+	struct raw_request found;
+	__u64 slack; /* lets the last piece of `found` be read as a word */
+
+	/* The path that is being followed, and the object that it has come to. */
+	struct request_step step;
+	__u64 object;
+	__u32 path;
+
+	/* The search of a dict's entries. `values` is 0 where they hold their own. */
+	__u64 entries, values;
+	__u32 stride, count, at, left;
+	__u64 copy[8];
+
+	/* These last from one walk to the next: the entry at which each step last found its key. */
+	__u32 hints[REQUEST_PATHS][REQUEST_STEPS];
+};

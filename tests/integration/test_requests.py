@@ -1,0 +1,163 @@
+"""pybpf requests and --requests, against the clients of the proving ground."""
+
+from collections import Counter
+
+import pytest
+
+from support.attach import Recorder
+from support.ground import on_servers
+from support.pybpf import function, pybpf
+from support.pythons import Python
+from support.requests import Watcher, functions_of
+from support.targets import wait_until
+
+MS = 1_000_000
+SLOW_MS = 600
+
+# What the first part of each fault may be. An event loop's pool is a queue, which says no more.
+CAUSES = {
+    "slow_query": {"network"},
+    "row_lock": {"network"},
+    "slow_http": {"network"},
+    "n_plus_one": {"network"},
+    "slow_regex": {"cpu"},
+    "held_lock": {"lock"},
+    "exhausted_pool": {"lock", "await"},
+    "full_collection": {"gc"},
+    "plain_sleep": {"sleep"},
+    "child_tasks": {"network"},
+    "to_thread": {"sleep"},
+    "sync_endpoint": {"sleep"},
+}
+IN_DATABASE = ("slow_query", "row_lock", "n_plus_one", "child_tasks")
+CORE = ("gunicorn-gthread", "uvicorn")
+
+
+def first_cause(request):
+    """How long a thread waits for a CPU depends on what else the machine is doing."""
+    return next(part for part in request["parts"] if part["what"] != "run queue")
+
+
+@on_servers(core=(*CORE, "celery"))
+def test_every_request_is_counted_under_its_name(server, processes, tmp_path):
+    watcher = Watcher(processes, tmp_path, "-p", server.pid)
+    sent = server.load(30 if server.kind == "rq" else 300)
+    report = watcher.stop()
+    assert report.counts == Counter(request.name for request in sent), report.stderr
+
+
+@pytest.mark.timed
+@on_servers(core=CORE, pythons=("debian", "3.13", "3.15"))
+def test_each_fault_is_explained(server, processes, tmp_path):
+    watcher = Watcher(processes, tmp_path, "-p", server.pid)
+    sent = [server.fault(name, SLOW_MS) for name in CAUSES if name in server.faults]
+    report = watcher.stop()
+    for request in sent:
+        [found] = report.named(request.name)
+        assert 0.95 * SLOW_MS * MS < found["duration_ns"] < request.duration_ns + 50 * MS
+        assert sum(part["duration_ns"] for part in found["parts"]) == found["duration_ns"]
+        cause = first_cause(found)
+        seen = [(part["what"], part.get("peer"), part["duration_ns"]) for part in found["parts"]]
+        assert cause["what"] in CAUSES[request.fault], (request.fault, seen)
+        if request.fault in IN_DATABASE:
+            port = server.backends.environment["GROUND_DATABASE_PORT"]
+            assert cause["peer"] == f"127.0.0.1:{port}", (request.fault, seen)
+        if request.fault == "n_plus_one":
+            assert "n_plus_one" in functions_of(cause)
+            assert 60 <= cause["count"] <= 66
+
+
+@pytest.mark.full
+@pytest.mark.timed
+@on_servers("gunicorn-gthread", "gunicorn-gevent", "uwsgi", "uvicorn", pythons=("debian", "3.13"))
+def test_slow_ones_among_many_fast_ones(server, processes, tmp_path):
+    watcher = Watcher(processes, tmp_path, "--threshold", "500ms", "-p", server.pid)
+    sent = server.load(2000, slow=["slow_query", "row_lock", "slow_http"], ms=1000)
+    report = watcher.stop()
+    assert report.counts == Counter(request.name for request in sent), report.stderr
+    for found in report.slow:
+        assert any(r.name == found["name"] and r.duration_ns > 450 * MS for r in sent)
+    for request in (request for request in sent if request.fault):
+        [found] = report.named(request.name)
+        assert found["duration_ns"] == pytest.approx(request.duration_ns, rel=0.1)
+        assert first_cause(found)["what"] == "network"
+
+
+@on_servers("gunicorn-gthread", "uvicorn", pythons=("debian", "3.13"), traced=True)
+def test_a_slow_request_has_the_trace_id_of_its_span(server, processes, tmp_path):
+    watcher = Watcher(processes, tmp_path, "-p", server.pid)
+    request = server.fault("slow_query", 300)
+    [found] = watcher.stop().named(request.name)
+    spans = wait_until(
+        lambda: [span for span in server.spans() if "slow_query" in span["name"]], "its span"
+    )
+    assert {span["trace_id"] for span in spans} == {found["trace_id"]}
+
+
+@on_servers("gunicorn-gthread", "uvicorn", "celery", pythons=("debian", "3.13"))
+def test_samples_are_put_under_their_requests(server, processes, tmp_path):
+    recorder = Recorder(processes, tmp_path, "--requests", "-r", 999, "-p", server.pid)
+    sent = [server.fault(name, 500) for name in ("burn_cpu", "slow_regex")]
+    stacks = recorder.stop().stacks
+    for request in sent:
+        inside = stacks.under(request.fault)
+        assert {function(stack[0]) for stack in inside} == {f"[request {request.name}]"}
+
+
+def run_calls(processes, tmp_path, python, scenario, *options):
+    target = processes.target(python, "calls.py")
+    watcher = Watcher(processes, tmp_path, "--threshold", "400ms", *options, "-p", target.pid)
+    print(scenario, file=target.stdin, flush=True)
+    assert target.stdout.readline() == "done\n"
+    return watcher.stop()
+
+
+@pytest.mark.timed
+@pytest.mark.pythons("debian", "3.9", "3.12", "3.13", "3.14", "3.15", core=("debian", "3.13"))
+def test_calls_that_return_raise_and_recurse(processes, tmp_path, python):
+    report = run_calls(processes, tmp_path, python, "mixed", "--function", "calls:Worker.handle")
+    assert report.counts == {"calls:Worker.handle": 40}
+    [slow] = report.slow
+    assert slow["duration_ns"] >= 500 * MS
+    assert first_cause(slow)["what"] == "sleep"
+
+
+@pytest.mark.timed
+@pytest.mark.pythons("debian", "3.13", "3.15", core=("debian", "3.13"))
+def test_calls_of_a_coroutine_function(processes, tmp_path, python):
+    report = run_calls(processes, tmp_path, python, "coroutines", "--function", "fetch")
+    assert report.counts == {"fetch": 10}
+    [slow] = report.slow
+    assert first_cause(slow)["what"] == "sleep"
+
+
+def test_a_call_that_has_not_ended_is_reported(processes, tmp_path):
+    [slow] = run_calls(
+        processes, tmp_path, Python("debian"), "stuck", "--function", "Worker.handle"
+    ).slow
+    assert slow["unfinished"]
+    assert "handle" in functions_of(first_cause(slow))
+
+
+@pytest.mark.timed
+def test_a_function_that_is_called_too_often_is_let_go(processes, tmp_path):
+    report = run_calls(processes, tmp_path, Python("debian"), "often", "--function", "tiny")
+    assert "over 10% of its time" in report.stderr
+    assert 0 < report.counts["tiny"] < 200_000
+
+
+def test_a_name_that_matches_nothing_lists_near_ones(processes):
+    target = processes.target(Python("debian"), "calls.py")
+    result = pybpf("requests", "--function", "handel", "-p", target.pid, status=1)
+    assert "__main__:Worker.handle" in result.stderr
+
+
+def test_a_process_without_requests_gets_a_suggestion(processes):
+    target = processes.target(Python("debian"), "calls.py")
+    assert "--function" in pybpf("requests", "-d", "0.2", "-p", target.pid).stderr
+
+
+def test_a_free_threaded_build_is_refused_with_the_reason(processes):
+    target = processes.target(Python("3.14t"), "calls.py")
+    result = pybpf("requests", "--function", "tiny", "-p", target.pid, status=1)
+    assert "free-threaded" in result.stderr

@@ -1,0 +1,24 @@
+#include "model/span.h"
+
+#include <stdio.h>
+#include <string.h>
+
+bool span_is_set(const struct span_ids *ids)
+{
+	return memcmp(ids, &(struct span_ids){ 0 }, sizeof(*ids)) != 0;
+}
+
+static void write_hex(char *to, const uint8_t *bytes, size_t count)
+{
+	for (size_t at = 0; at < count; at++)
+		snprintf(to + 2 * at, 3, "%02x", bytes[at]);
+}
+
+struct span_texts span_format(const struct span_ids *ids)
+{
+	struct span_texts texts;
+
+	write_hex(texts.trace, ids->trace, sizeof(ids->trace));
+	write_hex(texts.span, ids->span, sizeof(ids->span));
+	return texts;
+}

@@ -1,0 +1,67 @@
+/* Written by scripts/derive_rows.py from scripts/probes/requests.c. */
+{ .release = { 8, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=16, .function_closure=48, .code_constants=56,
+	.code_instructions=48, .thread_context=240, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 9, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=16, .function_closure=48, .code_constants=56,
+	.code_instructions=48, .thread_context=240, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 10, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=56,
+	.code_instructions=48, .thread_context=240, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 11, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=24,
+	.code_first_resume=168, .thread_context=224, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 12, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=24,
+	.code_first_resume=176, .thread_context=208, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 13, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=24,
+	.code_first_resume=184, .thread_context=208, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 13, 1 },
+  .fixed = {
+	.type_dict=280, .type_mro=360, .function_code=64, .function_closure=88, .code_constants=40,
+	.code_first_resume=200, .thread_context=208, .context_variables=40, .variable_hash=48,
+  },
+},
+{ .release = { 14, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=24,
+	.code_first_resume=192, .thread_context=208, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 14, 1 },
+  .fixed = {
+	.type_dict=280, .type_mro=360, .function_code=64, .function_closure=88, .code_constants=40,
+	.code_first_resume=208, .thread_context=208, .context_variables=40, .variable_hash=48,
+  },
+},
+{ .release = { 15, 0 },
+  .fixed = {
+	.type_dict=264, .type_mro=344, .function_code=48, .function_closure=72, .code_constants=24,
+	.code_first_resume=192, .thread_context=232, .context_variables=24, .variable_hash=56,
+  },
+},
+{ .release = { 15, 1 },
+  .fixed = {
+	.type_dict=280, .type_mro=360, .function_code=64, .function_closure=88, .code_constants=40,
+	.code_first_resume=208, .thread_context=232, .context_variables=40, .variable_hash=48,
+  },
+},
