@@ -43,7 +43,7 @@ def render(*command):
 
 def test_each_command_has_a_page_with_all_its_options():
     overview = render()
-    assert len(commands()) == 12
+    assert len(commands()) == 13
     for command in commands():
         assert f"pybpf-{command}(1)" in overview
         assert options_in(render(command)) == options(command)

@@ -53,11 +53,14 @@ export function culpritOf({ frames }) {
 }
 
 /**
+ * A request brings up its own flame graph: the samples of its name in its time.
  * @param {Pause} pause
  * @returns {Partial<View>}
  */
-export function choosePause({ id }) {
-  return { pause: id, func: "" };
+export function choosePause({ id, kind, time, duration, attributes }) {
+  if (kind !== "request") return { pause: id, func: "" };
+  const filters = { request: String(attributes.name) };
+  return { pause: id, func: "", range: [time, time + duration], filters, tab: "flame", zoom: [] };
 }
 
 /**
