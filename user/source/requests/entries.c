@@ -180,7 +180,10 @@ static void survey_server(struct entries *entries, struct server *server)
 		return adopt_survey(entries, server, &survey);
 	survey.plan.id = plan->id;
 	survey.plan.timed = plan->timed;
-	if (memcmp(&survey.plan, plan, sizeof(*plan)) != 0)
+
+	/* The kernel has dropped the plan of a process that has ended, and it must not come back.
+	 */
+	if (request_plan_get(entries->host->kernel, server->instance->process.pid, plan))
 		request_plan_put(entries->host->kernel, server->instance->process.pid,
 				 &survey.plan);
 	server->survey = survey;
