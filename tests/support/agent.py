@@ -113,11 +113,13 @@ class Window:
     @classmethod
     def from_pprof(cls, compressed):
         top = fields_of(gzip.decompress(compressed))
-        samples = Counter()
+        samples, empty = Counter(), True
         for stack, labels, count in samples_of(top):
+            # OTLP carries no death, nor the stacks of an event's other threads.
+            empty &= ("pybpf.event", "death") in labels or "pybpf.thread" in dict(labels)
             own = {label for label in labels if not label[0].startswith("pybpf.")}
             samples[stack, frozenset(own)] += count
-        return cls(one(top, 9), one(top, 10), one(top, 12), +samples, not top[2])
+        return cls(one(top, 9), one(top, 10), one(top, 12), +samples, empty)
 
     @property
     def end(self):
