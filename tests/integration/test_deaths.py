@@ -111,7 +111,7 @@ def test_a_kill_for_memory(small_cgroup, processes, tmp_path, python, rounds):
 @on_servers("gunicorn-sync", workers=1, options=("--timeout", "2"))
 def test_a_worker_that_gunicorn_times_out(processes, tmp_path, server):
     [worker] = server.workers
-    watcher = Watcher(processes, tmp_path, "latency", "-p", server.pid)
+    watcher = Watcher(processes, tmp_path, "requests", "-p", server.pid)
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(b"GET /plain_sleep?ms=60000 HTTP/1.0\r\n\r\n")
         death = wait_until(lambda: deaths_by_pid(watcher).get(worker), "the worker to die")

@@ -15,8 +15,10 @@
 #include "cmd/options.h"
 #include "cmd/output.h"
 #include "cmd/run.h"
+#include "print/pause.h"
 
 #define DEFAULT_THRESHOLD_NS (100 * NS_PER_MS)
+#define DEATH_FRAMES 8
 #define DEFAULT_ROWS 30
 #define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 
@@ -165,11 +167,25 @@ static bool may_print(struct request_log *log, const struct thread_event *event)
 	return log->printed++ < PRINTED_PER_SECOND;
 }
 
+static void print_death(struct request_log *log, const struct thread_event *death)
+{
+	struct pause_style style = { log->style.colour, DEATH_FRAMES, log->style.wall_offset_ns };
+
+	if (!log->out) {
+		run_note_death(&log->run, death);
+		return;
+	}
+	(log->json ? pause_print_json : pause_print)(log->out, death, &style);
+	fflush(log->out);
+}
+
 static void on_request(void *context, const struct thread_event *event)
 {
 	struct request_log *log = context;
 	bool slow = event->duration_ns >= log->session.threshold_ns;
 
+	if (event->kind == EVENT_DEATH)
+		print_death(log, event);
 	if (event->kind != EVENT_REQUEST)
 		return;
 	request_totals_add(&log->totals, event, slow);
@@ -322,6 +338,7 @@ static int run(int argc, char **argv)
 			.threshold_ns = DEFAULT_THRESHOLD_NS,
 			.drain_interval_ns = DRAIN_INTERVAL_NS,
 			.async = true,
+			.deaths = true,
 			.requests.functions = log.functions,
 		},
 		.rows = DEFAULT_ROWS,

@@ -116,8 +116,8 @@ void pause_print(FILE *out, const struct thread_event *pause, const struct pause
 		fprintf(out, " (%s)", thread_of(pause));
 	if (task)
 		fprintf(out, ", task %s", task);
-	if (label_of(pause, "request"))
-		fprintf(out, ", request %s", label_of(pause, "request"));
+	if (label_of(pause, LABEL_REQUEST))
+		fprintf(out, ", request %s", label_of(pause, LABEL_REQUEST));
 	fputc('\n', out);
 	pause_print_stack(out, &pause->stack, style, INDENT);
 	if (!pause->stack.depth)
@@ -183,8 +183,8 @@ void pause_print_json(FILE *out, const struct thread_event *pause, const struct 
 		json_object_set_new(object, "deadlocked", json_true());
 	if (pause->reason == WAIT_GIL || (pause->kind == EVENT_WAIT && pause->reason == WAIT_LOCK))
 		json_object_set_new(object, "holder", holder_json(pause));
-	if (label_of(pause, "request"))
-		json_object_set_new(object, "request", json_string(label_of(pause, "request")));
+	if (label_of(pause, LABEL_REQUEST))
+		json_object_set_new(object, "request", json_string(label_of(pause, LABEL_REQUEST)));
 	if (pause->kind == EVENT_DEATH)
 		death_extend_json(object, pause);
 	json_dumpf(object, out, JSON_COMPACT);

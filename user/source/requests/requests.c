@@ -229,8 +229,8 @@ static void requests_inspect(void *source, struct source_record *record)
 	else if (requests->mark.frames[0])
 		name = name_of(requests, 0);
 	name = requests->owner ? requests->owner->name : name;
-	if (name && requests->host->options->requests.names && record->sample.stack.depth &&
-	    trigger != TRIGGER_REQUEST_SEND)
+	if (name && (requests->host->options->requests.names || trigger == TRIGGER_DEATH) &&
+	    record->sample.stack.depth && trigger != TRIGGER_REQUEST_SEND)
 		put_name(requests, name, &record->sample);
 }
 

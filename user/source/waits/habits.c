@@ -249,7 +249,7 @@ void habits_judge(struct habits *habits, struct wait *wait, uint64_t new_ns, uin
 	struct place *place = place_of(habits, wait);
 
 	wait->idleness = NOT_IDLE;
-	if (place->is_work || labels_find(wait->sample.labels, "request") ||
+	if (place->is_work || labels_find(wait->sample.labels, LABEL_REQUEST) ||
 	    !may_be_for_work(wait, place))
 		return;
 	place->visits += !wait->resumes || !place->visits;
