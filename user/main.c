@@ -1,7 +1,9 @@
 /* Picks the command, by the first argument or by the name that the program was run under. */
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -46,8 +48,21 @@ static int run(const char *name, int argc, char **argv)
 	return EXIT_USAGE;
 }
 
+/*
+ * The next file to be opened would take the place of a closed stream, and get its text. This
+ * stand-in can be neither read nor written, and a command that we start finds the stream closed.
+ */
+static void reserve_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			(void)!open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+	reserve_closed_streams();
+
 	/* Only the character set: numbers are read and written the same everywhere. */
 	setlocale(LC_CTYPE, "");
 

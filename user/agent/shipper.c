@@ -46,11 +46,6 @@ struct attempt {
 	uint64_t bytes;
 };
 
-static struct timespec to_timespec(uint64_t ns)
-{
-	return (struct timespec){ ns / NS_PER_S, ns % NS_PER_S };
-}
-
 static void complain(struct shipper *shipper, enum verdict verdict, const char *why)
 {
 	const char *address = client_address(shipper->client);
@@ -204,7 +199,7 @@ static void *shipper_run(void *context)
 	pthread_mutex_lock(&shipper->lock);
 	while (!shipper->stopping) {
 		uint64_t due_ns = backlog_due(&shipper->backlog);
-		struct timespec due = to_timespec(due_ns);
+		struct timespec due = clock_deadline(due_ns);
 
 		if (shipper->has_next)
 			adopt_client(shipper);
@@ -260,7 +255,7 @@ static void unlock_and_wake(struct shipper *shipper)
 
 void shipper_free(struct shipper *shipper)
 {
-	struct timespec patience = to_timespec(clock_now() + LAST_REQUEST_NS);
+	struct timespec patience = clock_deadline(clock_now() + LAST_REQUEST_NS);
 
 	if (shipper->queue >= 0) {
 		pthread_mutex_lock(&shipper->lock);

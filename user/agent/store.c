@@ -59,9 +59,10 @@ static void give_to_sudo_user(int fd)
 		(void)!fchown(fd, uid, gid);
 }
 
-static int write_whole(const char *path, const void *bytes, size_t size, struct error *error)
+static int write_whole(const struct store *store, const char *path, const void *bytes, size_t size,
+		       struct error *error)
 {
-	struct file *file = file_create(path, error);
+	struct file *file = file_create_in(store->fd, path, error);
 
 	if (!file)
 		return errno ? -errno : -EIO;
@@ -78,7 +79,7 @@ static int settle_format(const struct store *store, struct error *error)
 
 	if (fd < 0 && errno == ENOENT) {
 		path = xasprintf("%s/" STORE_FORMAT_FILE, store->path);
-		result = write_whole(path, STORE_FORMAT "\n", sizeof(STORE_FORMAT), error);
+		result = write_whole(store, path, STORE_FORMAT "\n", sizeof(STORE_FORMAT), error);
 		free(path);
 		return result;
 	}
@@ -167,7 +168,7 @@ int store_put(struct store *store, struct span span, const void *bytes, size_t s
 	      struct error *error)
 {
 	char *path = store_path(store, span);
-	int result = write_whole(path, bytes, size, error);
+	int result = write_whole(store, path, bytes, size, error);
 	size_t count = store->windows.count;
 
 	if (!result) {

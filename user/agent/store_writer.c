@@ -1,6 +1,7 @@
 #include "agent/store_writer.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/selection.h"
@@ -22,6 +23,8 @@ struct store_writer {
 	pthread_t thread;
 	bool failing; /* the thread's own, as is the next */
 	uint64_t summary_bytes;
+	char opened[32]; /* a path to the store that was opened, whatever has since taken its name
+			  */
 
 	pthread_mutex_t lock; /* over all that follows */
 	pthread_cond_t changed;
@@ -42,12 +45,12 @@ static void say_how_it_went(struct store_writer *writer, int result, const struc
 	writer->failing = result;
 }
 
-static void summarise(const struct store *store, struct span span,
+static void summarise(const struct store_writer *writer, struct span span,
 		      const struct closed_window *window)
 {
 	char *fields = summary_of_window(window->profile, &window->labels);
 
-	summary_append(store->path, span, fields);
+	summary_append(writer->opened, span, fields);
 	free(fields);
 }
 
@@ -60,7 +63,7 @@ static void prune(struct store_writer *writer, struct retention retention)
 	store_prune(store, retention, clock_wall());
 	if (store->windows.count)
 		writer->summary_bytes =
-			summary_prune(store->path, store->windows.items[0].span.start_ns);
+			summary_prune(writer->opened, store->windows.items[0].span.start_ns);
 }
 
 static int store_window(struct store_writer *writer, const struct closed_window *window,
@@ -82,7 +85,7 @@ static int store_window(struct store_writer *writer, const struct closed_window 
 		if (expected[i])
 			shipper_offer(writer->shippers[i], span, !result);
 	if (!result)
-		summarise(&writer->store, span, window);
+		summarise(writer, span, window);
 	prune(writer, retention);
 	say_how_it_went(writer, result, &error);
 	free(bytes);
@@ -143,7 +146,8 @@ struct store_writer *store_writer_open(const char *directory, struct error *erro
 	take_stock(writer);
 	writer->shippers[RECEIVER_OTLP] = shipper_new(&protocol_otlp, &writer->store);
 	writer->shippers[RECEIVER_PYROSCOPE] = shipper_new(&protocol_pyroscope, &writer->store);
-	writer->backfill = summary_backfill_start(directory);
+	snprintf(writer->opened, sizeof(writer->opened), "/proc/self/fd/%d", writer->store.fd);
+	writer->backfill = summary_backfill_start(writer->opened);
 	writer->thread = thread_start("pybpf-store", store_writer_run, writer);
 	return writer;
 }

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #define DIGITS "0123456789."
 #define SPACES " \t\r\n"
@@ -29,9 +29,43 @@ static uint64_t clock_read(clockid_t clock)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+/* How far our time namespace is ahead of the kernel's own clock, modulo 2^64. */
+static uint64_t namespace_offset_ns;
+
+static void read_namespace_offset(void)
+{
+	FILE *file = fopen("/proc/self/timens_offsets", "re");
+	char line[128], *rest;
+
+	if (!file)
+		return;
+	/* The first line is "monotonic SECONDS NANOSECONDS". */
+	if (fgets(line, sizeof(line), file)) {
+		namespace_offset_ns = strtoll(line + strcspn(line, SPACES), &rest, 10) * NS_PER_S;
+		namespace_offset_ns += strtoull(rest, NULL, 10);
+	}
+	fclose(file);
+}
+
+static uint64_t namespace_offset(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_namespace_offset);
+	return namespace_offset_ns;
+}
+
 uint64_t clock_now(void)
 {
-	return clock_read(CLOCK_MONOTONIC);
+	uint64_t offset_ns = namespace_offset();
+
+	return clock_read(CLOCK_MONOTONIC) - offset_ns;
+}
+
+struct timespec clock_deadline(uint64_t time_ns)
+{
+	time_ns += namespace_offset();
+	return (struct timespec){ (time_t)(time_ns / NS_PER_S), (long)(time_ns % NS_PER_S) };
 }
 
 uint64_t clock_thread_cpu(void)

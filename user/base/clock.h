@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/time.h>
+#include <time.h>
 
 #include "base/util.h"
 
@@ -10,8 +11,11 @@
 #define NS_PER_S 1000000000ULL
 #define NS_PER_DAY (86400 * NS_PER_S)
 
-/* CLOCK_MONOTONIC, the clock of samples and events. */
+/* The clock of samples and events: CLOCK_MONOTONIC as BPF has it, outside any time namespace. */
 uint64_t clock_now(void);
+
+/* A time of clock_now(), for a call that waits until CLOCK_MONOTONIC has reached it. */
+struct timespec clock_deadline(uint64_t time_ns);
 
 /* The CPU time of the calling thread, to ration costly work by. */
 uint64_t clock_thread_cpu(void);

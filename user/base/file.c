@@ -9,10 +9,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/user.h"
-
-#define LINKS_MAX 40
 
 struct file {
 	FILE *stream;
@@ -25,46 +24,23 @@ static int file_fail(const struct file *file, int code, struct error *error)
 {
 	const char *remedy = "Choose another path.";
 
+	if (code == -PATH_PLANTED)
+		return error_set(
+			error, -EACCES,
+			"cannot write %s: it leads through another user's symbolic link, in a directory that all may write to\nChoose another path, or give the one that the link stands for.",
+			file->path);
 	if (code == -ENOSPC || code == -EDQUOT || code == -EFBIG)
 		remedy = "Make room, or write elsewhere. Any older file is as it was.";
 	else if (code == -ENOENT)
 		remedy = "Create the directory, or choose another path.";
 	else if (code == -EISDIR)
 		remedy = "Name a file in it.";
+	else if (code == -EBADF)
+		remedy = "It is closed. Name a file with -o.";
 	else if (code == -EPIPE)
 		remedy = "Whatever was reading it has gone.";
 	return error_set(error, code, "cannot write %s: %m\n%s",
 			 strcmp(file->path, "-") ? file->path : "to stdout", remedy);
-}
-
-/* Sets the directory and name of the file itself, which need not exist, behind any links. */
-static int file_locate(struct file *file)
-{
-	char path[PATH_MAX];
-
-	if (snprintf(path, sizeof(path), "%s", file->path) >= (int)sizeof(path))
-		return -ENAMETOOLONG;
-	for (int links = 0; links < LINKS_MAX; links++) {
-		char *name = (char *)text_basename(path);
-		int parent = file->directory;
-		ssize_t length;
-
-		free(file->name);
-		file->name = xstrdup(name);
-		*name = '\0';
-		file->directory = openat(parent < 0 ? AT_FDCWD : parent, *path ? path : ".",
-					 O_PATH | O_DIRECTORY | O_CLOEXEC);
-		length = file->directory < 0 ? -errno : 0;
-		if (parent >= 0)
-			close(parent);
-		if (length || !*file->name)
-			return length ? length : -ENOENT;
-		length = readlinkat(file->directory, file->name, path, sizeof(path) - 1);
-		if (length < 0)
-			return errno == EINVAL || errno == ENOENT ? 0 : -errno;
-		path[length] = '\0';
-	}
-	return -ELOOP;
 }
 
 static void temporary_name(char name[static NAME_MAX])
@@ -102,38 +78,60 @@ static int standard_stream(const char *path)
 	return strcmp(path, "/dev/stderr") ? -1 : STDERR_FILENO;
 }
 
-static int file_open(struct file *file)
+static int open_standard(int stream)
 {
-	int fd = standard_stream(file->path), result;
-	struct stat old;
-	bool exists;
-
-	if (fd >= 0) {
-		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-		return fd < 0 ? -errno : fd;
-	}
-	/* This is also where the kernel refuses a link that another user has planted in /tmp. */
-	exists = !stat(file->path, &old);
-	if (!exists && errno != ENOENT)
-		return -errno;
-	if (exists && (!S_ISREG(old.st_mode) || text_starts_with(file->path, "/dev/fd/") ||
-		       text_starts_with(file->path, "/proc/self/fd/"))) {
-		fd = open(file->path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
-		return fd < 0 ? -errno : fd;
-	}
-	if (exists && faccessat(AT_FDCWD, file->path, W_OK, AT_EACCESS))
-		return -errno;
-	result = file_locate(file);
-	return result ? result : open_nameless(file);
-}
-
-struct file *file_create(const char *path, struct error *error)
-{
-	struct file *file = xmalloc(sizeof(*file));
 	int fd;
 
-	*file = (struct file){ .path = xstrdup(path), .directory = -1 };
-	fd = file_open(file);
+	/* See reserve_closed_streams(). */
+	if (fcntl(stream, F_GETFL) & O_PATH)
+		return -EBADF;
+	fd = fcntl(stream, F_DUPFD_CLOEXEC, 3);
+	return fd < 0 ? -errno : fd;
+}
+
+/* Only a link of the kernel's, as /dev/fd has, can still stand at the place. */
+static int open_in_place(struct file *file, bool follow)
+{
+	int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW);
+	int fd = openat(file->directory, file->name, flags), result = fd < 0 ? -errno : fd;
+
+	close(file->directory);
+	file->directory = -1;
+	return result;
+}
+
+static int file_open(struct file *file)
+{
+	int stream = standard_stream(file->path);
+	struct path_place place;
+	struct stat old;
+	int result;
+
+	if (stream >= 0)
+		return open_standard(stream);
+	result = path_locate(file->path, &place);
+	if (result)
+		return result;
+	file->directory = place.directory;
+	file->name = xstrdup(place.name);
+	if (fstatat(file->directory, file->name, &old, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ? open_nameless(file) : -errno;
+	if (!S_ISREG(old.st_mode))
+		return open_in_place(file, place.in_proc);
+	if (faccessat(file->directory, file->name, W_OK, AT_EACCESS))
+		return -errno;
+	return open_nameless(file);
+}
+
+static struct file *file_new(const char *path)
+{
+	return xmemdup(&(struct file){ .path = xstrdup(path), .directory = -1 },
+		       sizeof(struct file));
+}
+
+/* Takes over `fd`, which may be an error. */
+static struct file *file_attach(struct file *file, int fd, struct error *error)
+{
 	if (fd >= 0 && (file->stream = fdopen(fd, "w")))
 		return file;
 	file_fail(file, fd < 0 ? fd : -errno, error);
@@ -141,6 +139,22 @@ struct file *file_create(const char *path, struct error *error)
 		close(fd);
 	file_discard(file);
 	return NULL;
+}
+
+struct file *file_create(const char *path, struct error *error)
+{
+	struct file *file = file_new(path);
+
+	return file_attach(file, file_open(file), error);
+}
+
+struct file *file_create_in(int directory, const char *path, struct error *error)
+{
+	struct file *file = file_new(path);
+
+	file->name = xstrdup(text_basename(path));
+	file->directory = fcntl(directory, F_DUPFD_CLOEXEC, 3);
+	return file_attach(file, file->directory < 0 ? -errno : open_nameless(file), error);
 }
 
 FILE *file_stream(const struct file *file)
@@ -234,6 +248,24 @@ int file_commit(struct file *file, struct error *error)
 		file_fail(file, result, error);
 	file_discard(file);
 	return result;
+}
+
+FILE *file_begin_log(struct file *file, struct error *error)
+{
+	int result = file->directory < 0 ? 0 : file_publish(file);
+	FILE *stream = NULL;
+
+	if (file->directory < 0) {
+		stream = file->stream;
+		file->stream = NULL;
+	} else if (!result) {
+		result = open_in_place(file, false);
+		stream = result < 0 ? NULL : fdopen(result, "a");
+	}
+	if (!stream)
+		file_fail(file, result < 0 ? result : -errno, error);
+	file_discard(file);
+	return stream;
 }
 
 void file_discard(struct file *file)

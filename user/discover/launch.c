@@ -29,12 +29,13 @@ static int become_invoker(void)
 	return setgid(gid) || setuid(uid) ? -1 : 0;
 }
 
-static void __attribute__((noreturn)) run_child(char **command, int gate)
+static void __attribute__((noreturn)) run_child(char **command, int gate, sighandler_t on_child)
 {
 	sigset_t none;
 	char go;
 	int err;
 
+	signal(SIGCHLD, on_child);
 	signal(SIGPIPE, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
@@ -48,6 +49,8 @@ static void __attribute__((noreturn)) run_child(char **command, int gate)
 
 int launch_prepare(struct launch *launch, char **command, struct error *error)
 {
+	/* While it is ignored, the kernel throws a child's status away. */
+	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
 	int ends[2], pid;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -55,7 +58,7 @@ int launch_prepare(struct launch *launch, char **command, struct error *error)
 	pid = fork();
 	if (!pid) {
 		close(ends[0]);
-		run_child(command, ends[1]);
+		run_child(command, ends[1], on_child);
 	}
 	if (pid < 0) {
 		int err = error_set(error, -errno, "cannot start %s: %m", command[0]);
