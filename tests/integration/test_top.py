@@ -77,8 +77,8 @@ def cursor(terminal):
 
 def assert_restored(terminal, status):
     terminal.wait(f"status={status}\n")
-    modes = ("alternate_on", "cursor_flag", "keypad_cursor_flag")
-    assert [terminal.variable(mode) for mode in modes] == ["0", "1", "0"]
+    modes = ("alternate_on", "cursor_flag", "keypad_cursor_flag", "mouse_any_flag")
+    assert [terminal.variable(mode) for mode in modes] == ["0", "1", "0", "0"]
     settings = subprocess.check_output(["stty", "-a", "-F", terminal.variable("pane_tty")])
     assert {b"echo", b"icanon", b"icrnl", b"onlcr"} <= set(settings.split())
 
@@ -94,7 +94,7 @@ def test_shows_the_hot_function_within_two_seconds(python, processes, terminal):
     assert int(stat.read_text().split()[0]) - before < 2e9
 
     version = ".".join(map(str, python.version))
-    process = re.search(rf"{shop.pid} root +([\d.]+) +1 {version}\.\S+ +/", text)
+    process = re.search(rf"{shop.pid} root +([\d.]+) R +[\d.]+M +1 {version}\.\S+ +top_shop", text)
     assert process and 0 < float(process[1]) <= 100, text
     assert "hot (top_shop.py)" in text
     terminal.press("q")
@@ -150,6 +150,27 @@ def test_moving_the_cursor(screen):
     screen.wait(lambda text: "hot (" not in text)
     screen.press("Left")
     screen.wait("hot (")
+
+
+def test_the_mouse_selects_sorts_and_scrolls(screen, shop):
+    def click(word, button=0):
+        [(y, line)] = [pair for pair in enumerate(screen.text().splitlines(), 1) if word in pair[1]]
+        screen.type(f"\x1b[<{button};{line.index(word) + 1};{y}M")
+        if not button:
+            screen.type(f"\x1b[<0;{line.index(word) + 1};{y}m")
+
+    screen.press("p")
+    order = names(screen.wait("PAUSED"))
+    click("warm (")
+    wait_until(lambda: " warm (" in cursor(screen), "a click")
+    click("warm (", button=65)
+    below = order[order.index("warm") + 3]
+    wait_until(lambda: f" {below} (" in cursor(screen), "the wheel")
+    for arrow in "▴▾":
+        click("FUNCTION")
+        screen.wait(f"FUNCTION{arrow}")
+    click(f"{shop.pid} root")
+    screen.wait(f"of process {shop.pid}")
 
 
 def test_callers_and_callees(screen):

@@ -86,7 +86,7 @@ static void private_files_are_read_for_their_owner_alone(void **state)
 	unsetenv("SUDO_UID");
 }
 
-static char *numbered_lines(const char *path, size_t *size)
+static char *numbered_lines(void *context, const char *path, size_t *size)
 {
 	char *text;
 	FILE *out = open_memstream(&text, size);

@@ -17,7 +17,7 @@ static uint64_t cpu_ns;
 
 static bool read_usage(int pid, struct usage *usage)
 {
-	*usage = (struct usage){ cpu_ns, 2, NULL };
+	*usage = (struct usage){ .cpu_ns = cpu_ns, .threads = 2 };
 	return true;
 }
 

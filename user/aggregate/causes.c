@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "model/library.h"
 #include "model/stack.h"
 
 #define STEPS_PER_DOUBLING 32

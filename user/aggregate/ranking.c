@@ -62,6 +62,18 @@ static int own_compare(const void *left, const void *right)
 	return descending(a->own, b->own) ?: total_compare(left, right);
 }
 
+/* A wait has no line, and neither has a native thread, so each goes to the line that it is for. */
+static uint32_t line_charged(const struct profile *profile, const struct profile_entry *entry)
+{
+	enum marker leaf = profile_frame(profile, entry->frames[0])->marker;
+
+	for (uint32_t at = 0;
+	     (leaf == MARKER_WAIT || leaf == MARKER_NATIVE_THREAD) && at < entry->depth; at++)
+		if (profile_frame(profile, entry->frames[at])->kind == FRAME_PYTHON)
+			return entry->frames[at];
+	return entry->frames[0];
+}
+
 void ranking_build(struct ranking *ranking, const struct profile *profile, bool by_line)
 {
 	struct rank *rank;
@@ -81,7 +93,8 @@ void ranking_build(struct ranking *ranking, const struct profile *profile, bool 
 	for (size_t i = 0; i < profile_entry_count(profile); i++) {
 		const struct profile_entry *entry = profile_entry(profile, i);
 
-		ranking->rank_of[entry->frames[0]]->own += entry->count;
+		ranking->rank_of[by_line ? line_charged(profile, entry) : entry->frames[0]]->own +=
+			entry->count;
 		for (uint32_t at = 0; at < entry->depth; at++) {
 			rank = ranking->rank_of[entry->frames[at]];
 			if (rank->last_seen != i + 1)

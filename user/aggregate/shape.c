@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/table.h"
 #include "base/text.h"
 
 #define NO_FRAME UINT32_MAX
@@ -26,6 +27,10 @@ struct shaper {
 	uint32_t *frames;	      /* by the old id */
 	struct shaped_labels *labels; /* by the old id */
 	VEC(uint32_t) stack;
+
+	const struct shape *shape;
+	uint8_t *owners;     /* by the old id, if the shape asks who owns the code */
+	uint64_t *libraries; /* by the old id: a hash of its package's name, or 0 */
 };
 
 bool frame_is_root(const struct frame *frame)
@@ -69,6 +74,37 @@ static struct shaped_labels shape_labels(struct profile *to, const struct labels
 	return shaped;
 }
 
+static bool is_marker(const struct shaper *shaper, uint32_t id)
+{
+	return profile_frame(shaper->to, shaper->frames[id])->kind == FRAME_MARKER;
+}
+
+/* The markers above the application's frames say whose they are, and so they stay. */
+static void push_my_code(struct shaper *shaper, const uint32_t *frames, uint32_t depth)
+{
+	static const struct frame outside = { .name = "[outside your code]", .kind = FRAME_MARKER };
+	uint32_t at = 0;
+
+	while (at < depth && shaper->owners[frames[at]] != OWNER_APPLICATION)
+		at++;
+	if (depth && at == depth)
+		vec_push(&shaper->stack, profile_put_frame(shaper->to, &outside));
+	for (; at < depth; at++)
+		if (shaper->owners[frames[at]] == OWNER_APPLICATION ||
+		    is_marker(shaper, frames[at]))
+			vec_push(&shaper->stack, shaper->frames[frames[at]]);
+}
+
+static void push_folded(struct shaper *shaper, const uint32_t *frames, uint32_t depth)
+{
+	for (uint32_t at = 0; at < depth; at++) {
+		uint64_t library = shaper->libraries[frames[at]];
+
+		if (!library || at + 1 == depth || library != shaper->libraries[frames[at + 1]])
+			vec_push(&shaper->stack, shaper->frames[frames[at]]);
+	}
+}
+
 /* Leaves the new stack in shaper->stack. */
 static void shape_stack(struct shaper *shaper, const uint32_t *frames, uint32_t depth,
 			uint32_t labels)
@@ -86,8 +122,10 @@ static void shape_stack(struct shaper *shaper, const uint32_t *frames, uint32_t 
 		}
 	}
 	shaper->stack.count = 0;
-	for (uint32_t i = 0; i < depth; i++)
-		vec_push(&shaper->stack, shaper->frames[frames[i]]);
+	if (shaper->shape->my_code)
+		push_my_code(shaper, frames, depth);
+	else
+		push_folded(shaper, frames, depth);
 	for (int root = ROOT_COUNT - 1; root >= 0; root--)
 		if (shaped.roots[root] != NO_FRAME)
 			vec_push(&shaper->stack, shaped.roots[root]);
@@ -136,12 +174,26 @@ static bool has_subinterpreters(const struct profile *profile)
 	return false;
 }
 
+static void find_owners(struct shaper *shaper, const struct profile *profile)
+{
+	const struct shape *shape = shaper->shape;
+	char package[PACKAGE_NAME_SIZE];
+
+	shaper->libraries = xcalloc(profile_frame_count(profile), sizeof(*shaper->libraries));
+	if (shape->my_code || shape->fold_libraries)
+		shaper->owners = profile_owners(profile, &shape->ownership);
+	for (size_t id = 0; shape->fold_libraries && id < profile_frame_count(profile); id++)
+		if (shaper->owners[id] == OWNER_LIBRARY)
+			shaper->libraries[id] =
+				hash_text(frame_package(profile_frame(profile, id), package), 0);
+}
+
 struct profile *profile_reshape(const struct profile *profile, const struct shape *shape)
 {
-	struct shaper shaper = { 0 };
+	struct shaper shaper = { .shape = shape };
 
-	if (!shape->processes && !shape->threads && !shape->no_lines &&
-	    !has_subinterpreters(profile))
+	if (!shape->processes && !shape->threads && !shape->no_lines && !shape->my_code &&
+	    !shape->fold_libraries && !has_subinterpreters(profile))
 		return NULL;
 	shaper.to = profile_new(&(struct profile_options){ .timeline = true });
 	profile_info_copy(profile_info(shaper.to), profile_about(profile));
@@ -158,7 +210,10 @@ struct profile *profile_reshape(const struct profile *profile, const struct shap
 	for (size_t i = 0; i < profile_labels_count(profile); i++)
 		shaper.labels[i] = shape_labels(shaper.to, profile_labels(profile, i), shape);
 
+	find_owners(&shaper, profile);
 	shape_samples(&shaper, profile);
+	free(shaper.owners);
+	free(shaper.libraries);
 	free(shaper.frames);
 	free(shaper.labels);
 	vec_release(&shaper.stack);

@@ -1,6 +1,7 @@
 #include "base/source.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,9 +38,9 @@ static bool permitted(int fd, mode_t type, mode_t for_everyone)
  * Goes down one name at a time and follows no link, so that what was checked is what is read,
  * whatever is renamed meanwhile. O_PATH keeps a device or a pipe from noticing. Cuts up `path`.
  */
-static int open_permitted(char *path)
+static int open_permitted(int root, char *path)
 {
-	int at = open("/", O_PATH | O_CLOEXEC), fd = -1;
+	int at = openat(root, root == AT_FDCWD ? "/" : ".", O_PATH | O_CLOEXEC), fd = -1;
 
 	for (char *rest = path + 1; at >= 0 && rest;) {
 		int parent = at;
@@ -78,15 +79,44 @@ static char *read_whole(int fd, size_t *size)
 	return text;
 }
 
-char *source_read(const char *path, size_t *size)
+/* `real` has no links in it, and is cut up. */
+static char *read_permitted(int root, char *real, size_t *size)
 {
-	char *real = realpath(path, NULL), *text;
-	int fd = real && named_like_source(real) ? open_permitted(real) : -1;
+	int fd = real && named_like_source(real) ? open_permitted(root, real) : -1;
+	char *text;
 
-	free(real);
 	if (fd < 0)
 		return NULL;
 	text = read_whole(fd, size);
 	close(fd);
 	return text;
+}
+
+char *source_read(const char *path, size_t *size)
+{
+	char *real = realpath(path, NULL), *text = read_permitted(AT_FDCWD, real, size);
+
+	free(real);
+	return text;
+}
+
+static bool path_of(int fd, char path[static PATH_MAX])
+{
+	char *handle = xasprintf("/proc/self/fd/%d", fd);
+	ssize_t length = readlink(handle, path, PATH_MAX - 1);
+
+	free(handle);
+	path[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+char *source_read_beneath(int root, int found, size_t *size)
+{
+	char above[PATH_MAX], real[PATH_MAX];
+	size_t length;
+
+	if (!path_of(root, above) || !path_of(found, real) || !text_starts_with(real, above))
+		return NULL;
+	length = strcmp(above, "/") ? strlen(above) : 0;
+	return real[length] == '/' ? read_permitted(root, real + length, size) : NULL;
 }

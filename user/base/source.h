@@ -11,3 +11,6 @@
  * everyone or belong to the calling user, who under sudo is the one that called sudo.
  */
 char *source_read(const char *path, size_t *size);
+
+/* The same for what an O_PATH descriptor points to, with the directory `root` in the place of /. */
+char *source_read_beneath(int root, int found, size_t *size);

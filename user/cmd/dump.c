@@ -73,7 +73,7 @@ static const struct argp argp = {
 	       "what it waits for and whether it holds the GIL. Deadlocks come first. The process is not stopped.",
 	.children =
 		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_running_targets, .group = 1 },
 			{ .argp = &options_native, .group = 2 },
 			{ .argp = &options_common },
 			{ 0 },

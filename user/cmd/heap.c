@@ -95,7 +95,7 @@ static const struct argp argp = {
 	       "where the rest of it is. The process is not stopped, and none of its values is shown.",
 	.children =
 		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_running_targets, .group = 1 },
 			{ .argp = &options_output_file, .group = 2 },
 			{ .argp = &options_common },
 			{ 0 },

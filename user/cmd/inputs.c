@@ -18,8 +18,6 @@ enum {
 	OPTION_SINCE,
 	OPTION_UNTIL,
 	OPTION_SAMPLE_TYPE,
-	OPTION_ROWS,
-	OPTION_SORT,
 };
 
 void inputs_parse_label(struct argp_state *state, const char *option, const char *text,
@@ -112,26 +110,16 @@ static error_t parse_inputs(int key, char *arg, struct argp_state *state)
 {
 	struct inputs *inputs = state->input;
 	struct output *output = &inputs->output;
-	uint64_t rows;
 
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = inputs;
 		state->child_inputs[1] = output;
+		state->child_inputs[2] = &output->options;
 		output->fallback = &format_text;
 		return 0;
 	case 'j':
 		inputs->json = true;
-		return 0;
-	case OPTION_ROWS:
-		if (!text_to_number(arg, 0, INT32_MAX, &rows))
-			argp_error(state, "--rows: '%s' is not a number of rows", arg);
-		output->options.rows = rows ? rows : SIZE_MAX;
-		return 0;
-	case OPTION_SORT:
-		output->options.by_total = !strcmp(arg, "total");
-		if (!output->options.by_total && strcmp(arg, "own"))
-			argp_error(state, "--sort: choose own or total");
 		return 0;
 	case ARGP_KEY_ARG:
 		vec_push(&inputs->paths, arg);
@@ -150,15 +138,13 @@ static error_t parse_inputs(int key, char *arg, struct argp_state *state)
 const struct argp options_inputs = {
 	.options =
 		(const struct argp_option[]){
-			{ .doc = "The table:" },
-			{ "json", 'j', .doc = "Write it as JSON" },
-			{ "rows", OPTION_ROWS, "N", .doc = "How many rows; 0 for all" },
-			{ "sort", OPTION_SORT, "own|total", .doc = "By which count (own)" },
+			{ "json", 'j', .doc = "Write the table as JSON" },
 			{ 0 },
 		},
 	.parser = parse_inputs,
 	.children = (const struct argp_child[]){ { .argp = &options_filter, .group = 1 },
 						 { .argp = &options_output, .group = 2 },
+						 { .argp = &options_table, .group = 3 },
 						 { 0 } },
 };
 

@@ -1,6 +1,7 @@
 #include "cmd/options.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -76,22 +77,39 @@ static error_t parse_target(int key, char *arg, struct argp_state *state)
 	return ARGP_ERR_UNKNOWN;
 }
 
+#define TARGET_OPTIONS                                                                             \
+	{ "pid", 'p', "PID", .doc = "This process and its descendants; may be repeated" },         \
+		{ "no-children", OPTION_NO_CHILDREN, .doc = "Leave the descendants out" },         \
+		{ "subprocesses", 's', .doc = "Include the descendants (the default)" },           \
+		{ "cgroup", OPTION_CGROUP, "PATH", .doc = "This cgroup v2 subtree" },              \
+		{ "container", OPTION_CONTAINER, "ID",                                             \
+		  .doc = "The container whose id starts so" },                                     \
+		{ "unit", OPTION_UNIT, "NAME", .doc = "This systemd unit" },                       \
+	{                                                                                          \
+		"all", 'a', .doc = "Every Python process in pybpf's pid namespace"                 \
+	}
+
 const struct argp options_targets = {
 	.options =
 		(const struct argp_option[]){
 			{ .doc = "Targets (or, last of all, -- CMD ARG... to start one):" },
-			{ "pid", 'p', "PID",
-			  .doc = "This process and its descendants; may be repeated" },
-			{ "no-children", OPTION_NO_CHILDREN, .doc = "Leave the descendants out" },
-			{ "subprocesses", 's', .doc = "Include the descendants (the default)" },
-			{ "cgroup", OPTION_CGROUP, "PATH", .doc = "This cgroup v2 subtree" },
-			{ "container", OPTION_CONTAINER, "ID",
-			  .doc = "The container whose id starts so" },
-			{ "unit", OPTION_UNIT, "NAME", .doc = "This systemd unit" },
-			{ "all", 'a', .doc = "Every Python process in pybpf's pid namespace" },
+			TARGET_OPTIONS,
 			{ 0 },
 		},
 	.parser = parse_target,
+	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 2 }, { 0 } },
+};
+
+static error_t parse_running_target(int key, char *arg, struct argp_state *state)
+{
+	if (key == ARGP_KEY_ARG && !state->quoted)
+		argp_error(state, "unexpected '%s': give a process as -p PID", arg);
+	return parse_target(key, arg, state);
+}
+
+const struct argp options_running_targets = {
+	.options = (const struct argp_option[]){ { .doc = "Targets:" }, TARGET_OPTIONS, { 0 } },
+	.parser = parse_running_target,
 	.children = (const struct argp_child[]){ { .argp = &options_kernel, .group = 2 }, { 0 } },
 };
 
@@ -187,8 +205,20 @@ uint64_t options_count(struct argp_state *state, const char *option, const char 
 	return count;
 }
 
+size_t options_rows(struct argp_state *state, const char *text)
+{
+	uint64_t rows = 0;
+
+	if (!text_to_number(text, 0, UINT32_MAX, &rows))
+		argp_error(state, "--rows: '%s' is not a number of rows", text);
+	return rows ?: SIZE_MAX;
+}
+
 void options_require_target(struct argp_state *state, const struct targets *targets)
 {
+	bool starts = strstr(state->root_argp->children[0].argp->args_doc ?: "", "CMD");
+
 	if (!ways_chosen(targets))
-		argp_error(state, "no target: give -p PID, -a, --cgroup PATH or -- CMD");
+		argp_error(state, "no target: give -p PID, -a%s",
+			   starts ? ", --cgroup PATH or -- CMD" : " or --cgroup PATH");
 }

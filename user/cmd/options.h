@@ -8,6 +8,9 @@
 /* -p, -a, --cgroup, `-- CMD` and the like. Its input is a struct targets. */
 extern const struct argp options_targets;
 
+/* The same for a command that starts none. It is for the command to refuse `-- CMD`. */
+extern const struct argp options_running_targets;
+
 /* -r and the others that shape a stack or a sample. Its input is a struct session_options. */
 extern const struct argp options_sampling;
 
@@ -22,6 +25,9 @@ uint64_t options_duration(struct argp_state *state, const char *option, const ch
 
 /* The same for a whole number above zero. */
 uint64_t options_count(struct argp_state *state, const char *option, const char *text);
+
+/* The value of --rows, where 0 asks for all and gives SIZE_MAX. */
+size_t options_rows(struct argp_state *state, const char *text);
 
 /* For the commands that do not default to -a: it is wrong usage to have chosen nothing. */
 void options_require_target(struct argp_state *state, const struct targets *targets);

@@ -5,14 +5,18 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/source.h"
 #include "base/user.h"
+#include "cmd/code_options.h"
+#include "cmd/options.h"
+#include "cmd/source_files.h"
 
-#define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, svg or text"
+#define FORMAT_NAMES "html, folded, pprof, speedscope, perfetto, chrometrace, svg or text"
 
 enum {
 	OPTION_PROCESSES = 0x1100,
 	OPTION_SOURCE,
+	OPTION_ROWS,
+	OPTION_SORT,
 };
 
 static error_t parse_output(int key, char *arg, struct argp_state *state)
@@ -40,7 +44,7 @@ static error_t parse_output(int key, char *arg, struct argp_state *state)
 		output->options.shape.no_lines = true;
 		return 0;
 	case OPTION_SOURCE:
-		output->options.read_source = source_read;
+		output->options.read_source = source_files_read;
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -57,6 +61,7 @@ const struct argp options_output = {
 			{ "processes", OPTION_PROCESSES, .doc = "Split the stacks by process" },
 			{ "no-lines", 'F', .doc = "Merge the lines of each function" },
 			{ "function", 'F', .flags = OPTION_ALIAS | OPTION_HIDDEN },
+			{ "nolineno", 'F', .flags = OPTION_ALIAS | OPTION_HIDDEN },
 			{ "source", OPTION_SOURCE,
 			  .doc = "Put the source of the hot functions in the HTML page" },
 			{ 0 },
@@ -75,6 +80,38 @@ const struct argp options_output_file = {
 			{ 0 },
 		},
 	.parser = parse_output,
+};
+
+static error_t parse_table(int key, char *arg, struct argp_state *state)
+{
+	struct format_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->shape;
+		return 0;
+	case OPTION_ROWS:
+		options->rows = options_rows(state, arg);
+		return 0;
+	case OPTION_SORT:
+		options->by_total = !strcmp(arg, "total");
+		if (!options->by_total && strcmp(arg, "own") != 0)
+			argp_error(state, "--sort: cannot sort by '%s': choose own or total", arg);
+		return 0;
+	}
+	return ARGP_ERR_UNKNOWN;
+}
+
+const struct argp options_table = {
+	.options =
+		(const struct argp_option[]){
+			{ .doc = "The table of -f text:" },
+			{ "rows", OPTION_ROWS, "N", .doc = "How many rows; 0 for all" },
+			{ "sort", OPTION_SORT, "own|total", .doc = "By which count (own)" },
+			{ 0 },
+		},
+	.parser = parse_table,
+	.children = (const struct argp_child[]){ { .argp = &options_code, .group = 1 }, { 0 } },
 };
 
 static const char *make_dated_name(struct output *output)
@@ -101,6 +138,8 @@ int output_open(struct output *output, struct error *error)
 	if (!output->path)
 		output->path = output->format->to_stdout ? "-" : make_dated_name(output);
 
+	if (output->options.read_source)
+		output->options.source_context = source_files_new();
 	output->file = file_create(output->path, error);
 	if (!output->file)
 		return -EIO;
@@ -116,11 +155,20 @@ int output_open(struct output *output, struct error *error)
 	return 0;
 }
 
+void output_add_process(struct output *output, const struct process *process)
+{
+	if (output->options.source_context)
+		source_files_add_process(output->options.source_context, process);
+}
+
 int output_write(struct output *output, struct profile *profile, struct error *error)
 {
-	int result = format_write(output->format, profile, &output->options,
-				  file_stream(output->file), error);
+	int result;
 
+	if (output->options.source_context)
+		source_files_index(output->options.source_context, profile);
+	result = format_write(output->format, profile, &output->options, file_stream(output->file),
+			      error);
 	if (!result)
 		return output_commit(output, error);
 	output_close(output);
@@ -139,6 +187,8 @@ int output_commit(struct output *output, struct error *error)
 
 void output_close(struct output *output)
 {
+	source_files_free(output->options.source_context);
+	output->options.source_context = NULL;
 	file_discard(output->file);
 	output->file = NULL;
 }

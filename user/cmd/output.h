@@ -23,11 +23,17 @@ extern const struct argp options_output;
 /* Only -f, -o and --processes, for stacks that are not of code. */
 extern const struct argp options_output_file;
 
+/* --rows and --sort, with options_code. Its input is a struct format_options. */
+extern const struct argp options_table;
+
 /*
  * Settles the format and the path, and fails if that cannot be written: call it before recording,
  * and then give output->format->timeline to profile_new().
  */
 int output_open(struct output *output, struct error *error);
+
+/* For each process that is observed, so that --source finds its files. */
+void output_add_process(struct output *output, const struct process *process);
 
 /* Writes the profile and commits. */
 int output_write(struct output *output, struct profile *profile, struct error *error);

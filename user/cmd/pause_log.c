@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -38,7 +37,8 @@ struct pause_log {
 	struct profile *profile; /* if a page or a trace is wanted */
 	size_t processes, deaths;
 
-	FILE *out; /* for the pauses; NULL if the profile goes to stdout */
+	FILE *out;	   /* for the pauses; NULL if the profile goes to stdout */
+	struct file *file; /* which becomes `out` once the targets are known to be good */
 	struct pause_style style;
 	uint64_t second, printed, unprinted;
 	bool serves;
@@ -131,7 +131,10 @@ const struct argp options_pause_log = {
 
 static void on_process(void *context, struct process *process)
 {
-	((struct pause_log *)context)->processes += !process->problem;
+	struct pause_log *log = context;
+
+	log->processes += !process->problem;
+	output_add_process(&log->settings->output, process);
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -265,21 +268,6 @@ static void on_finished(void *context)
 	run_break(&((struct pause_log *)context)->run);
 }
 
-/* It is made as any output is, for its owner's sake, and then written in place. */
-static int open_stream(struct pause_log *log, const char *path, struct error *error)
-{
-	struct stat status;
-
-	if (stat(path, &status) || S_ISREG(status.st_mode)) {
-		struct file *file = file_create(path, error);
-
-		if (!file || file_commit(file, error))
-			return -EIO;
-	}
-	log->out = fopen(path, "ae");
-	return log->out ? 0 : error_set(error, -errno, "cannot write %s: %m", path);
-}
-
 static int open_outputs(struct pause_log *log, struct error *error)
 {
 	struct pause_log_settings *settings = log->settings;
@@ -288,8 +276,11 @@ static int open_outputs(struct pause_log *log, struct error *error)
 
 	log->out = stdout;
 	settings->session.numbered_tasks = true;
-	if (settings->json && output->path && strcmp(output->path, "-") != 0)
-		return open_stream(log, output->path, error);
+	if (settings->json && output->path && strcmp(output->path, "-") != 0) {
+		log->out = NULL;
+		log->file = file_create(output->path, error);
+		return log->file ? 0 : -EIO;
+	}
 	if (settings->json || !(output->format || (output->path && strcmp(output->path, "-") != 0)))
 		return 0;
 	err = output_open(output, error);
@@ -359,6 +350,15 @@ static int observe(struct pause_log *log)
 
 	if (run_open(&log->run, &log->settings->session, &hooks, &error))
 		return error_report(&error);
+	if (log->file) {
+		log->out = file_begin_log(log->file, &error);
+		log->file = NULL;
+		if (!log->out) {
+			failed = error_report(&error);
+			run_close(&log->run);
+			return failed;
+		}
+	}
 	if (isatty(STDERR_FILENO))
 		log_info("watching for pauses of %s or more; Ctrl-C to finish",
 			 duration_text(log->settings->session.threshold_ns));
@@ -398,6 +398,7 @@ int pause_log_run(struct pause_log_settings *settings)
 	}
 	if (log.out && log.out != stdout)
 		fclose(log.out);
+	file_discard(log.file);
 	output_close(&settings->output);
 	profile_free(log.profile);
 	causes_free(log.causes);

@@ -59,7 +59,7 @@ static const struct argp argp = {
 	       "read. Without privileges it sees into your own.",
 	.children =
 		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_running_targets, .group = 1 },
 			{ .argp = &options_common },
 			{ 0 },
 		},

@@ -32,6 +32,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[1] = &recording->options;
 		state->child_inputs[2] = &recording->output;
 		state->child_inputs[3] = &recording->options;
+		state->child_inputs[4] = &recording->output.options;
 		return 0;
 	case 'd':
 		recording->duration_ns = options_duration(state, "--duration", arg);
@@ -59,6 +60,7 @@ static const struct argp argp = {
 			{ .argp = &options_sampling, .group = 2 },
 			{ .argp = &options_output, .group = 4 },
 			{ .argp = &options_mode, .group = 3 },
+			{ .argp = &options_table, .group = 5 },
 			{ .argp = &options_common },
 			{ 0 },
 		},
@@ -69,6 +71,7 @@ static void on_process(void *context, struct process *process)
 	struct recording *recording = context;
 
 	recording->processes += !process->problem;
+	output_add_process(&recording->output, process);
 }
 
 static void on_sample(void *context, const struct sample *sample)

@@ -59,7 +59,7 @@ static const struct argp argp = {
 	       "frames and what it waits for, and points out await cycles. The process is not stopped.",
 	.children =
 		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
+			{ .argp = &options_running_targets, .group = 1 },
 			{ .argp = &options_common },
 			{ 0 },
 		},

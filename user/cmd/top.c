@@ -13,6 +13,7 @@
 #include "cmd/output.h"
 #include "cmd/run.h"
 #include "cmd/top_settings.h"
+#include "cmd/top_threads.h"
 #include "discover/instance.h"
 #include "target/proc.h"
 #include "top/batch.h"
@@ -30,6 +31,7 @@ struct live {
 	struct run run;
 	struct top *top;
 	struct screen screen;
+	struct thread_reader thread_reader;
 
 	VEC(struct event *) events;
 	struct event *timer;
@@ -48,8 +50,12 @@ static bool read_usage(int pid, struct usage *usage)
 
 	if (proc_stat_read(pid, &stat))
 		return false;
-	*usage = (struct usage){ stat.cpu_ns, stat.threads,
-				 size > 0 ? arguments_join(arguments, size) : NULL };
+	*usage = (struct usage){ .cpu_ns = stat.cpu_ns,
+				 .threads = stat.threads,
+				 .command = size > 0 ? arguments_join(arguments, size) : NULL,
+				 .resident = stat.resident,
+				 .parent = stat.parent,
+				 .state = { stat.state } };
 	return true;
 }
 
@@ -75,8 +81,10 @@ static void on_process_started(void *context, struct process *process)
 
 static void on_process_ended(void *context, struct process *process)
 {
-	process_list_remove(&((struct live *)context)->top->process_list, process->pid,
-			    clock_now());
+	struct live *live = context;
+
+	process_list_remove(&live->top->process_list, process->pid, clock_now());
+	thread_reader_forget(&live->thread_reader, process);
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -246,6 +254,13 @@ static int observe(struct live *live, struct error *error)
 	live->delay_ns = settings->interval_ns;
 	live->report_due = settings->batch;
 	top_samples_reset(&live->top->samples, live->due_ns);
+	live->thread_reader = (struct thread_reader){ .session = live->run.session,
+						      .history = live->top->samples.history };
+	live->top->options.read_threads = thread_reader_read;
+	live->top->options.threads_context = &live->thread_reader;
+	if (settings->threads && !settings->batch)
+		top_set_view(live->top, &view_threads);
+	top_update_threads(live->top);
 	if (!settings->batch && (result = take_screen(live, error)))
 		return result;
 	schedule(live);
@@ -291,6 +306,7 @@ static int run_session(struct live *live)
 		return error_report(&error);
 	failed = observe(live, &error) ? error_report(&error) : 0;
 	unwatch_all(live);
+	thread_reader_release(&live->thread_reader);
 	status = run_close(&live->run);
 	return failed ?: status;
 }
@@ -322,6 +338,9 @@ static int top_run(int argc, char **argv)
 			.mode = settings->session.mode,
 			.gil_only = settings->session.gil_only,
 			.by_line = settings->by_line,
+			.threads = settings->threads && settings->batch,
+			.process_tree = settings->tree,
+			.shape = settings->shape,
 			.async = settings->session.async,
 			.sort = settings->sort,
 			.span_ns = settings->batch ? 0 : SCREEN_SPAN_NS,

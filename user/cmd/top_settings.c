@@ -1,6 +1,7 @@
 #include "cmd/top_settings.h"
 
 #include "base/clock.h"
+#include "cmd/code_options.h"
 #include "cmd/mode.h"
 #include "cmd/options.h"
 
@@ -13,6 +14,7 @@ enum {
 	OPTION_ITERATIONS,
 	OPTION_ROWS,
 	OPTION_SORT,
+	OPTION_TREE,
 };
 
 static error_t parse_top(int key, char *arg, struct argp_state *state)
@@ -27,6 +29,7 @@ static error_t parse_top(int key, char *arg, struct argp_state *state)
 		settings->iterations = UINT64_MAX;
 		state->child_inputs[0] = &settings->session.targets;
 		state->child_inputs[1] = state->child_inputs[2] = &settings->session;
+		state->child_inputs[3] = &settings->shape;
 		return 0;
 	case OPTION_INTERVAL:
 		settings->interval_ns = options_duration(state, "--interval", arg);
@@ -40,7 +43,7 @@ static error_t parse_top(int key, char *arg, struct argp_state *state)
 		settings->iterations = options_count(state, "--iterations", arg);
 		return 0;
 	case OPTION_ROWS:
-		settings->rows = options_count(state, "--rows", arg);
+		settings->rows = options_rows(state, arg);
 		return 0;
 	case OPTION_SORT:
 		settings->sort = column_find(function_columns, arg);
@@ -50,6 +53,12 @@ static error_t parse_top(int key, char *arg, struct argp_state *state)
 		return 0;
 	case 'l':
 		settings->by_line = true;
+		return 0;
+	case 't':
+		settings->threads = true;
+		return 0;
+	case OPTION_TREE:
+		settings->tree = true;
 		return 0;
 	case 'j':
 		settings->json = settings->batch = true;
@@ -68,9 +77,12 @@ static const struct argp_option top_options[] = {
 	{ "iterations", OPTION_ITERATIONS, "N", .doc = "Stop after this many refreshes" },
 	{ "sort", OPTION_SORT, "COLUMN", .doc = "own (the default), total or function" },
 	{ "lines", 'l', .doc = "Count by line, not by function" },
+	{ "threads", 't', .doc = "List the threads, each with its wait and its function" },
+	{ "tree", OPTION_TREE, .doc = "List each process under its parent" },
 	{ "batch", 'b', .doc = "Print each interval; the default without a terminal" },
 	{ "json", 'j', .doc = "Print each interval as a line of JSON" },
-	{ "rows", OPTION_ROWS, "N", .doc = "How many functions to print; the default is 20" },
+	{ "rows", OPTION_ROWS, "N",
+	  .doc = "How many functions to print; 20 by default, 0 for all" },
 	{ 0 },
 };
 
@@ -85,6 +97,7 @@ const struct argp top_argp = {
 			{ .argp = &options_targets, .group = 1 },
 			{ .argp = &options_sampling, .group = 2 },
 			{ .argp = &options_mode, .group = 3 },
+			{ .argp = &options_code, .group = 4 },
 			{ .argp = &options_common },
 			{ 0 },
 		},

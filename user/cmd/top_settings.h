@@ -3,6 +3,7 @@
 
 #include <argp.h>
 
+#include "aggregate/shape.h"
 #include "session/session.h"
 #include "top/pane.h"
 
@@ -12,7 +13,8 @@ struct top_settings {
 	uint64_t duration_ns; /* 0 for no end */
 	uint64_t iterations, rows;
 	const struct column *sort;
-	bool by_line;
+	struct shape shape;
+	bool by_line, threads, tree;
 	bool batch, json;
 };
 

@@ -67,6 +67,7 @@ static struct instance *instance_new(const struct raw_process *record,
 
 	process->pid = record->pid;
 	process->uid = record->uid;
+	process->mount_namespace = record->mount_namespace;
 	process->runtime = xstrdup(interpreter->ops->name);
 	process->version = xstrdup(interpreter->version);
 	process->traits = interpreter->traits;

@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 static const struct format_ops *const formats[] = {
-	&format_html,	  &format_folded, &format_pprof, &format_speedscope,
-	&format_perfetto, &format_svg,	  &format_text,
+	&format_html,	    &format_folded,   &format_pprof, &format_chrometrace,
+	&format_speedscope, &format_perfetto, &format_svg,   &format_text,
 };
 
 const struct format_ops *format_by_name(const char *name)

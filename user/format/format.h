@@ -20,7 +20,8 @@ struct format_options {
 	 * The text of a source file, for free(), or NULL. Unset unless sources are to be
 	 * embedded.
 	 */
-	char *(*read_source)(const char *path, size_t *size);
+	char *(*read_source)(void *context, const char *path, size_t *size);
+	void *source_context;
 	struct json_t *query;		 /* what the agent's page was asked for, or NULL */
 	const struct grouping *grouping; /* the table shows these totals, unless it is NULL */
 
@@ -44,7 +45,7 @@ struct format_ops {
 };
 
 extern const struct format_ops format_html, format_folded, format_pprof, format_speedscope;
-extern const struct format_ops format_perfetto, format_svg, format_text;
+extern const struct format_ops format_perfetto, format_svg, format_text, format_chrometrace;
 
 /* The tables of format_text, for --json. It is not among the formats of -f. */
 extern const struct format_ops format_json;

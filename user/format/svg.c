@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "format/format.h"
 #include "format/stacks.h"
+#include "model/library.h"
 
 #define WIDTH 1200
 #define ROW 17

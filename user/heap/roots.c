@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "heap/walk.h"
+#include "model/library.h"
 #include "runtime/cpython/greenlet.h"
 #include "runtime/cpython/task_search.h"
 

@@ -1,9 +1,12 @@
 #include "model/frame.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/table.h"
 #include "base/text.h"
+
+#define BRIEF_ARGUMENTS_MAX 8 /* characters, so that <double> stays */
 
 struct frame frame_truncated = { .name = "[truncated]", .kind = FRAME_MARKER };
 struct frame frame_unknown = { .name = "[unknown]", .kind = FRAME_MARKER };
@@ -13,8 +16,11 @@ struct frame frame_collector = { "[gc]", .kind = FRAME_MARKER, .marker = MARKER_
 void frame_restore_marker(struct frame *frame)
 {
 	static const char *const prefixes[] = {
-		[MARKER_WAIT] = "[wait ",	[MARKER_TASK] = "[task ",
-		[MARKER_COLLECTOR] = "[gc]",	[MARKER_COMPILER] = "[jit compiler]",
+		[MARKER_WAIT] = "[wait ",
+		[MARKER_TASK] = "[task ",
+		[MARKER_COLLECTOR] = "[gc]",
+		[MARKER_COMPILER] = "[jit compiler]",
+		[MARKER_NATIVE_THREAD] = "[native thread ",
 		[MARKER_REQUEST] = "[request ",
 	};
 
@@ -35,16 +41,47 @@ const char *frame_kind_name(enum frame_kind kind)
 	return names[kind];
 }
 
-bool frame_in_library(const struct frame *frame)
+/* A bracket that follows no name begins Rust's <T as Trait>, which is the name itself. */
+static bool opens_arguments(const char *name, const char *at)
 {
-	static const char *const places[] = { "/lib/python", "/lib64/python", "/lib/pypy",
-					      "-packages/", "<frozen " };
-	const char *path = frame->path ?: frame->file;
+	const size_t length = strlen("operator");
 
-	for (size_t at = 0; path && at < ARRAY_SIZE(places); at++)
-		if (strstr(path, places[at]))
-			return true;
-	return false;
+	if (*at != '<' || at == name || !(isalnum((unsigned char)at[-1]) || strchr("_:", at[-1])))
+		return false;
+	return (size_t)(at - name) < length || strncmp(at - length, "operator", length) != 0;
+}
+
+/* The bracket that closes the one at `open`, or NULL. */
+static const char *closing_bracket(const char *open)
+{
+	int depth = 0;
+
+	for (const char *at = open; *at; at++) {
+		depth += (*at == '<') - (*at == '>' && at[-1] != '-');
+		if (!depth)
+			return at;
+	}
+	return NULL;
+}
+
+char *frame_brief_name(const struct frame *frame)
+{
+	char *brief = xstrdup(frame->name), *end = brief;
+
+	if (frame->kind != FRAME_NATIVE)
+		return brief;
+	for (const char *at = frame->name; *at; at++) {
+		const char *close = opens_arguments(frame->name, at) ? closing_bracket(at) : NULL;
+
+		if (close && close - at > BRIEF_ARGUMENTS_MAX) {
+			end = stpcpy(end, "<...>");
+			at = close;
+		} else {
+			*end++ = *at;
+		}
+	}
+	*end = '\0';
+	return brief;
 }
 
 struct frame *frame_copy(const struct frame *frame)

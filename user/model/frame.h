@@ -23,6 +23,7 @@ enum marker {
 	MARKER_COLLECTOR,
 	MARKER_COMPILER,
 	MARKER_REQUEST,
+	MARKER_NATIVE_THREAD,
 };
 
 /*
@@ -63,8 +64,8 @@ void frame_restore_marker(struct frame *frame);
 /* "python", "native", "kernel" or "marker". */
 const char *frame_kind_name(enum frame_kind kind);
 
-/* Whether a Python frame's file is in the standard library or an installed package. */
-bool frame_in_library(const struct frame *frame);
+/* Its name for a screen, for free(): a native one has "<...>" for its template arguments. */
+char *frame_brief_name(const struct frame *frame);
 
 /* A copy that holds its strings in the same allocation, for free(). */
 struct frame *frame_copy(const struct frame *frame);

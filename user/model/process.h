@@ -17,6 +17,7 @@ enum process_traits {
 struct process {
 	int pid; /* in pybpf's pid namespace */
 	unsigned int uid;
+	uint32_t mount_namespace;
 	uint64_t known_ns; /* since when the session has known it */
 	char *runtime;	   /* "CPython" */
 	char *version;	   /* "3.14.2" */

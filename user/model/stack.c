@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "model/library.h"
 
 struct stack stack_copy(const struct stack *stack)
 {

@@ -1,6 +1,7 @@
 /* A suspended task is in no system call, but the coroutines that it stopped in tell as much. */
 #include <string.h>
 
+#include "model/library.h"
 #include "model/stack.h"
 #include "model/task.h"
 

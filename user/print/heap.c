@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "format/format.h"
+#include "model/library.h"
 #include "model/stack.h"
 #include "print/process.h"
 #include "print/stack.h"

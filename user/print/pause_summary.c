@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "format/format.h"
+#include "model/library.h"
 #include "print/pause.h"
 
 #define INDENT 6

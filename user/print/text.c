@@ -35,18 +35,25 @@ static bool is_hot_line(const struct rank *rank)
 	return rank->own && rank->frame->line;
 }
 
+static bool is_line(const struct rank *rank)
+{
+	return rank->frame->line;
+}
+
 static void write_row(const struct page *page, const struct rank *rank, bool by_line)
 {
 	struct frame line = *rank->frame;
 	double total = profile_total(page->profile);
-	char *name;
+	char *brief = frame_brief_name(&line), *name;
 
+	line.name = brief;
 	line.flags = 0;
 	name = by_line ? frame_spell(&line) : function_spell(&line);
 	fprintf(page->out, "%5.1f%%  %5.1f%%  %s%*" PRIu64 "  %*" PRIu64 "%s  %s\n",
 		100 * (rank->own / total), 100 * (rank->total / total), page->dim, page->width,
 		rank->own, page->width, rank->total, page->plain, name);
 	free(name);
+	free(brief);
 }
 
 /* Returns how many rows were left out. */
@@ -104,7 +111,10 @@ static void write_tables(const struct profile *profile, const struct format_opti
 	ranking_release(&ranking);
 
 	ranking_build(&ranking, profile, true);
-	write_table(&page, "LINE", &ranking, is_hot_line, options->rows ? rows : LINE_ROWS);
+	if (options->by_total)
+		ranking_sort_by_total(&ranking);
+	write_table(&page, "LINE", &ranking, options->by_total ? is_line : is_hot_line,
+		    options->rows ? rows : LINE_ROWS);
 	ranking_release(&ranking);
 	text_write_deaths(profile, options, out);
 }

@@ -89,4 +89,4 @@ static void calls_build(const struct scene *scene, struct pane *pane)
 	free(is_subject);
 }
 
-const struct view view_calls = { "Calls", "total", calls_build };
+const struct view view_calls = { "Calls", "total", calls_build, function_columns };

@@ -40,6 +40,26 @@ static double process_threads(const struct row *row)
 	return row->member->usage.threads;
 }
 
+static const char *process_run_state(const struct row *row)
+{
+	return *row->member->usage.state ? row->member->usage.state : NULL;
+}
+
+static double process_parent(const struct row *row)
+{
+	return row->member->usage.parent;
+}
+
+static double process_resident(const struct row *row)
+{
+	return row->member->usage.resident ? (double)row->member->usage.resident : NAN;
+}
+
+static double process_growth(const struct row *row)
+{
+	return process_resident(row) - (double)row->member->first_resident;
+}
+
 static double process_samples(const struct row *row)
 {
 	return row->member->samples;
@@ -104,6 +124,9 @@ const struct column process_columns[] = {
 	{ "GIL%", "gil_percent", 6, 100, CELL_PERCENT, .number = process_gil },
 	{ "GILW%", "gil_wait_percent", 6, 100, CELL_PERCENT, .number = process_gil_wait },
 	{ "GC%", "gc_percent", 5, 100, CELL_PERCENT, .number = process_collector },
+	{ "S", "os_state", 2, 70, CELL_TEXT, .text = process_run_state },
+	{ "RES", "resident_bytes", 6, 60, CELL_BYTES, .number = process_resident },
+	{ "GREW", "resident_growth_bytes", 6, 70, CELL_GROWTH, .number = process_growth },
 	{ "THR", "threads", 4, 60, CELL_COUNT, .number = process_threads },
 	{ "SAMPLES", "samples", 8, 100, CELL_COUNT, .number = process_samples },
 	{ "VERSION", "version", 9, 40, CELL_TEXT, .ascending = true, .text = process_version },
@@ -111,8 +134,9 @@ const struct column process_columns[] = {
 	{ "INT%", "interpreted_percent", 5, 100, CELL_PERCENT, .number = process_interpreted },
 	{ "JIT%", "jit_percent", 5, 100, CELL_PERCENT, .number = process_compiled },
 	{ "RT%", "runtime_percent", 5, 100, CELL_PERCENT, .number = process_runtime },
-	{ "COMMAND", NULL, 0, 0, CELL_TEXT, .ascending = true, .text = process_summary },
+	{ "COMMAND", NULL, 0, 0, CELL_COMMAND, .ascending = true, .text = process_summary },
 	{ .key = "command", .text = process_command },
+	{ .key = "parent", .cell = CELL_COUNT, .number = process_parent },
 	{ .key = "state", .text = process_state },
 	{ .key = "problem", .text = process_problem },
 	{ 0 },
@@ -165,6 +189,60 @@ const struct column function_columns[] = {
 	{ 0 },
 };
 
+static double thread_pid(const struct row *row)
+{
+	return row->thread->pid;
+}
+
+static double thread_tid(const struct row *row)
+{
+	return row->thread->tid;
+}
+
+static const char *thread_name(const struct row *row)
+{
+	return row->thread->name;
+}
+
+static double thread_cpu(const struct row *row)
+{
+	return row->thread->cpu_percent;
+}
+
+static const char *thread_wait(const struct row *row)
+{
+	return row->thread->wait ? wait_reason_name(row->thread->wait) : NULL;
+}
+
+static const char *thread_function(const struct row *row)
+{
+	return row->frame ? row->frame->name : NULL;
+}
+
+const struct column thread_columns[] = {
+	{ "PID", "pid", 7, 0, CELL_COUNT, .ascending = true, .number = thread_pid },
+	{ "TID", "tid", 7, 100, CELL_COUNT, .ascending = true, .number = thread_tid },
+	{ "NAME", "name", 24, 0, CELL_TEXT, .ascending = true, .text = thread_name },
+	{ "CPU%", "cpu_percent", 6, 0, CELL_PERCENT, .number = thread_cpu },
+	{ "WAIT", "wait", 10, 0, CELL_TEXT, .ascending = true, .text = thread_wait },
+	{ "FUNCTION", "function", 0, 0, CELL_FUNCTION, .ascending = true, .text = thread_function },
+	{ 0 },
+};
+
+/* One word, as in top(1): 412K, 38M, 1.9G. A change of under a megabyte is noise. */
+static const char *bytes_format(double bytes, bool is_change, char buffer[static 32])
+{
+	const char *unit = "KMGTP";
+
+	if (is_change && fabs(bytes) < 1e6)
+		return "";
+	for (bytes /= 1000; fabs(bytes) >= 999.5 && unit[1]; unit++)
+		bytes /= 1000;
+	snprintf(buffer, 32, "%s%.*f%c", is_change && bytes > 0 ? "+" : "", fabs(bytes) < 9.95,
+		 bytes, *unit);
+	return buffer;
+}
+
 const char *column_format(const struct column *column, const struct row *row,
 			  char buffer[static 32])
 {
@@ -175,6 +253,8 @@ const char *column_format(const struct column *column, const struct row *row,
 	number = column->number(row);
 	if (isnan(number))
 		return "";
+	if (column->cell == CELL_BYTES || column->cell == CELL_GROWTH)
+		return bytes_format(number, column->cell == CELL_GROWTH, buffer);
 	if (column->cell == CELL_AMOUNT && row->period_ns)
 		snprintf(buffer, 32, "%s", number ? duration_text(number * row->period_ns) : "0");
 	else
@@ -184,7 +264,7 @@ const char *column_format(const struct column *column, const struct row *row,
 
 char *row_place(const struct row *row)
 {
-	const char *file = row->frame->file;
+	const char *file = row->frame ? row->frame->file : NULL;
 
 	if (!file)
 		return NULL;

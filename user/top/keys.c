@@ -10,7 +10,7 @@
 #define CONTROL(letter) ((letter)&0x1f)
 #define KEY_ESCAPE 0x1b
 #define KEY_RUBOUT 0x7f
-#define SHIFT_CELLS 16
+#define WHEEL_ROWS 3
 #define SHIFT_MAX 4096
 
 static void switch_pane(struct screen *screen, int unused)
@@ -92,6 +92,34 @@ static void toggle_tasks(struct screen *screen, int unused)
 	screen->in_processes = false;
 }
 
+static void toggle_threads(struct screen *screen, int unused)
+{
+	struct top *top = screen->top;
+
+	top_set_view(top, top->view == &view_threads ? &view_functions : &view_threads);
+	*top->functions.filter = '\0';
+	top_update_threads(top);
+	screen->in_processes = false;
+}
+
+static void toggle_process_tree(struct screen *screen, int unused)
+{
+	screen->top->options.process_tree ^= true;
+}
+
+static void toggle_my_code(struct screen *screen, int unused)
+{
+	screen->top->options.shape.my_code ^= true;
+}
+
+static void toggle_libraries(struct screen *screen, int unused)
+{
+	struct shape *shape = &screen->top->options.shape;
+
+	shape->fold_libraries = shape->my_code || !shape->fold_libraries;
+	shape->my_code = false;
+}
+
 static void toggle_fold(struct screen *screen, int unused)
 {
 	struct top *top = screen->top;
@@ -112,11 +140,11 @@ static void open_row(struct screen *screen, int unused)
 	const struct row *row = pane_current(&top->functions);
 	struct frame *subject;
 
-	if (screen->in_processes || !row) {
+	if (screen->in_processes || !row || !row->frame) {
 		screen->in_processes = false;
 		return;
 	}
-	subject = frame_copy(row->frame);
+	subject = frame_copy(row->caller ?: row->frame);
 	free(top->subject);
 	top->subject = subject;
 	if (top->view != &view_calls)
@@ -138,6 +166,8 @@ static void go_back(struct screen *screen, int unused)
 		*top->processes.filter = '\0';
 	else
 		top->processes.cursor_id = 0;
+	if (top->view == &view_threads)
+		top_update_threads(top);
 }
 
 static void resume(struct screen *screen)
@@ -201,25 +231,35 @@ const struct key screen_keys[] = {
 	  0 },
 	{ { KEY_UP, 'k' }, "Up Down", "Move the cursor; also k and j", NULL, move_rows, -1 },
 	{ { KEY_DOWN, 'j' }, .act = move_rows, 1 },
-	{ { KEY_PPAGE }, "PgUp PgDn", "Move by a page", NULL, move_pages, -1 },
+	{ { KEY_PPAGE },
+	  "PgUp PgDn",
+	  "Move by a page; Home and End go to either end",
+	  NULL,
+	  move_pages,
+	  -1 },
 	{ { KEY_NPAGE }, .act = move_pages, 1 },
-	{ { KEY_HOME, 'g' }, "Home End", "Go to the first or last row", NULL, move_rows, -INT_MAX },
+	{ { KEY_HOME, 'g' }, .act = move_rows, -INT_MAX },
 	{ { KEY_END, 'G' }, .act = move_rows, INT_MAX },
-	{ { KEY_LEFT }, "Left Right", "Scroll long names", NULL, move_sideways, -SHIFT_CELLS },
+	{ { KEY_LEFT },
+	  "Left Right",
+	  "Scroll long names, and show whole command lines",
+	  NULL,
+	  move_sideways,
+	  -SHIFT_CELLS },
 	{ { KEY_RIGHT }, .act = move_sideways, SHIFT_CELLS },
 	{ { 's', '>', KEY_F(6) },
 	  "s",
-	  "Sort by the next column; also > and <",
+	  "Sort by the next column; also > and <. I inverts the order",
 	  "Sort",
 	  sort_by_next,
 	  1 },
 	{ { '<' }, .act = sort_by_next, -1 },
-	{ { 'I' }, "I", "Invert the order", NULL, invert_order, 0 },
+	{ { 'I' }, .act = invert_order, 0 },
 	{ { '/', KEY_F(4) }, "/", "Filter the pane as you type", "Filter", ask_filter, 0 },
 	{ { '\r', '\n', KEY_ENTER, 'c' },
 	  "Enter",
 	  "Show a function's callers and callees",
-	  "Calls",
+	  NULL,
 	  open_row,
 	  0 },
 	{ { KEY_ESCAPE, KEY_BACKSPACE, KEY_RUBOUT },
@@ -228,8 +268,27 @@ const struct key screen_keys[] = {
 	  NULL,
 	  go_back,
 	  0 },
-	{ { 't', KEY_F(5) }, "t", "Show the call tree, or the list", "Tree", toggle_tree, 0 },
-	{ { ' ', '+', '-' }, "Space", "Fold or unfold a branch of the tree", NULL, toggle_fold, 0 },
+	{ { 'H' }, "H", "Show the threads, or the functions", "Threads", toggle_threads, 0 },
+	{ { 'm' },
+	  "m",
+	  "Show only your code; f folds each library instead",
+	  "Mine",
+	  toggle_my_code,
+	  0 },
+	{ { 'f' }, .act = toggle_libraries, 0 },
+	{ { 'T' },
+	  "T",
+	  "Show the processes as a tree, or as a list",
+	  NULL,
+	  toggle_process_tree,
+	  0 },
+	{ { 't', KEY_F(5) },
+	  "t",
+	  "Show the call tree, or the list; Space folds a branch",
+	  "Tree",
+	  toggle_tree,
+	  0 },
+	{ { ' ', '+', '-' }, .act = toggle_fold, 0 },
 	{ { 'a' }, "a", "Show asyncio tasks, or functions; needs --async", NULL, toggle_tasks, 0 },
 	{ { 'l' }, "l", "Count by line, or by function", "Lines", toggle_lines, 0 },
 	{ { 'n' },
@@ -292,6 +351,41 @@ static void prompt_press(struct screen *screen, int code)
 		prompt->changed(screen);
 }
 
+static void click_header(struct pane *pane, int x)
+{
+	for (const struct column *column = pane->columns; column_exists(column); column++) {
+		int width = pane->widths[column - pane->columns];
+
+		x -= width ? width + 1 : 0;
+		if (x >= 0)
+			continue;
+		if (column_sorts(column)) {
+			pane->inverted = column == pane->sort && !pane->inverted;
+			pane->sort = column;
+		}
+		return;
+	}
+}
+
+static void mouse_press(struct screen *screen)
+{
+	struct pane *pane;
+	MEVENT event;
+	long line;
+
+	if (getmouse(&event) != OK || screen->help || screen->prompt)
+		return;
+	screen->in_processes = event.y < screen->top->functions.y - 1;
+	pane = screen_pane(screen);
+	line = event.y - pane->y - 1;
+	if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
+		pane_move(pane, event.bstate & BUTTON4_PRESSED ? -WHEEL_ROWS : WHEEL_ROWS);
+	else if (event.bstate & BUTTON1_PRESSED && line == -1)
+		click_header(pane, event.x);
+	else if (event.bstate & BUTTON1_PRESSED && line >= 0 && line < (long)pane->height)
+		pane_move(pane, (long)pane->first + line - (long)pane->cursor);
+}
+
 void screen_read_keys(struct screen *screen)
 {
 	int code;
@@ -302,7 +396,9 @@ void screen_read_keys(struct screen *screen)
 		if (code == KEY_RESIZE)
 			continue;
 		*screen->message = '\0';
-		if (screen->help)
+		if (code == KEY_MOUSE)
+			mouse_press(screen);
+		else if (screen->help)
 			screen->help = screen->help_next;
 		else if (screen->prompt)
 			prompt_press(screen, code);

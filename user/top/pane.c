@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-static bool column_sorts(const struct column *column)
+bool column_sorts(const struct column *column)
 {
 	/* A time would give the same order as the percentage beside it. */
 	return column->title && column->cell != CELL_BAR && column->cell != CELL_AMOUNT;
@@ -31,8 +31,8 @@ static int column_compare(const struct column *column, const struct row *a, cons
 
 	if (column->text)
 		return strcasecmp(column->text(a) ?: "", column->text(b) ?: "");
-	x = isnan(column->number(a)) ? -1 : column->number(a);
-	y = isnan(column->number(b)) ? -1 : column->number(b);
+	x = isnan(column->number(a)) ? -INFINITY : column->number(a);
+	y = isnan(column->number(b)) ? -INFINITY : column->number(b);
 	return (x > y) - (x < y);
 }
 
@@ -44,6 +44,8 @@ int pane_compare(const void *left, const void *right, void *context)
 
 	if (order)
 		return pane->sort->ascending != pane->inverted ? order : -order;
+	if (a->weight != b->weight)
+		return b->weight - a->weight;
 	/*
 	 * Ties fall to the other columns, so that equal rows do not trade places at each
 	 * refresh.

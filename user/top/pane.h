@@ -2,8 +2,10 @@
 #pragma once
 
 #include "top/process_list.h"
+#include "top/threads.h"
 
 #define FILTER_SIZE 128
+#define COLUMNS_MAX 32
 
 /* Where a row hangs in the tree. An only callee goes straight under its caller, with no fork. */
 struct twig {
@@ -24,13 +26,20 @@ struct row {
 	uint64_t own, total;
 	uint64_t period_ns; /* of a count, or 0 where that is not time */
 	struct twig twig;
+
+	const struct thread_row *thread; /* among threads, where `frame` may be NULL */
+	const struct frame *caller;	 /* its innermost application frame, or NULL */
+	int weight;			 /* breaks a tie: the heavier comes first */
 };
 
 enum cell {
 	CELL_TEXT,
 	CELL_COUNT,
 	CELL_PERCENT,
-	CELL_AMOUNT,   /* a count, as time if it is that */
+	CELL_AMOUNT, /* a count, as time if it is that */
+	CELL_BYTES,
+	CELL_GROWTH,   /* bytes, with a sign */
+	CELL_COMMAND,  /* text; on the screen, with its twig and shortened to fit */
 	CELL_BAR,      /* a percentage, drawn */
 	CELL_FUNCTION, /* text, with the row's twig before it and its file after */
 };
@@ -53,7 +62,7 @@ static inline bool column_exists(const struct column *column)
 	return column->title || column->key;
 }
 
-extern const struct column process_columns[], function_columns[];
+extern const struct column process_columns[], function_columns[], thread_columns[];
 
 /* The one with this title, in any case and with or without its %, that rows can be sorted by. */
 const struct column *column_find(const struct column *columns, const char *title);
@@ -74,8 +83,10 @@ struct pane {
 	size_t cursor;
 	uint64_t cursor_id; /* 0 leaves the cursor on whichever row comes first */
 
-	size_t first, height; /* the rows on the screen */
-	int shift;	      /* how far the last column is scrolled sideways */
+	size_t first, height;	 /* the rows on the screen */
+	int y;			 /* the line of its header */
+	int widths[COLUMNS_MAX]; /* as drawn: 0 for one that is left out */
+	int shift;		 /* how far the last column is scrolled sideways */
 };
 
 /* Whether `text`, which may be NULL, holds the filter, in any case. */
@@ -86,6 +97,9 @@ int pane_compare(const void *left, const void *right, void *pane);
 
 /* Sorts the rows from `first` on. */
 void pane_sort(struct pane *pane, size_t first);
+
+/* Whether rows can be sorted by it. */
+bool column_sorts(const struct column *column);
 
 /* Sorts by the next column to the right (1) or to the left (-1). */
 void pane_sort_by_next(struct pane *pane, int step);

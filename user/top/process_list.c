@@ -6,10 +6,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/wait.h"
+#include "top/command.h"
 #include "top/samples.h"
 
-/* The kernel reports CPU time in steps of 10 ms, so a shorter stretch would give mostly noise. */
-#define USAGE_SPAN_MIN_NS (150 * NS_PER_MS)
+/* What a process takes as it starts is no growth. */
+#define SETTLING_NS NS_PER_S
+#define ANCESTORS_MAX 8
 
 static const char *user_name(struct process_list *process_list, unsigned int uid)
 {
@@ -24,7 +26,7 @@ static const char *user_name(struct process_list *process_list, unsigned int uid
 	return name;
 }
 
-static struct process_row *member_find(const struct process_list *process_list, int pid)
+struct process_row *process_list_get(const struct process_list *process_list, int pid)
 {
 	return table_find(&process_list->members, hash_number(pid), NULL, NULL);
 }
@@ -32,7 +34,9 @@ static struct process_row *member_find(const struct process_list *process_list, 
 static void member_clear(struct process_row *member)
 {
 	free(member->version);
+	free(member->name);
 	free(member->command);
+	free(member->title);
 	free(member->problem);
 	free(member->summary);
 }
@@ -75,7 +79,7 @@ static bool member_read(const struct process_list *process_list, struct process_
 void process_list_add(struct process_list *process_list, const struct process *process,
 		      uint64_t now_ns)
 {
-	struct process_row *member = member_find(process_list, process->pid);
+	struct process_row *member = process_list_get(process_list, process->pid);
 
 	/* After an exec, or where a pid is used again, the newcomer takes over the row. */
 	if (member) {
@@ -90,7 +94,9 @@ void process_list_add(struct process_list *process_list, const struct process *p
 		.user = user_name(process_list, process->uid),
 		.version = xasprintf("%s%s", process->version ?: "?",
 				     process->traits & TRAIT_FREE_THREADED ? "t" : ""),
+		.name = process->name ? xstrdup(process->name) : NULL,
 		.command = xstrdup(process->command_line ?: ""),
+		.added_ns = now_ns,
 		.problem = process->problem ? xstrdup(process->problem) : NULL,
 		.jit_backend = process_jit_backend(process),
 		.listed = member->listed,
@@ -103,7 +109,7 @@ void process_list_add(struct process_list *process_list, const struct process *p
 
 void process_list_remove(struct process_list *process_list, int pid, uint64_t now_ns)
 {
-	struct process_row *member = member_find(process_list, pid);
+	struct process_row *member = process_list_get(process_list, pid);
 
 	if (!member || member->exited_ns)
 		return;
@@ -115,14 +121,23 @@ void process_list_remove(struct process_list *process_list, int pid, uint64_t no
 
 void process_list_count(struct process_list *process_list, const struct sample *sample)
 {
-	struct process_row *member = member_find(process_list, sample->process->pid);
+	struct process_row *member = process_list_get(process_list, sample->process->pid);
 	uint64_t time_ns = sample_ns(sample);
 
 	if (!member)
 		return;
+	member->has_subinterpreters |= sample->interpreter != 0;
 	member->share_ns[SHARE_GIL] += sample->holds_gil && !sample->wait ? time_ns : 0;
 	member->share_ns[SHARE_GIL_WAIT] += sample->wait == WAIT_GIL ? time_ns : 0;
 	member->share_ns[SHARE_COLLECTOR] += sample->collecting ? time_ns : 0;
+}
+
+/* Samples come in whole periods, and so a share that is made of few can come out too large. */
+static double share_max(const struct process_row *member, enum share share, unsigned int threads)
+{
+	bool one_gil = !member->has_no_gil && !member->has_subinterpreters;
+
+	return share != SHARE_GIL_WAIT && one_gil ? 100 : 100.0 * threads;
 }
 
 static void member_measure(const struct process_list *process_list, struct process_row *member,
@@ -132,10 +147,13 @@ static void member_measure(const struct process_list *process_list, struct proce
 
 	if (member->exited_ns || !member_read(process_list, member, &usage)) {
 		member->cpu_percent = 0;
-		member->usage.threads = 0;
+		member->usage = (struct usage){ .parent = member->usage.parent };
 		memset(member->share_percent, 0, sizeof(member->share_percent));
 		return;
 	}
+	if (!member->first_resident || now_ns - member->added_ns < SETTLING_NS)
+		member->first_resident = usage.resident;
+	member->usage.resident = usage.resident;
 	if (now_ns - member->usage_ns < USAGE_SPAN_MIN_NS)
 		return;
 	if (member->usage_ns && usage.cpu_ns >= member->usage.cpu_ns)
@@ -144,7 +162,8 @@ static void member_measure(const struct process_list *process_list, struct proce
 	member->cpu_percent = MIN(member->cpu_percent, 100.0 * usage.threads);
 	for (enum share share = 0; share < SHARES; share++) {
 		member->share_percent[share] =
-			100.0 * member->share_ns[share] / (now_ns - member->usage_ns);
+			MIN(100.0 * member->share_ns[share] / (now_ns - member->usage_ns),
+			    share_max(member, share, MAX(usage.threads, member->usage.threads)));
 		member->share_ns[share] = 0;
 	}
 	member->usage = usage;
@@ -164,6 +183,28 @@ static enum tier tier_of(const struct profile *profile, const struct profile_ent
 	return TIER_RUNTIME;
 }
 
+/* A child of multiprocessing, or one that has not made an exec, is named after its parent. */
+static void member_entitle(const struct process_list *process_list, struct process_row *member)
+{
+	const struct process_row *named = member;
+
+	member->role = command_role(member->command);
+	for (int depth = 0; depth < ANCESTORS_MAX; depth++) {
+		const struct process_row *parent =
+			process_list_get(process_list, named->usage.parent);
+
+		if (!parent ||
+		    (!command_role(named->command) && !text_same(parent->command, named->command)))
+			break;
+		if (named == member && text_same(parent->command, member->command))
+			member->role = "fork";
+		named = parent;
+	}
+	free(member->title);
+	member->title = command_role(named->command) ? xstrdup("multiprocessing")
+						     : command_shorten(named->command);
+}
+
 void process_list_update(struct process_list *process_list, const struct profile *recent,
 			 int kept_pid, uint64_t now_ns)
 {
@@ -176,6 +217,8 @@ void process_list_update(struct process_list *process_list, const struct profile
 		memset(member->tiers, 0, sizeof(member->tiers));
 		member->listed = true;
 	}
+	table_for_each(&process_list->members, member)
+		member_entitle(process_list, member);
 	for (size_t id = 0; id < profile_entry_count(recent); id++) {
 		const struct profile_entry *entry = profile_entry(recent, id);
 
@@ -199,7 +242,7 @@ struct process_row *process_list_find(const struct process_list *process_list,
 {
 	const struct label *pid = labels_find(labels, LABEL_PID);
 
-	return pid ? member_find(process_list, pid->number) : NULL;
+	return pid ? process_list_get(process_list, pid->number) : NULL;
 }
 
 void process_list_release(struct process_list *process_list)

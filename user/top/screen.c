@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "top/command.h"
 #include "top/terminal.h"
 
 #define MESSAGE_NS (5 * NS_PER_S)
@@ -14,10 +15,10 @@
 #define RAILS_MAX 31
 
 static const struct symbols {
-	const char *rail, *fork, *last_fork, *more, *up, *down;
+	const char *rail, *fork, *last_fork, *more, *up, *down, *calls;
 	const char *eighths[8]; /* of a cell, from one to all */
-} unicode = { "│ ", "├ ", "└ ", "…", "▴", "▾", { "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" } },
-  ascii = { "| ", "+ ", "` ", "~", "^", "v", { "", "", "", "|", "|", "|", "|", "|" } };
+} unicode = { "│ ", "├ ", "└ ", "…", "▴", "▾", " → ", { "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" } },
+  ascii = { "| ", "+ ", "` ", "~", "^", "v", " > ", { "", "", "", "|", "|", "|", "|", "|" } };
 
 static const struct symbols *symbols(void)
 {
@@ -34,7 +35,7 @@ static struct pen pen_take(struct pen *line, enum style style, int width)
 {
 	struct pen cell = *line;
 
-	cell.end = width ? MIN(line->x + width, line->end) : line->end;
+	cell.end = MIN(line->x + width, line->end);
 	pen_pad(line, style, cell.end + 1);
 	return cell;
 }
@@ -80,23 +81,72 @@ static void draw_twig(struct pen *pen, const struct twig *twig)
 }
 
 /* The end of a path says more than its start. */
-static void draw_function(struct pen *pen, const struct row *row)
+static void draw_frame(struct pen *pen, const struct row *row)
 {
-	char *place = row_place(row);
+	char *name = frame_brief_name(row->frame), *place = row_place(row);
 	int room;
 
-	draw_twig(pen, &row->twig);
-	pen_write(pen, row->frame->kind == FRAME_PYTHON ? STYLE_PLAIN : STYLE_ACCENT,
-		  row->frame->name);
+	pen_write(pen, row->frame->kind == FRAME_PYTHON ? STYLE_PLAIN : STYLE_ACCENT, name);
 	room = pen->end - pen->x + MAX(pen->skip, 0) - (int)strlen(" ()");
 	if (place && text_cells(place) <= room)
 		pen_print(pen, STYLE_FAINT, " (%s)", place);
 	else if (place && room > 4)
 		pen_print(pen, STYLE_FAINT, " (%s%s)", symbols()->more, text_tail(place, room - 1));
 	free(place);
+	free(name);
 }
 
-static void draw_cell(struct pen *pen, const struct column *column, const struct row *row)
+/* A thread is shown by the application's line first, and then by where that has led. */
+static void draw_function(struct pen *pen, const struct row *row)
+{
+	draw_twig(pen, &row->twig);
+	if (row->caller && row->caller != row->frame) {
+		draw_frame(pen, &(struct row){ .frame = row->caller, .line = row->caller->line });
+		pen_write(pen, STYLE_FAINT, symbols()->calls);
+	}
+	if (row->frame)
+		draw_frame(pen, row);
+}
+
+/* Scrolling sideways shows the whole command line. */
+static void draw_command(struct pen *pen, const struct top *top, const struct row *row)
+{
+	const struct process_row *member = row->member;
+	const char *remark = member->exited_ns ? "exited" : member->problem;
+	char *title;
+
+	if (!member->title || pen->skip) {
+		pen->skip = MAX(pen->skip - SHIFT_CELLS, 0);
+		pen_write(pen, STYLE_PLAIN, member->summary);
+		return;
+	}
+	draw_twig(pen, &row->twig);
+	if (remark)
+		pen_print(pen, STYLE_PLAIN, "[%s] ", remark);
+	if (member->role)
+		pen_print(pen, STYLE_FAINT, "[%s] ", member->role);
+	title = command_fit(&top->process_list, member, pen->end - pen->x, symbols()->more);
+	pen_write(pen, STYLE_PLAIN, title);
+	free(title);
+}
+
+/* Names such as ThreadPoolExecutor-0_3 differ at their end. */
+static void draw_text(struct pen *pen, const char *text)
+{
+	const int tail = 4;
+	struct pen head = *pen;
+
+	if (text_cells(text) > pen->end - pen->x && pen->end - pen->x > 2 * tail) {
+		pen->x = head.end = pen->end - tail - 1;
+		pen_write(&head, STYLE_PLAIN, text);
+		pen_write(pen, STYLE_FAINT, symbols()->more);
+		text = text_tail(text, tail);
+	}
+	pen_write(pen, STYLE_PLAIN, text);
+}
+
+static void draw_cell(struct pen *pen, const struct top *top, const struct column *column,
+		      const struct row *row)
 {
 	enum style style = column->cell == CELL_PERCENT ? heat(column->number(row)) : STYLE_PLAIN;
 	char buffer[32];
@@ -105,17 +155,41 @@ static void draw_cell(struct pen *pen, const struct column *column, const struct
 		draw_bar(pen, column->number(row));
 	else if (column->cell == CELL_FUNCTION)
 		draw_function(pen, row);
+	else if (column->cell == CELL_COMMAND)
+		draw_command(pen, top, row);
+	else if (column->text)
+		draw_text(pen, column_format(column, row, buffer));
 	else
-		pen_align(pen, style, column_format(column, row, buffer), column->number);
+		pen_align(pen, style, column_format(column, row, buffer), true);
 }
 
-/* The column that orders the rows is never left out. */
-static bool column_shows(const struct pane *pane, const struct column *column)
+/* Text takes what it needs, and a column that is empty nothing. The one that sorts always shows. */
+static int column_width(const struct pane *pane, const struct column *column)
 {
-	return column->title && (COLS >= column->screen_min || column == pane->sort);
+	char buffer[32];
+	int widest = 0;
+
+	if (!column->title || (COLS < column->screen_min && column != pane->sort))
+		return 0;
+	if (!column->width || pane->columns == function_columns)
+		return column->width ?: COLS;
+	vec_for_each(&pane->rows, row)
+		widest = MAX(widest, text_cells(column_format(column, row, buffer)));
+	if (!widest && column != pane->sort)
+		return 0;
+	/* The arrow needs its room, and a percentage that changes must not move the columns. */
+	widest = MAX(widest, text_cells(column->title) + (column == pane->sort));
+	if (column->cell == CELL_PERCENT)
+		widest = MAX(widest, (int)strlen("100.0"));
+	return column->text ? MIN(widest, MIN(column->width, MAX(COLS / 6, 10))) : widest;
 }
 
-static void draw_header(const struct pane *pane, int y)
+static int *width_of(struct pane *pane, const struct column *column)
+{
+	return &pane->widths[column - pane->columns];
+}
+
+static void draw_header(struct pane *pane, int y)
 {
 	struct pen line = pen_at(y);
 
@@ -126,9 +200,10 @@ static void draw_header(const struct pane *pane, int y)
 		struct pen cell;
 		char title[32];
 
-		if (!column_shows(pane, column))
+		*width_of(pane, column) = column_width(pane, column);
+		if (!*width_of(pane, column))
 			continue;
-		cell = pen_take(&line, STYLE_HEADER, column->width);
+		cell = pen_take(&line, STYLE_HEADER, *width_of(pane, column));
 		snprintf(title, sizeof(title), "%s%s", column->title,
 			 column == pane->sort ? arrow : "");
 		pen_align(&cell, style, title, column->number);
@@ -137,7 +212,8 @@ static void draw_header(const struct pane *pane, int y)
 	}
 }
 
-static void draw_row(const struct pane *pane, const struct row *row, struct pen line)
+static void draw_row(const struct top *top, struct pane *pane, const struct row *row,
+		     struct pen line)
 {
 	if (row->heading) {
 		pen_write(&line, STYLE_STRONG, row->heading);
@@ -146,11 +222,11 @@ static void draw_row(const struct pane *pane, const struct row *row, struct pen 
 	for (const struct column *column = pane->columns; column_exists(column); column++) {
 		struct pen cell;
 
-		if (!column_shows(pane, column))
+		if (!*width_of(pane, column))
 			continue;
-		cell = pen_take(&line, STYLE_PLAIN, column->width);
+		cell = pen_take(&line, STYLE_PLAIN, *width_of(pane, column));
 		cell.skip = column->width ? 0 : pane->shift;
-		draw_cell(&cell, column, row);
+		draw_cell(&cell, top, column, row);
 	}
 }
 
@@ -170,13 +246,14 @@ static void draw_pane(const struct screen *screen, struct pane *pane, int y, int
 {
 	enum style cursor = pane == screen_pane(screen) ? STYLE_CURSOR : STYLE_CURSOR_IDLE;
 
+	pane->y = y;
 	draw_header(pane, y++);
 	pane_scroll(pane, height);
 	for (size_t at = pane->first; at < MIN(pane->first + height, pane->rows.count); at++) {
 		struct pen line = pen_at(y++);
 
 		line.style = at == pane->cursor ? cursor : STYLE_PLAIN;
-		draw_row(pane, &pane->rows.items[at], line);
+		draw_row(screen->top, pane, &pane->rows.items[at], line);
 	}
 }
 
@@ -207,15 +284,21 @@ static void draw_title(const struct top *top, int y)
 {
 	const struct profile *profile = top_shown(top);
 	const struct process_row *chosen = top_chosen(top);
+	const struct shape *shape = &top->options.shape;
+	bool counts = top->view != &view_threads;
 	uint64_t span_ns = top->options.span_ns;
 	struct pen line = pen_at(y);
 
 	pen_print(&line, STYLE_STRONG, "%s%s", top->view->title,
-		  top->options.by_line ? " by line" : "");
+		  top->options.by_line && counts ? " by line" : "");
+	if (counts && (shape->my_code || shape->fold_libraries))
+		pen_write(&line, STYLE_ACCENT, shape->my_code ? " in your code" : " (folded)");
 	if (chosen)
 		pen_print(&line, STYLE_PLAIN, " of process %d", chosen->pid);
 	else
 		pen_print(&line, STYLE_PLAIN, " of %s", top->everyone.summary);
+	if (!counts)
+		return;
 	if (span_ns)
 		pen_print(&line, STYLE_PLAIN, ", last %llus", span_ns / NS_PER_S);
 	else
@@ -231,6 +314,8 @@ static const char *why_empty(const struct top *top)
 	if (top->view == &view_tasks && !top->tasks.rows.count)
 		return top->options.async ? "No asyncio task has been running here."
 					  : "To see tasks, start top with --async.";
+	if (*top->functions.filter && top->view == &view_threads)
+		return "No thread matches the filter. Esc clears it.";
 	if (profile_total(top_shown(top)))
 		return "Nothing matches the filter. Esc clears it.";
 	if (!top->process_list.members.count)
@@ -242,7 +327,8 @@ static void draw_panes(struct screen *screen)
 {
 	struct top *top = screen->top;
 	int room = LINES - CHROME_LINES;
-	int upper = MAX(1, MIN((int)top->processes.rows.count, room / 3));
+	int upper = MAX(
+		1, MIN((int)top->processes.rows.count, screen->in_processes ? room / 2 : room / 3));
 	struct pen line = pen_at(upper + 4);
 
 	draw_summary(screen);

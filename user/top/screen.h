@@ -6,6 +6,9 @@
 /* How far back the tables look at first. */
 #define SCREEN_SPAN_NS (5 * 1000000000ULL)
 
+/* How far one key scrolls sideways. */
+#define SHIFT_CELLS 16
+
 /* A line of text that the user is asked for. */
 struct screen;
 struct prompt {

@@ -37,4 +37,4 @@ static void tasks_build(const struct scene *scene, struct pane *pane)
 	free(own);
 }
 
-const struct view view_tasks = { "Tasks", "own", tasks_build };
+const struct view view_tasks = { "Tasks", "own", tasks_build, function_columns };

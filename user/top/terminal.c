@@ -17,6 +17,8 @@
 
 #define DEFAULT_COLOUR (-1)
 #define ESCAPE_DELAY_MS 25
+#define MOUSE_OFF                                                                                  \
+	"\033[?1006;1000l" /* as xterm has it, which is the one kind that curses turns on */
 
 static const struct look {
 	short foreground, background;
@@ -89,6 +91,8 @@ static void guard_exits(void)
 	static const char *const undoers[] = { "sgr0", "cnorm", "rmkx", "rmcup" };
 	struct sigaction action = { .sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND };
 
+	if (*capability("kmous"))
+		tputs(MOUSE_OFF, 1, farewell_add);
 	for (size_t i = 0; i < ARRAY_SIZE(undoers); i++)
 		tputs(capability(undoers[i]), 1, farewell_add);
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++) {
@@ -113,6 +117,8 @@ bool terminal_open(void)
 	nodelay(stdscr, true);
 	set_escdelay(ESCAPE_DELAY_MS);
 	curs_set(0);
+	mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+	mouseinterval(0);
 
 	terminal.colour = user_wants_colour() && has_colors() && start_color() == OK &&
 			  use_default_colors() == OK;

@@ -1,6 +1,7 @@
 #include "top/top.h"
 
 #include "base/clock.h"
+#include "top/process_tree.h"
 
 struct top *top_new(const struct top_options *options, uint64_t now_ns)
 {
@@ -11,7 +12,8 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 		.process_list = { .read_usage = options->read_usage },
 		.processes = { .columns = process_columns,
 			       .sort = column_find(process_columns, "cpu") },
-		.functions = { .columns = function_columns },
+		.threads = { .columns = thread_columns,
+			     .sort = column_find(thread_columns, view_threads.sort) },
 		.tasks = { .columns = function_columns,
 			   .sort = options->sort
 					   ?: column_find(function_columns, view_tasks.sort) },
@@ -28,6 +30,9 @@ void top_free(struct top *top)
 	process_list_release(&top->process_list);
 	profile_free(top->recent);
 	profile_free(top->selection);
+	profile_free(top->shaped);
+	threads_clear(&top->thread_rows);
+	vec_release(&top->threads.rows);
 	vec_release(&top->processes.rows);
 	vec_release(&top->functions.rows);
 	vec_release(&top->tasks.rows);
@@ -49,6 +54,16 @@ void top_update(struct top *top, const struct tally *tally, uint64_t now_ns)
 	top->recent = top_samples_recent(&top->samples, top->options.span_ns, now_ns);
 	profile_info(top->recent)->measure = top_measure(top);
 	process_list_update(&top->process_list, top->recent, top->processes.cursor_id, now_ns);
+	top_update_threads(top);
+}
+
+void top_update_threads(struct top *top)
+{
+	if (top->options.read_threads && (top->options.threads || top->view == &view_threads))
+		threads_update(&top->thread_rows, top->options.read_threads,
+			       top->options.threads_context);
+	else
+		threads_clear(&top->thread_rows);
 	top_rebuild(top);
 }
 
@@ -59,6 +74,8 @@ static bool member_admitted(const struct top *top, const struct process_row *mem
 
 	if (!member->listed)
 		return false;
+	if (pane_admits(&top->processes, member->title))
+		return true;
 	for (const struct column *column = process_columns; column_exists(column); column++)
 		if (column->title && column->ascending &&
 		    pane_admits(&top->processes, column_format(column, &row, buffer)))
@@ -83,34 +100,53 @@ static void processes_build(struct top *top)
 		for (enum share share = 0; share < SHARES; share++)
 			sum->share_percent[share] += member->share_percent[share];
 		sum->usage.threads += member->usage.threads;
+		sum->usage.resident += member->usage.resident;
+		sum->first_resident += member->usage.resident ? member->first_resident : 0;
 		sum->samples += member->samples;
 	}
 	pane_sort(pane, 1);
+	if (top->options.process_tree)
+		process_tree_arrange(pane, 1);
 	pane_settle(pane);
 	/* A filter has hidden the chosen process: do not slip to whichever is in its place. */
 	if (pane_current(pane)->id != pane->cursor_id)
 		pane->cursor = pane->cursor_id = 0;
 }
 
-static bool is_selected(const struct labels *labels, const void *context)
+static bool is_selected(const struct labels *labels, const void *process_list)
 {
-	const struct top *top = context;
-	const struct process_row *member = process_list_find(&top->process_list, labels),
-				 *chosen = top_chosen(top);
+	const struct process_row *member = process_list_find(process_list, labels);
 
-	return chosen ? member == chosen : member && member_admitted(top, member);
+	return member && member->selected;
+}
+
+static void samples_select(struct top *top)
+{
+	const struct process_row *chosen = top_chosen(top);
+	const struct shape *shape = &top->options.shape;
+	struct process_row *member;
+
+	table_for_each(&top->process_list.members, member)
+		member->selected = chosen ? member == chosen : member_admitted(top, member);
+	profile_free(top->selection);
+	profile_free(top->shaped);
+	top->selection = top->shaped = NULL;
+	if (chosen || *top->processes.filter)
+		top->selection = profile_select(top->recent, is_selected, &top->process_list);
+	if (shape->my_code || shape->fold_libraries)
+		top->shaped = profile_reshape(top_shown(top), shape);
 }
 
 void top_rebuild(struct top *top)
 {
-	struct scene scene = { .subject = top->subject, .folded = &top->folded };
+	struct scene scene = { .subject = top->subject,
+			       .folded = &top->folded,
+			       .processes = &top->process_list,
+			       .threads = &top->thread_rows,
+			       .ownership = &top->options.shape.ownership };
 
 	processes_build(top);
-	profile_free(top->selection);
-	top->selection = NULL;
-	if (top_chosen(top) || *top->processes.filter)
-		top->selection = profile_select(top->recent, is_selected, top);
-
+	samples_select(top);
 	scene.profile = top_shown(top);
 	ranking_build(&scene.ranking, scene.profile, top->options.by_line);
 	top->functions.rows.count = 0;
@@ -118,6 +154,9 @@ void top_rebuild(struct top *top)
 	top->tasks.rows.count = 0;
 	if (top->options.async)
 		view_tasks.build(&scene, &top->tasks);
+	top->threads.rows.count = 0;
+	if (top->options.threads)
+		view_threads.build(&scene, &top->threads);
 	ranking_release(&scene.ranking);
 	pane_settle(&top->functions);
 }
@@ -127,7 +166,10 @@ void top_set_view(struct top *top, const struct view *view)
 	struct pane *pane = &top->functions;
 
 	top->view = view;
-	pane->sort = top->options.sort ?: column_find(pane->columns, view->sort);
+	pane->columns = view->columns;
+	pane->sort = column_find(pane->columns, view->sort);
+	if (top->options.sort && view->columns == function_columns)
+		pane->sort = top->options.sort;
 	pane->inverted = false;
 	pane->first = pane->shift = 0;
 	pane->cursor_id = view == &view_calls ? SUBJECT_ID : 0;
@@ -139,6 +181,7 @@ void top_show_everything(struct top *top)
 	*top->functions.filter = *top->processes.filter = '\0';
 	top->processes.cursor_id = 0;
 	top->options.span_ns = 0;
+	top->options.process_tree = false;
 }
 
 const struct process_row *top_chosen(const struct top *top)
@@ -148,7 +191,7 @@ const struct process_row *top_chosen(const struct top *top)
 
 struct profile *top_shown(const struct top *top)
 {
-	return top->selection ?: top->recent;
+	return top->shaped ?: top->selection ?: top->recent;
 }
 
 int top_save(struct top *top, const char *path, struct error *error)

@@ -1,6 +1,7 @@
 /* All that top knows and all that the user has chosen, apart from how it is shown. */
 #pragma once
 
+#include "aggregate/shape.h"
 #include "base/error.h"
 #include "model/tally.h"
 #include "top/samples.h"
@@ -12,11 +13,16 @@ struct top_options {
 	enum mode mode;
 	bool gil_only;
 	bool by_line;
+	bool threads; /* they are read even while another view is shown */
+	bool process_tree;
+	struct shape shape;
 	bool async;		   /* stacks have [task NAME] frames */
 	const struct column *sort; /* of function_columns, or NULL */
 	uint64_t span_ns;	   /* how far back the tables look; 0 for as far as is known */
 
 	usage_read_fn *read_usage;
+	threads_read_fn *read_threads; /* optional */
+	void *threads_context;
 
 	/* `path` may be NULL, for a dated name. It says where it wrote with log_info(). */
 	int (*save)(struct profile *profile, const char *path, struct error *error);
@@ -30,11 +36,14 @@ struct top {
 	/* These change only in top_update(), so that no key disturbs the figures. */
 	struct profile *recent;
 	struct tally tally;
+	thread_row_list thread_rows;
 
 	struct pane processes, functions;
 	struct pane tasks;	     /* with `async`, for a report: on the screen they are a view */
+	struct pane threads;	     /* with `threads`, likewise */
 	struct process_row everyone; /* the first row: the sum of the others */
 	struct profile *selection;   /* the samples of the chosen rows; NULL for all of `recent` */
+	struct profile *shaped;	     /* those, if `shape` changes them */
 	const struct view *view;
 	struct frame *subject;
 	struct table folded;
@@ -48,6 +57,9 @@ void top_free(struct top *top);
 
 /* Takes a new look at the samples and the processes, and rebuilds. */
 void top_update(struct top *top, const struct tally *tally, uint64_t now_ns);
+
+/* Takes a new look at the threads alone, if they are wanted, and rebuilds. */
+void top_update_threads(struct top *top);
 
 /* Makes the rows of both panes again, after a change in what the user has chosen. */
 void top_rebuild(struct top *top);

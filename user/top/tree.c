@@ -135,4 +135,4 @@ static void tree_build(const struct scene *scene, struct pane *pane)
 	free(trunk.stacks);
 }
 
-const struct view view_tree = { "Call tree", "total", tree_build };
+const struct view view_tree = { "Call tree", "total", tree_build, function_columns };

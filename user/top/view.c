@@ -32,4 +32,4 @@ static void functions_build(const struct scene *scene, struct pane *pane)
 	pane_sort(pane, 0);
 }
 
-const struct view view_functions = { "Functions", "own", functions_build };
+const struct view view_functions = { "Functions", "own", functions_build, function_columns };

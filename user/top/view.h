@@ -1,6 +1,7 @@
 /* The ways in which the lower pane can show a profile. */
 #pragma once
 
+#include "aggregate/ownership.h"
 #include "aggregate/ranking.h"
 #include "top/pane.h"
 
@@ -10,15 +11,20 @@ struct scene {
 	struct ranking ranking;
 	const struct frame *subject; /* whose callers and callees are wanted */
 	const struct table *folded;  /* the ids of rows, by themselves */
+
+	const struct process_list *processes;
+	const thread_row_list *threads;
+	const struct ownership_rules *ownership;
 };
 
 struct view {
 	const char *title;
 	const char *sort; /* the column that it starts out sorted by */
 	void (*build)(const struct scene *scene, struct pane *pane);
+	const struct column *columns;
 };
 
-extern const struct view view_functions, view_calls, view_tree, view_tasks;
+extern const struct view view_functions, view_calls, view_tree, view_tasks, view_threads;
 
 /* The row for a function or line with these counts. Its id is its own among those of `scope`. */
 struct row scene_row(const struct scene *scene, const struct frame *frame, uint64_t own,

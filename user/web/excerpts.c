@@ -88,8 +88,7 @@ static json_t *excerpt(const char *text, size_t size, const struct span *span,
 	return lines;
 }
 
-json_t *excerpts_collect(const struct profile *profile,
-			 char *(*read_source)(const char *path, size_t *size))
+json_t *excerpts_collect(const struct profile *profile, const struct format_options *options)
 {
 	json_t *files = json_array();
 	struct spans spans = { 0 };
@@ -112,7 +111,7 @@ json_t *excerpts_collect(const struct profile *profile,
 		}
 		for (end = at; end < spans.list.count && !strcmp(all[end].path, all[at].path);)
 			end++;
-		text = read_source(all[at].path, &size);
+		text = options->read_source(options->source_context, all[at].path, &size);
 		if (text)
 			json_array_append_new(
 				files, json_pack("[so]", all[at].path,

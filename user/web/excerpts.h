@@ -3,8 +3,7 @@
 
 #include <jansson.h>
 
-#include "aggregate/profile.h"
+#include "format/format.h"
 
 /* [[path, {line number: text}], ...], with no entry for a file that `read_source` refuses. */
-json_t *excerpts_collect(const struct profile *profile,
-			 char *(*read_source)(const char *path, size_t *size));
+json_t *excerpts_collect(const struct profile *profile, const struct format_options *options);

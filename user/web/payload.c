@@ -37,20 +37,28 @@ static int64_t microseconds_in(const struct profile *profile, uint64_t time_ns)
 	return (int64_t)(time_ns - profile_about(profile)->start_ns) / 1000;
 }
 
-static void write_frames(const struct profile *profile, FILE *out)
+static void write_frames(const struct profile *profile, const struct ownership_rules *rules,
+			 FILE *out)
 {
+	uint8_t *owners = profile_owners(profile, rules);
+
 	fputs(",\"frames\":[", out);
 	for (size_t i = 0; i < profile_frame_count(profile); i++) {
 		const struct frame *frame = profile_frame(profile, i);
+		char package[PACKAGE_NAME_SIZE] = "";
 
+		if (owners[i] == OWNER_LIBRARY && !*frame_package(frame, package))
+			memcpy(package, "/", sizeof("/"));
 		write_value(separator(i),
-			    json_pack("[oooIIsi]", text_value(frame->name), text_value(frame->file),
-				      text_value(frame->path), (json_int_t)frame->line,
-				      (json_int_t)frame->first_line, frame_kind_name(frame->kind),
-				      frame->flags),
+			    json_pack("[oooIIsio]", text_value(frame->name),
+				      text_value(frame->file), text_value(frame->path),
+				      (json_int_t)frame->line, (json_int_t)frame->first_line,
+				      frame_kind_name(frame->kind), frame->flags,
+				      text_value(package)),
 			    out);
 	}
 	fputc(']', out);
+	free(owners);
 }
 
 static json_t *labels_value(const struct labels *labels)
@@ -161,8 +169,10 @@ static void write_pauses(const struct profile *profile, size_t count, FILE *out)
 	fputc(']', out);
 }
 
-static void write_profile(const char *key, const struct profile *profile, bool timeline, FILE *out)
+static void write_profile(const char *key, const struct profile *profile,
+			  const struct format_options *options, FILE *out)
 {
+	bool timeline = !options->before;
 	const struct profile_info *info = profile_about(profile);
 	uint32_t *places;
 
@@ -178,7 +188,7 @@ static void write_profile(const char *key, const struct profile *profile, bool t
 		",\"unit\":",
 		text_value(info->measure.unit == UNIT_PERIODS ? "" : measure_noun(&info->measure)),
 		out);
-	write_frames(profile, out);
+	write_frames(profile, &options->shape.ownership, out);
 	write_labels(profile, out);
 	places = write_entries(profile, out);
 	write_samples(profile, timeline ? profile_tick_count(profile) : 0, places, out);
@@ -200,9 +210,9 @@ void payload_write(const struct profile *profile, const struct format_options *o
 	if (options->query)
 		write_value(",\"query\":", json_incref(options->query), out);
 	if (options->read_source)
-		write_value(",\"sources\":", excerpts_collect(profile, options->read_source), out);
-	write_profile("profile", profile, !options->before, out);
+		write_value(",\"sources\":", excerpts_collect(profile, options), out);
+	write_profile("profile", profile, options, out);
 	if (options->before)
-		write_profile("before", options->before, false, out);
+		write_profile("before", options->before, options, out);
 	fputc('}', out);
 }

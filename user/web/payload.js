@@ -4,7 +4,7 @@
 
 /**
  * @typedef {[name: string, file: string, path: string, line: number, firstLine: number,
- *            kind: string, flags: number]} RawFrame
+ *            kind: string, flags: number, library: string]} RawFrame
  */
 
 /**

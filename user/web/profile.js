@@ -1,6 +1,6 @@
 // The profile as the page uses it. In a comparison it holds the stacks of both sides.
 
-import { categoryOf, isInlineProgram, packageOf, shortenFile } from "./category.js";
+import { categoryOf, shortenFile } from "./category.js";
 import { Clock } from "./clock.js";
 import { hashText, intern } from "./util.js";
 
@@ -58,22 +58,15 @@ class Symbols {
   /** @type {Func[]} */ funcs = [];
   /** @type {Map<string, Func>} */ funcByLabel = new Map();
   /** @type {Map<string, Frame>} */ #frameByKey = new Map();
-  #inlineProgram;
-
-  /** @param {boolean} inlineProgram */
-  constructor(inlineProgram) {
-    this.#inlineProgram = inlineProgram;
-  }
 
   /** @param {RawFrame} raw */
   add(raw) {
-    const [name, given, whole, line, firstLine, kind, flags] = raw;
+    const [name, given, whole, line, firstLine, kind, flags, library] = raw;
     const label = kind === "kernel" ? `${name}_[k]` : given ? `${name} (${given})` : name;
     const func = intern(this.funcByLabel, label, () => {
-      const category = categoryOf(raw, this.#inlineProgram);
+      const category = categoryOf(raw);
       const file = category === "library" ? shortenFile(given) : given;
       const path = whole || given;
-      const library = category === "library" ? packageOf(file) : "";
       const root = (kind === "marker" && ROOT.exec(name)?.[1]) || "";
       const id = this.funcs.length;
       return (this.funcs[id] = { id, name, file, path, label, library, root, firstLine, category });
@@ -83,7 +76,7 @@ class Symbols {
 
   /** @param {string} name */
   marker(name) {
-    return this.add([name, "", "", 0, 0, "marker", 0]);
+    return this.add([name, "", "", 0, 0, "marker", 0, ""]);
   }
 
   /**
@@ -189,7 +182,7 @@ export class Profile {
     this.info = onlyPauses ? weighPauses(profile) : profile;
     this.before = before;
     /** @type {Symbols} */
-    this.symbols = new Symbols(isInlineProgram(profile.frames));
+    this.symbols = new Symbols();
     /** @type {import("./change.js").Rule} */
     this.rule = ruleOf(payload);
     this.sources = sources && new Map(sources);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "bpf/abi/syscalls.h"
+#include "model/library.h"
 #include "model/stack.h"
 
 /* Nobody tells us when a thread ends, so all is forgotten when there are this many places. */

@@ -2,6 +2,7 @@
 
 #include "aggregate/consensus.h"
 #include "base/text.h"
+#include "model/library.h"
 #include "model/stack.h"
 
 /* Nobody tells us when a thread ends, so the table is emptied when it has grown to this. */
