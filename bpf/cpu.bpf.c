@@ -1,9 +1,30 @@
 /* Samples whatever is running when a CPU clock ticks. */
-#include "bpf/capture.h"
+#include "bpf/abi/ticks.h"
+#include "bpf/pools.h"
+
+/* As in linux/bpf_perf_event.h, which needs the headers of the architecture. */
+struct bpf_perf_event_data {
+	__u64 registers[PERF_CONTEXT_REGISTERS];
+	__u64 sample_period;
+};
+
+MAP(sample_numbers, PERCPU_ARRAY, 1, __u32, __u32);
 
 SEC("perf_event")
-int pybpf_sample(void *context)
+int pybpf_sample(struct bpf_perf_event_data *context)
 {
-	capture_sample(TRIGGER_CPU, context);
+	struct walk *walk = capture_begin(TRIGGER_CPU, 1);
+	__u32 zero = 0, *number;
+
+	if (!walk)
+		return 0;
+	number = bpf_map_lookup_elem(&sample_numbers, &zero);
+	if (number)
+		walk->sample.count =
+			drifting_count(++*number, context->sample_period, wanted.period_ns);
+	capture_stack(walk);
+	capture_pool(walk);
+	capture_kernel(walk, context);
+	capture_end(walk);
 	return 0;
 }

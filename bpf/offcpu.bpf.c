@@ -2,9 +2,11 @@
  * Times each wait of a Python thread.
  *
  * A thread's stack does not change while it waits, so it is taken afterwards, when the length is
- * known. A wait is worth as many samples as it crosses multiples of the period. That is unbiased,
+ * known. A wait is worth as many samples as it crosses ticks of abi/ticks.h. That is unbiased,
  * and most short waits cross none and cost no walk.
  */
+#include "bpf/abi/syscalls.h"
+#include "bpf/abi/ticks.h"
 #include "bpf/offcpu_call.h"
 #include "bpf/offcpu_gil.h"
 #include "bpf/offcpu_lock.h"
@@ -266,7 +268,7 @@ static __always_inline int thread_resume(void *context)
 	wait.now =
 		switched_ns && *switched_ns > thread->since_ns ? *switched_ns : bpf_ktime_get_ns();
 	wait.since = thread->since_ns ?: wait.now;
-	wait.periods = wait.now / wanted.period_ns - wait.since / wanted.period_ns;
+	wait.periods = ticks_between(wait.since, wait.now, wanted.period_ns);
 	if (wait_matters(thread, &wait)) {
 		current_syscall(&wait.call);
 		if (polls_hooked && syscall_is_epoll(wait.call.number))

@@ -89,6 +89,12 @@ enum word_tag {
 	WORD_COMPILER,	       /* the JIT is at work for the next frame */
 	WORD_GC_TOTAL,	       /* see abi/latency.h */
 
+	/* For threads that run no Python. See pools.h. */
+	WORD_SCANNED = 0x30, /* the pc, and then each word that may be a return address */
+	WORD_CODE_PAGES,     /* how much code the process has mapped */
+	WORD_THREAD_NAME,    /* a part of it */
+	WORD_CALLER,	     /* the tid of a Python thread */
+
 	/* The chain of tasks. See abi/asyncio.h. */
 	WORD_TASK = 0x40,
 	WORD_TASK_NAME,
@@ -134,6 +140,10 @@ enum sample_flags {
 	SAMPLE_NEW_THREAD = 1 << 7, /* user space is woken to read its name while it lives */
 	SAMPLE_GC_GUESSED = 1 << 8, /* see walk/cpython_gc.h */
 	SAMPLE_GC_RUNNING = 1 << 9, /* some thread of its interpreter is collecting */
+	SAMPLE_NO_PYTHON = 1 << 10, /* of a thread without Python frames, other than the main one */
+	SAMPLE_SCANNED = 1 << 11,   /* it has WORD_SCANNED */
+	SAMPLE_PARKED = 1 << 12,    /* TRIGGER_CALLER: the thread was off the CPU throughout */
+	SAMPLE_POOL_CHANGED = 1 << 13, /* user space is woken to read the process's mappings */
 	SAMPLE_JIT_ENTRIES =
 		1 << 14,	  /* only compiled frames have entries; see resolve/interleave.c */
 	SAMPLE_PRIVATE = 1 << 15, /* each runtime's own */
@@ -143,6 +153,8 @@ enum sample_flags {
 enum trigger {
 	TRIGGER_NONE, /* the stack is only read, and not sent */
 	TRIGGER_CPU,
+	TRIGGER_CALLER, /* these two come ahead of a native thread's sample: see pools.h */
+	TRIGGER_SURVEY,
 	TRIGGER_FAULT,
 	TRIGGER_WAIT,
 	TRIGGER_GIL_TAKEN,

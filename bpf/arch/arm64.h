@@ -1,6 +1,8 @@
 /* What the programs need to know about arm64. */
 #pragma once
 
+#define PERF_CONTEXT_REGISTERS 34 /* the words of bpf_user_pt_regs_t */
+
 /*
  * The kernel notes the register only when it switches a thread out, so after an exec the note is
  * the last program's. glibc at once registers a list that lies beside the thread pointer, which is
@@ -30,16 +32,20 @@ static __always_inline struct pt_regs *task_saved_registers(struct task_struct *
 	return BPF_CORE_READ(task, stack) + stack_size - bpf_core_type_size(struct pt_regs);
 }
 
-static __always_inline void task_user_registers(struct task_struct *task,
-						struct native_registers *registers)
+static __always_inline void registers_read(struct pt_regs *saved,
+					   struct native_registers *registers)
 {
-	struct pt_regs *saved = task_saved_registers(task);
-
 	registers->pc = BPF_CORE_READ(saved, pc);
 	registers->sp = BPF_CORE_READ(saved, sp);
 	registers->fp = BPF_CORE_READ(saved, regs[29]);
 	registers->base = BPF_CORE_READ(saved, regs[19]);
 	registers->link = BPF_CORE_READ(saved, regs[30]);
+}
+
+static __always_inline void task_user_registers(struct task_struct *task,
+						struct native_registers *registers)
+{
+	registers_read(task_saved_registers(task), registers);
 }
 
 static __always_inline long registers_syscall(struct pt_regs *saved, __u64 arguments[2])

@@ -1,6 +1,8 @@
 /* What the programs need to know about x86-64. */
 #pragma once
 
+#define PERF_CONTEXT_REGISTERS 21 /* the words of bpf_user_pt_regs_t */
+
 static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, thread.fsbase);
@@ -16,16 +18,20 @@ static __always_inline struct pt_regs *task_saved_registers(struct task_struct *
 	return BPF_CORE_READ(task, stack) + KERNEL_STACK_SIZE - bpf_core_type_size(struct pt_regs);
 }
 
-static __always_inline void task_user_registers(struct task_struct *task,
-						struct native_registers *registers)
+static __always_inline void registers_read(struct pt_regs *saved,
+					   struct native_registers *registers)
 {
-	struct pt_regs *saved = task_saved_registers(task);
-
 	registers->pc = BPF_CORE_READ(saved, ip);
 	registers->sp = BPF_CORE_READ(saved, sp);
 	registers->fp = BPF_CORE_READ(saved, bp);
 	registers->base = BPF_CORE_READ(saved, bx);
 	registers->link = 0;
+}
+
+static __always_inline void task_user_registers(struct task_struct *task,
+						struct native_registers *registers)
+{
+	registers_read(task_saved_registers(task), registers);
 }
 
 static __always_inline __u64 task_page_size(void)

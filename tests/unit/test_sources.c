@@ -7,6 +7,7 @@
 
 #include "aggregate/causes.h"
 #include "base/clock.h"
+#include "bpf/abi/ticks.h"
 #include "model/stack.h"
 #include "resolve/thread_labels.h"
 #include "session/outlet.h"
@@ -412,7 +413,7 @@ static void however_a_wait_is_cut_it_counts_once(void **state)
 		}
 		wait.woken_ns = wait.end_ns = end_ns += rand_r(&seed) % MS(7);
 		wait_account_ended(account, &wait);
-		assert_int_equal(scene.counts[WAIT_SLEEP], end_ns / MS(1) - start_ns / MS(1));
+		assert_int_equal(scene.counts[WAIT_SLEEP], ticks_between(start_ns, end_ns, MS(1)));
 		wait_account_free(account);
 	}
 }

@@ -252,6 +252,12 @@ static char *finish(struct agent *agent)
 			      : "%s; %" PRIu64 " window%s stored",
 			 samples, stats.written, stats.written == 1 ? "" : "s", lost);
 	free(samples);
+	if (tally_advice(&tally)) {
+		char *counts = line;
+
+		line = xasprintf("%s. %s", counts, tally_advice(&tally));
+		free(counts);
+	}
 	return line;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "model/library.h"
 #include "model/stack.h"
 
 /* A request's first and last periods may each have no sample, and a few samples are lost. */

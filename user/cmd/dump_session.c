@@ -92,6 +92,7 @@ struct dump_session *dump_session_take(const struct session_options *options, st
 	/* Where every thread holds still, nothing is ever attached to the target. */
 	sampling.paused = true;
 	sampling.outer_interpreters = true;
+	sampling.own_stacks = true;
 	sampling.rate = RATE;
 	dump->loop = event_base_new();
 	if (dump->loop)

@@ -23,7 +23,9 @@ static void on_sample(void *context, const struct sample *sample)
 
 void jit_shares_measure(jit_share_list *shares)
 {
-	struct session_options options = { .targets.no_children = true, .rate = RATE };
+	struct session_options options = { .targets.no_children = true,
+					   .rate = RATE,
+					   .own_stacks = true };
 	struct session_hooks hooks = { .context = shares, .sample = on_sample };
 	struct event_base *loop = shares->count ? event_base_new() : NULL;
 	struct timeval look = duration_to_timeval(LOOK_NS);

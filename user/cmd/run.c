@@ -155,7 +155,10 @@ int run_close(struct run *run)
 	line = tally_describe(&tally);
 	status = session_close(run->session);
 	event_base_free(run->loop);
-	log_info("%s", line);
+	if (tally_advice(&tally))
+		log_info("%s. %s", line, tally_advice(&tally));
+	else
+		log_info("%s", line);
 	free(line);
 	return status;
 }

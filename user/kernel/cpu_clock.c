@@ -11,6 +11,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "bpf/abi.h"
+#include "bpf/abi/pools.h"
+#include "bpf/abi/ticks.h"
 #include "cpu.skel.h"
 #include "kernel/perf.h"
 #include "kernel/refusal.h"
@@ -46,8 +48,10 @@ static bool threads_attach(struct cpu_clock *clock, const pid_list *members)
 		proc_list_threads(*pid, &tids);
 	whole = tids.count <= THREAD_EVENTS_MAX;
 	for (size_t i = 0; whole && i < tids.count; i++) {
-		int fd = perf_open(attr, clock->cpus.program, tids.items[i], -1, 0);
+		int fd;
 
+		attr.sample_period = drifting_period(clock->period_ns, i);
+		fd = perf_open(attr, clock->cpus.program, tids.items[i], -1, 0);
 		if (fd >= 0)
 			vec_push(&clock->thread_events, fd);
 		whole = fd >= 0 || fd == -ESRCH;
@@ -134,6 +138,7 @@ static int attach(struct cpu_clock *clock, const struct cpu_target *target, stru
 			  .exclude_idle = true },
 		.program = bpf_program__fd(clock->programs->progs.pybpf_sample),
 		.cgroup_fd = target->cgroup_fd,
+		.drifting = true,
 	};
 	if (target->members && threads_attach(clock, target->members))
 		return 0;
@@ -150,6 +155,9 @@ struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target 
 	clock->period_ns = NS_PER_S / target->rate;
 	clock->sleeps_ns = clock_now();
 	clock->programs = cpu_bpf__open_opts(btf_open_options());
+	if (clock->programs)
+		clock->programs->rodata->wanted =
+			(struct cpu_settings){ clock->period_ns, target->native_threads };
 	if (!kernel_load(kernel, clock->programs, error) && !attach(clock, target, error))
 		return clock;
 	cpu_clock_close(clock);

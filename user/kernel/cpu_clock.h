@@ -9,6 +9,7 @@ struct cpu_target {
 	const pid_list *members; /* the processes that there are now, or NULL for no such list */
 	int cgroup_fd;		 /* or -1 */
 	unsigned int rate;
+	bool native_threads; /* also sample the threads that run no Python */
 };
 
 struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target *target,

@@ -288,6 +288,19 @@ bool kernel_add_member(struct kernel *kernel, int pid)
 	return !bpf_map_update_elem(MAP_FD(kernel, members), &pid, &yes, BPF_NOEXIST);
 }
 
+void kernel_list_members(const struct kernel *kernel, pid_list *pids)
+{
+	int pid = 0;
+
+	/* The walk starts over when its key has been deleted, so it needs a bound. */
+	for (int steps = 0; steps < PROCESSES_MAX; steps++) {
+		if (bpf_map_get_next_key(MAP_FD(kernel, members), &pid, &pid))
+			break;
+		vec_push(pids, pid);
+	}
+	pids_sort(pids);
+}
+
 bool kernel_get_process(const struct kernel *kernel, int pid, struct process_state *state)
 {
 	return !bpf_map_lookup_elem(MAP_FD(kernel, processes), &pid, state);

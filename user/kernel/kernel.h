@@ -5,6 +5,7 @@
 #include "binary/key.h"
 #include "bpf/abi.h"
 #include "kernel/btf.h"
+#include "target/proc.h"
 
 struct bpf_object;
 struct bpf_object_skeleton;
@@ -66,6 +67,7 @@ void kernel_put_task_layout(struct kernel *kernel, int pid, const struct task_la
 
 /* False if it was one already, or there is no room. */
 bool kernel_add_member(struct kernel *kernel, int pid);
+void kernel_list_members(const struct kernel *kernel, pid_list *pids);
 
 bool kernel_get_process(const struct kernel *kernel, int pid, struct process_state *state);
 bool kernel_put_process(struct kernel *kernel, int pid, const struct process_state *state);

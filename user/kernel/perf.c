@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "bpf/abi/ticks.h"
 #include "kernel/hotplug.h"
 #include "kernel/perf_syscall.h"
 
@@ -36,14 +37,17 @@ int cpu_events_open(struct cpu_events *events)
 	if (!events->hotplug)
 		events->hotplug = hotplug_watch();
 	for (int cpu = 0; cpu < cpus && !err; cpu++) {
+		struct perf_event_attr attr = events->attr;
 		int fd = -EINVAL;
 
+		if (events->drifting)
+			attr.sample_period = drifting_period(attr.sample_period, cpu);
 		if (events->cgroup_fd >= 0)
-			fd = perf_open(events->attr, events->program, events->cgroup_fd, cpu,
+			fd = perf_open(attr, events->program, events->cgroup_fd, cpu,
 				       PERF_FLAG_PID_CGROUP);
 		/* The perf_event controller may be on a v1 hierarchy. */
 		if (fd < 0)
-			fd = perf_open(events->attr, events->program, -1, cpu, 0);
+			fd = perf_open(attr, events->program, -1, cpu, 0);
 		if (fd >= 0)
 			vec_push(&events->events, fd);
 		else if (fd != -ENODEV) /* the CPU is off line */

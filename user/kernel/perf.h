@@ -16,6 +16,7 @@ struct cpu_events {
 	struct perf_event_attr attr;
 	int program;
 	int cgroup_fd; /* it counts only there, if the kernel can do that; or -1 */
+	bool drifting; /* optional: each gets its drifting_period() */
 
 	perf_event_list events;
 	struct hotplug *hotplug;

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define ADVICE_ABOVE_PERCENT 5
+
 uint64_t tally_dropped(const struct tally *tally)
 {
 	uint64_t dropped = 0;
@@ -36,4 +38,21 @@ char *tally_describe(const struct tally *tally)
 		free(head);
 	}
 	return text;
+}
+
+const char *tally_advice(const struct tally *tally)
+{
+	const struct tally_reason *worst = NULL;
+	uint64_t spoiled = 0;
+
+	for (size_t i = 0; i < tally->count; i++) {
+		const struct tally_reason *reason = &tally->reasons[i];
+
+		if (!reason->advice)
+			continue;
+		spoiled += reason->samples;
+		if (!worst || reason->samples > worst->samples)
+			worst = reason;
+	}
+	return worst && 100 * spoiled > ADVICE_ABOVE_PERCENT * tally->taken ? worst->advice : NULL;
 }

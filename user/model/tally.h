@@ -13,6 +13,7 @@ struct tally {
 		const char *text; /* follows a number: "lost to a full ring buffer" */
 		bool dropped;	  /* as opposed to kept, but cut short or missing a name */
 		uint64_t samples;
+		const char *advice; /* a sentence; NULL where the stack is only cut short */
 	} reasons[TALLY_REASONS];
 };
 
@@ -20,3 +21,6 @@ uint64_t tally_dropped(const struct tally *tally);
 
 /* "1994 samples taken; 3 lost to a full ring buffer", for free(). */
 char *tally_describe(const struct tally *tally);
+
+/* What to do, if over 5% of the samples are dropped or unnamed; or else NULL. */
+const char *tally_advice(const struct tally *tally);

@@ -6,6 +6,7 @@
 
 #include "aggregate/parts.h"
 #include "base/clock.h"
+#include "model/library.h"
 #include "model/stack.h"
 #include "print/stack.h"
 

@@ -1,8 +1,16 @@
 #include "session/roots.h"
 
 #include <event2/event.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/log.h"
+
+/* Helpers such as multiprocessing's resource tracker end a moment after their parent. */
+#define ORPHAN_LOOKS 20
+#define ORPHAN_PAUSE_US 10000
+#define ORPHANS_NAMED 4
 
 struct roots {
 	VEC(struct event *) exits;
@@ -59,4 +67,31 @@ void roots_free(struct roots *roots)
 	}
 	vec_release(&roots->exits);
 	free(roots);
+}
+
+bool roots_are_gone(const struct roots *roots)
+{
+	return roots && !roots->alive;
+}
+
+void roots_mention_orphans(const struct kernel *kernel)
+{
+	char options[ORPHANS_NAMED * sizeof(" -p 2147483647")], *end = options;
+	pid_list orphans = { 0 };
+
+	for (int look = 0; look < ORPHAN_LOOKS && (!look || orphans.count); look++) {
+		if (look)
+			usleep(ORPHAN_PAUSE_US);
+		orphans.count = 0;
+		kernel_list_members(kernel, &orphans);
+	}
+	for (size_t at = 0; at < MIN(orphans.count, ORPHANS_NAMED); at++)
+		end += sprintf(end, " -p %d", orphans.items[at]);
+	if (orphans.count)
+		log_info(
+			"the command has exited, and left %zu descendant%s running\nTo follow %s, run pybpf with%s%s, or keep the command in the foreground.",
+			orphans.count, orphans.count == 1 ? "" : "s",
+			orphans.count == 1 ? "it" : "them", options,
+			orphans.count > ORPHANS_NAMED ? " and so on" : "");
+	vec_release(&orphans);
 }

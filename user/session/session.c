@@ -132,11 +132,16 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 		return;
 	}
 	loss = resolver_take_sample(session->resolver, record.instance, raw, &record.sample);
-	session->losses[loss] += raw->count;
-	if (record.sample.stack.depth)
-		session->samples_resolved += raw->count;
 	source_record_read_details(&record);
 	sources_take(&session->sources, &record);
+
+	/* A source may have given the sample a stack, or taken that away. */
+	if (!record.sample.stack.depth) {
+		session->losses[LOSS_NO_FRAMES] += raw->count;
+		return;
+	}
+	session->losses[loss == LOSS_NO_FRAMES ? LOSS_NONE : loss] += raw->count;
+	session->samples_resolved += raw->count;
 }
 
 static void on_record(void *context, const void *record, size_t size)
@@ -474,7 +479,7 @@ int session_set_native(struct session *session, const struct native_options *opt
 void session_tally(const struct session *session, struct tally *tally)
 {
 	static const struct tally_reason reasons[] = {
-#define LOSS(name, key, dropped, text) { key, text, dropped, 0 },
+#define LOSS(name, key, dropped, text, advice) { key, text, dropped, 0, advice },
 		LOSSES(LOSS)
 #undef LOSS
 	};
@@ -519,6 +524,8 @@ int session_close(struct session *session)
 		event_free(session->wake);
 		event_free(session->tick);
 	}
+	if (session->launch.pid && roots_are_gone(session->roots))
+		roots_mention_orphans(session->kernel);
 	roots_free(session->roots);
 	tracker_free(session->tracker);
 	if (!session->options.history)

@@ -46,6 +46,7 @@ static const struct row {
 	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) | KIND(REQUEST) },
 	{ &source_gil, .event_kinds = KIND(GIL) },
 	{ &source_gc, .condition = always },
+	{ &source_pools, .condition = session_counts_native_threads },
 	{ &source_stalls, .event_kinds = KIND(STALL) },
 	{ &source_tasks, .condition = counts_suspended_tasks },
 	{ &source_additions, .condition = watches_containers },

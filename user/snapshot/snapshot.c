@@ -305,7 +305,7 @@ void snapshot_forget(struct snapshot *snapshot, const struct process *process)
 static const char *problem_of(enum loss loss)
 {
 	static const char *const texts[LOSS_COUNT] = {
-#define LOSS(name, key, dropped, text) [LOSS_##name] = (text),
+#define LOSS(name, key, dropped, text, advice) [LOSS_##name] = (text),
 		LOSSES(LOSS)
 #undef LOSS
 	};

@@ -14,7 +14,8 @@ static void *cpu_open(struct source_host *host, struct error *error)
 	 */
 	bool on_threads = !host->scheduler && !host->options->event_kinds;
 	struct cpu_target target = { on_threads ? host->members : NULL, host->cgroup_fd,
-				     host->options->rate };
+				     host->options->rate,
+				     session_counts_native_threads(host->options) };
 	struct cpu cpu = { host, mode_measure(MODE_CPU, host->period_ns),
 			   cpu_clock_open(host->kernel, &target, error) };
 

@@ -27,6 +27,7 @@ struct session_options {
 	unsigned int other_modes; /* 1 << each whose samples are wanted too, if they can be had */
 	bool gil_only;		  /* leave out the samples of threads that do not hold the GIL */
 	bool no_idle;		  /* and those of threads that had nothing to do */
+	bool own_stacks;	  /* leave out [native thread], and the frames of others above it */
 
 	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;
@@ -71,6 +72,11 @@ static inline bool session_counts(const struct session_options *options, enum mo
 	if (mode == MODE_GIL)
 		return session_takes(options, MODE_OFFCPU, WAIT_GIL);
 	return session_takes(options, mode, mode == MODE_OFFCPU ? WAIT_OTHER : WAIT_NONE);
+}
+
+static inline bool session_counts_native_threads(const struct session_options *options)
+{
+	return session_counts(options, MODE_CPU) && !options->gil_only && !options->own_stacks;
 }
 
 static inline bool session_reports(const struct session_options *options, enum event_kind kind)

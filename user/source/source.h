@@ -101,7 +101,7 @@ struct source_ops {
 };
 
 extern const struct source_ops source_cpu, source_faults, source_waits, source_gil, source_gc;
-extern const struct source_ops source_stalls, source_tasks, source_additions;
+extern const struct source_ops source_stalls, source_tasks, source_pools, source_additions;
 extern const struct source_ops source_deaths;
 extern const struct source_ops source_requests;
 

@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "base/clock.h"
+#include "bpf/abi/ticks.h"
 #include "model/stack.h"
 #include "source/source.h"
 #include "source/stalls/loop.h"
@@ -42,7 +43,7 @@ static void count_process(struct tasks *tasks, struct instance *instance, uint64
 	uint64_t from_ns = MAX(tasks->listed_ns, source_first_seen(host, &instance->process));
 	struct sample sample = {
 		.time_ns = now_ns,
-		.count = now_ns / host->period_ns - MIN(from_ns, now_ns) / host->period_ns,
+		.count = ticks_between(MIN(from_ns, now_ns), now_ns, host->period_ns),
 		.labels = &instance->process.labels,
 		.process = &instance->process,
 		.measure = &tasks->measure,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/library.h"
 #include "runtime/cpython/build.h"
 
 #define MODULES_MAX 32768

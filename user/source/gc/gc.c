@@ -3,6 +3,7 @@
  * collection where they can, and a watchpoint otherwise.
  */
 #include "base/clock.h"
+#include "bpf/abi/ticks.h"
 #include "source/gc/sampled.h"
 #include "source/gc/watched.h"
 #include "source/source.h"
@@ -53,7 +54,8 @@ static void *gc_open(struct source_host *host, struct error *error)
 	/* A thread that is kept from its CPU has samples only if the scheduler is hooked. */
 	if (samples_suffice(options) && host->scheduler)
 		gc->sampled = gc_sampled_new(&(struct gc_sampled_options){
-			threshold_ns, host->period_ns, gc, on_collection, on_thread_unknown });
+			threshold_ns, drifting_period_max(host->period_ns), gc, on_collection,
+			on_thread_unknown });
 	gc->watched = gc_watched_new(host->kernel, host->loop, threshold_ns,
 				     threshold_ns && !gc->sampled);
 	table_for_each(tracker_instances(host->tracker), instance)

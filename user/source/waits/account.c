@@ -1,5 +1,6 @@
 #include "source/waits/account.h"
 
+#include "bpf/abi/ticks.h"
 #include "model/stack.h"
 #include "source/waits/habits.h"
 #include "source/waits/series.h"
@@ -72,7 +73,7 @@ static struct progress progress_take(struct wait_account *account, const struct 
 	return progress;
 }
 
-/* A stretch counts once for each multiple of the period that it crosses. */
+/* A stretch counts once for each tick that it crosses. */
 static void count_stretch(struct wait_account *account, const struct wait *wait,
 			  enum wait_reason reason, uint64_t start_ns, uint64_t end_ns)
 {
@@ -85,7 +86,7 @@ static void count_stretch(struct wait_account *account, const struct wait *wait,
 		return;
 	sample.measure = &account->measure;
 	sample.time_ns = end_ns;
-	sample.count = end_ns / host->period_ns - start_ns / host->period_ns;
+	sample.count = ticks_between(start_ns, end_ns, host->period_ns);
 	sample.wait = reason;
 	sample.peer = reason == WAIT_NETWORK ? sample.peer : NULL;
 	sample.wait_ns = end_ns - start_ns;
