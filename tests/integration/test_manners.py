@@ -51,6 +51,13 @@ def test_an_older_log_outlives_a_wrong_pid(command, tmp_path):
     assert [json.loads(line) for line in log.read_text().splitlines()]
 
 
+def test_an_older_log_of_requests_outlives_a_wrong_pid(tmp_path):
+    log = tmp_path / "requests.jsonl"
+    log.write_text("older\n")
+    pybpf("requests", "--json", "-o", log, "-p", 2**31 - 1, status=1)
+    assert log.read_text() == "older\n"
+
+
 @pytest.mark.timed
 @pytest.mark.parametrize("offset", [600, -5])
 def test_wall_time_inside_a_time_namespace(offset):

@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -57,7 +60,7 @@ static int set_up(void **state)
 		{ POLARS, POLARS + 4096, .inode = 4, .executable = true, .path = "/polars.so" },
 	};
 
-	*state = pool_new();
+	*state = pool_new(getpid(), "python");
 	pool_set_maps(*state, &(mapping_list){ mappings, ARRAY_SIZE(mappings), 0 }, PYTHON + 8192);
 	return 0;
 }
@@ -132,6 +135,31 @@ static void a_python_thread_that_starts_is_not_native(void **state)
 	assert_string_equal(served_by(*state, 8, PYTHON), "root");
 }
 
+static const char *shown_name(struct pool *pool, const char comm[static THREAD_NAME_SIZE])
+{
+	struct stack stack = { 0 };
+
+	raw = (struct raw_sample){ .trigger = TRIGGER_CPU, .tid = 9, .flags = SAMPLE_NO_PYTHON };
+	raw.words[raw.length++] = WORD(WORD_SCANNED, BLAS);
+	for (size_t at = 0; at < THREAD_NAME_SIZE; at += THREAD_NAME_WORD_SIZE) {
+		uint32_t part;
+
+		memcpy(&part, comm + at, sizeof(part));
+		raw.words[raw.length++] = WORD(WORD_THREAD_NAME, part);
+	}
+	pool_take(pool, &raw, &stack);
+	return stack.frames[0]->name;
+}
+
+static void a_thread_is_not_named_by_a_title_that_it_inherited(void **state)
+{
+	const char title[THREAD_NAME_SIZE] = "amqp://me:pw@", own[THREAD_NAME_SIZE] = "blas-1";
+
+	assert_int_equal(prctl(PR_SET_NAME, title), 0);
+	assert_string_equal(shown_name(*state, title), "[native thread python]");
+	assert_string_equal(shown_name(*state, own), "[native thread blas-1]");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -141,6 +169,7 @@ int main(void)
 		TEST(only_the_one_caller_of_its_library_is_served),
 		TEST(a_running_caller_is_known_by_its_own_sample),
 		TEST(a_python_thread_that_starts_is_not_native),
+		TEST(a_thread_is_not_named_by_a_title_that_it_inherited),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

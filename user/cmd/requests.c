@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -45,6 +44,7 @@ struct request_log {
 	bool json;
 
 	struct run run;
+	struct file *file; /* the JSON log, until the run has begun */
 	struct request_totals totals;
 	struct profile *profile; /* if a page or a trace is wanted */
 	FILE *out;		 /* NULL if the profile goes to stdout */
@@ -210,20 +210,6 @@ static void on_finished(void *context)
 }
 
 /* It is made as any output is, for its owner's sake, and then written in place. */
-static int open_stream(struct request_log *log, const char *path, struct error *error)
-{
-	struct stat status;
-
-	if (stat(path, &status) || S_ISREG(status.st_mode)) {
-		struct file *file = file_create(path, error);
-
-		if (!file || file_commit(file, error))
-			return -EIO;
-	}
-	log->out = fopen(path, "ae");
-	return log->out ? 0 : error_set(error, -errno, "cannot write %s: %m", path);
-}
-
 static int open_outputs(struct request_log *log, struct error *error)
 {
 	struct output *output = &log->output;
@@ -231,8 +217,10 @@ static int open_outputs(struct request_log *log, struct error *error)
 	int err;
 
 	log->out = stdout;
+	if (log->json && to_file)
+		return (log->file = file_create(output->path, error)) ? 0 : -EIO;
 	if (log->json)
-		return to_file ? open_stream(log, output->path, error) : 0;
+		return 0;
 	if (!output->format && !to_file)
 		return 0;
 	err = output_open(output, error);
@@ -308,6 +296,15 @@ static int observe(struct request_log *log)
 
 	if (run_open(&log->run, &log->session, &hooks, &error))
 		return error_report(&error);
+	if (log->file) {
+		log->out = file_begin_log(log->file, &error);
+		log->file = NULL;
+		if (!log->out) {
+			failed = error_report(&error);
+			run_close(&log->run);
+			return failed;
+		}
+	}
 	if (isatty(STDERR_FILENO))
 		log_info("watching for requests of %s or more; Ctrl-C to finish",
 			 duration_text(log->session.threshold_ns));
@@ -357,6 +354,7 @@ static int run(int argc, char **argv)
 	}
 	if (log.out && log.out != stdout)
 		fclose(log.out);
+	file_discard(log.file);
 	output_close(&log.output);
 	profile_free(log.profile);
 	request_totals_release(&log.totals);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "bpf/abi/pools.h"
 #include "model/stack.h"
+#include "target/title.h"
 
 /* Nobody tells us when a thread ends, so a table is emptied when it has grown to this. */
 #define WORKERS_MAX 4096
@@ -32,8 +33,6 @@ struct code_range {
 };
 
 struct worker {
-	struct frame *marker;
-	char name[THREAD_NAME_SIZE];
 	library_set libraries;
 	unsigned int samples;
 };
@@ -52,10 +51,14 @@ struct caller {
 };
 
 struct pool {
+	int pid;
+	char *program;
+
 	VEC(struct code_range) ranges;
 	VEC(uint64_t) files; /* by their bits */
 
 	struct table workers, calls;
+	struct table markers; /* by the comm that each stands for */
 	size_t call_frames;
 	VEC(struct caller) callers; /* in order of tid */
 	unsigned int survey;
@@ -63,15 +66,10 @@ struct pool {
 	VEC(struct frame *) frames;
 };
 
-struct pool *pool_new(void)
+struct pool *pool_new(int pid, const char *program)
 {
-	return xcalloc(1, sizeof(struct pool));
-}
-
-static void worker_free(void *item)
-{
-	free(((struct worker *)item)->marker);
-	free(item);
+	return xmemdup(&(struct pool){ .pid = pid, .program = xstrdup(program) },
+		       sizeof(struct pool));
 }
 
 static void call_free(void *item)
@@ -82,12 +80,14 @@ static void call_free(void *item)
 
 void pool_free(struct pool *pool)
 {
-	table_release(&pool->workers, worker_free);
+	table_release(&pool->workers, free);
+	table_release(&pool->markers, free);
 	table_release(&pool->calls, call_free);
 	vec_release(&pool->ranges);
 	vec_release(&pool->files);
 	vec_release(&pool->callers);
 	vec_release(&pool->frames);
+	free(pool->program);
 	free(pool);
 }
 
@@ -272,9 +272,10 @@ static void take_survey(struct pool *pool, const struct raw_sample *raw)
 	pool->callers.count = kept;
 }
 
-static void worker_name(struct worker *worker, const struct raw_sample *raw)
+static struct frame *marker_of(struct pool *pool, const struct raw_sample *raw)
 {
-	char name[THREAD_NAME_SIZE] = "", *printable, *text;
+	char name[THREAD_NAME_SIZE] = "", *shown, *text;
+	struct frame *marker;
 	size_t size = 0;
 
 	for (uint32_t at = 0; at < raw->length && size < sizeof(name); at++) {
@@ -284,16 +285,19 @@ static void worker_name(struct worker *worker, const struct raw_sample *raw)
 		}
 	}
 	name[sizeof(name) - 1] = '\0';
-	if (worker->marker && !strcmp(worker->name, name))
-		return;
-	memcpy(worker->name, name, sizeof(name));
-	printable = text_printable(name);
-	text = xasprintf("[native thread %s]", printable);
-	free(worker->marker);
-	worker->marker = frame_copy(&(struct frame){
+	marker = table_find(&pool->markers, hash_text(name, 0), NULL, NULL);
+	if (marker)
+		return marker;
+	if (pool->markers.count == WORKERS_MAX)
+		table_release(&pool->markers, free);
+	shown = comm_without_title(pool->pid, name, pool->program);
+	text = xasprintf("[native thread %s]", shown);
+	marker = frame_copy(&(struct frame){
 		.name = text, .kind = FRAME_MARKER, .marker = MARKER_NATIVE_THREAD });
+	table_insert(&pool->markers, hash_text(name, 0), marker);
 	free(text);
-	free(printable);
+	free(shown);
+	return marker;
 }
 
 static struct worker *worker_get(struct pool *pool, uint32_t tid)
@@ -302,7 +306,7 @@ static struct worker *worker_get(struct pool *pool, uint32_t tid)
 
 	if (!worker) {
 		if (pool->workers.count == WORKERS_MAX)
-			table_release(&pool->workers, worker_free);
+			table_release(&pool->workers, free);
 		worker = xcalloc(1, sizeof(*worker));
 		table_insert(&pool->workers, hash_number(tid), worker);
 	}
@@ -352,11 +356,10 @@ static void take_worker(struct pool *pool, const struct raw_sample *raw, struct 
 			stack->depth = 0;
 		return;
 	}
-	worker_name(worker, raw);
 	call = call_served(pool, worker, (int)raw->tid);
 	pool->frames.count = 0;
 	append(pool, stack);
-	vec_push(&pool->frames, worker->marker);
+	vec_push(&pool->frames, marker_of(pool, raw));
 	if (call)
 		append(pool, &call->stack);
 	*stack = (struct stack){ pool->frames.items, pool->frames.count };

@@ -10,7 +10,8 @@
 #include "model/sample.h"
 #include "target/maps.h"
 
-struct pool *pool_new(void);
+/* `program` names the threads whose own name may come from a title. */
+struct pool *pool_new(int pid, const char *program);
 void pool_free(struct pool *pool);
 
 /* All of the process's mappings, again whenever it has mapped more code. */

@@ -33,13 +33,15 @@ static void pools_close(void *source)
 	free(source);
 }
 
-static struct pooled_process *process_get(struct pools *pools, int pid)
+static struct pooled_process *process_get(struct pools *pools, const struct instance *instance)
 {
+	int pid = instance->process.pid;
 	struct pooled_process *process =
 		table_find(&pools->processes, hash_number(pid), NULL, NULL);
 
 	if (!process) {
-		process = xmemdup(&(struct pooled_process){ .pool = pool_new() }, sizeof(*process));
+		process = xcalloc(1, sizeof(*process));
+		process->pool = pool_new(pid, instance->program);
 		table_insert(&pools->processes, hash_number(pid), process);
 	}
 	return process;
@@ -78,7 +80,7 @@ static void pools_inspect(void *source, struct source_record *record)
 	if (raw->trigger != TRIGGER_CALLER && raw->trigger != TRIGGER_SURVEY &&
 	    !(raw->flags & SAMPLE_SCANNED))
 		return;
-	process = process_get(source, record->instance->process.pid);
+	process = process_get(source, record->instance);
 	code_pages = code_pages_of(raw);
 	if (code_pages)
 		read_maps(process, record->instance, code_pages);

@@ -127,13 +127,16 @@ static bool may_be_title(int pid, const char *comm, const char *program)
 	return strncmp(main, program, COMM_MAX) && comm[strspn(comm, PLAIN_CHARACTERS)];
 }
 
+char *comm_without_title(int pid, const char *comm, const char *program)
+{
+	if (strncmp(comm, program, COMM_MAX) && may_be_title(pid, comm, program))
+		return xstrdup(program);
+	return text_printable(comm);
+}
+
 char *proc_thread_name(int pid, int tid, const char *program)
 {
 	char comm[COMM_MAX + 2];
 
-	if (!read_comm(tid, comm))
-		return NULL;
-	if (strncmp(comm, program, COMM_MAX) && may_be_title(pid, comm, program))
-		return xstrdup(program);
-	return text_printable(comm);
+	return read_comm(tid, comm) ? comm_without_title(pid, comm, program) : NULL;
 }

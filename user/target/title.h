@@ -18,5 +18,8 @@ bool arguments_are_title(const char *arguments, size_t size);
 /* The path that was given to execve(), which no title overwrites. It is "" where that fails. */
 void proc_exec_path(int pid, char *path, size_t size);
 
-/* The kernel's name for a thread, or `program` where that may be a title. For free(), or NULL. */
+/* The comm of one of the process's threads, or `program` where that may be a title. For free(). */
+char *comm_without_title(int pid, const char *comm, const char *program);
+
+/* The same for the comm that a thread has now, or NULL if it has ended. */
 char *proc_thread_name(int pid, int tid, const char *program);

@@ -7,6 +7,7 @@
  * loop's.
  */
 #include "source/requests/suspended.h"
+#include "bpf/abi/ticks.h"
 
 #include <event2/event.h>
 
@@ -231,7 +232,7 @@ static void count_call(struct suspended *suspended, struct server *server, struc
 {
 	const struct request_standing *standing = &call->look.standing;
 	uint64_t period_ns = suspended->host->period_ns;
-	uint64_t periods = now_ns / period_ns - suspended->looked_ns / period_ns;
+	uint64_t periods = ticks_between(suspended->looked_ns, now_ns, period_ns);
 	size_t telling = count_telling(call), shares = telling ?: standing->suspensions.count;
 
 	vec_for_each(&standing->suspensions, suspension) {
