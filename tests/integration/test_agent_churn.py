@@ -48,7 +48,7 @@ def test_short_lived_interpreters_leave_nothing_behind(count, processes, tmp_pat
     agent = Agent(processes, tmp_path, *flags, wrapper=wrapper)
     pid = int(Path(f"/proc/{agent.process.pid}/task/{agent.process.pid}/children").read_text())
     python = ["nsenter", "--target", pid, "--pid", DEBIAN]
-    parent = processes.start(*python, "-I", "-S", TARGETS / "mayflies.py")
+    parent = processes.start(*python, "-I", "-S", TARGETS / "short_lived.py")
 
     def footprint_after(more):
         print(more, file=parent.stdin, flush=True)

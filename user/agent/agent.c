@@ -216,11 +216,11 @@ static void finish_sending(struct agent *agent)
 
 	store_writer_flush(agent->writer);
 	do {
-		uint64_t patience =
+		uint64_t timeout_ns =
 			ended_by ? LAST_SENDS_NS : config_number(agent->config, SETTING_LINGER);
 		struct timeval moment = duration_to_timeval(LAST_SENDS_POLL_NS);
 
-		if (clock_now() - began >= patience)
+		if (clock_now() - began >= timeout_ns)
 			break;
 		agent->ended_by = 0;
 		event_base_loopexit(agent->loop, &moment);

@@ -123,7 +123,7 @@ static void write_samples(struct exposition *to, const struct recorder *recorder
 			emit(to, tally.reasons[i].samples, "reason", tally.reasons[i].key);
 	session_event_totals(recorder->session, &pauses);
 	single(to, "pybpf_pauses_lost_total", pauses.left_out,
-	       "Pauses left out of a storm of them.");
+	       "Pauses left out because too many came at once.");
 	single(to, "pybpf_deaths_lost_total", pauses.deaths_left_out,
 	       "Deaths left out of a crash loop.");
 	table_for_each(&recorder->processes, process)

@@ -33,7 +33,7 @@ struct shipper {
 	/* The thread's own. */
 	struct client *client;
 	struct packing packing;
-	char *complaint; /* the last, so as not to repeat it */
+	char *last_error; /* kept so as not to repeat it */
 };
 
 /* One try at a window. */
@@ -46,12 +46,12 @@ struct attempt {
 	uint64_t bytes;
 };
 
-static void complain(struct shipper *shipper, enum verdict verdict, const char *why)
+static void log_verdict(struct shipper *shipper, enum verdict verdict, const char *why)
 {
 	const char *address = client_address(shipper->client);
 	void (*say)(const char *format, ...) =
-		why && shipper->complaint && !strcmp(why, shipper->complaint) ? log_debug
-									      : log_info;
+		why && shipper->last_error && !strcmp(why, shipper->last_error) ? log_debug
+										: log_info;
 
 	if (why && !verdict_is_final(verdict))
 		say("cannot send to %s: %s\nWindows are kept, and will be sent when it answers.",
@@ -59,10 +59,10 @@ static void complain(struct shipper *shipper, enum verdict verdict, const char *
 	else if (why)
 		say("%s rejected a window: %s\nIt stays in the store, and is not sent again.",
 		    address, why);
-	else if (shipper->complaint)
+	else if (shipper->last_error)
 		say("%s is taking windows again", address);
-	free(shipper->complaint);
-	shipper->complaint = why ? xstrdup(why) : NULL;
+	free(shipper->last_error);
+	shipper->last_error = why ? xstrdup(why) : NULL;
 }
 
 static enum verdict post(struct shipper *shipper, const struct payload *payload, uint64_t *asked_ns,
@@ -95,7 +95,7 @@ static enum verdict send_part(struct shipper *shipper, const struct split *split
 	if (!verdict_is_final(verdict) && attempt->last_chance)
 		verdict = VERDICT_REJECTED;
 	attempt->last_chance = false;
-	complain(shipper, verdict, why);
+	log_verdict(shipper, verdict, why);
 	if (verdict_is_final(verdict))
 		attempt->bytes += payload.size;
 	free(why);
@@ -255,13 +255,13 @@ static void unlock_and_wake(struct shipper *shipper)
 
 void shipper_free(struct shipper *shipper)
 {
-	struct timespec patience = clock_deadline(clock_now() + LAST_REQUEST_NS);
+	struct timespec deadline = clock_deadline(clock_now() + LAST_REQUEST_NS);
 
 	if (shipper->queue >= 0) {
 		pthread_mutex_lock(&shipper->lock);
 		__atomic_store_n(&shipper->stopping, true, __ATOMIC_RELAXED);
 		unlock_and_wake(shipper);
-		if (pthread_clockjoin_np(shipper->thread, NULL, CLOCK_MONOTONIC, &patience)) {
+		if (pthread_clockjoin_np(shipper->thread, NULL, CLOCK_MONOTONIC, &deadline)) {
 			eventfd_write(shipper->cancel_fd, 1);
 			pthread_join(shipper->thread, NULL);
 		}
@@ -275,7 +275,7 @@ void shipper_free(struct shipper *shipper)
 	client_free(shipper->client);
 	client_free(shipper->next_client);
 	vec_release(&shipper->backlog.windows);
-	free(shipper->complaint);
+	free(shipper->last_error);
 	free(shipper);
 }
 

@@ -236,12 +236,12 @@ void store_writer_flush(struct store_writer *writer)
 		shipper_hurry(writer->shippers[i]);
 }
 
-bool store_writer_is_sending(struct store_writer *writer, bool patient)
+bool store_writer_is_sending(struct store_writer *writer, bool or_stuck)
 {
 	for (int i = 0; i < RECEIVER_COUNT; i++) {
 		struct shipper_stats stats = shipper_stats(writer->shippers[i]);
 
-		if (stats.queued && (patient || !stats.stuck))
+		if (stats.queued && (or_stuck || !stats.stuck))
 			return true;
 	}
 	return false;

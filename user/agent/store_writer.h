@@ -38,8 +38,9 @@ void store_writer_add(struct store_writer *writer, struct profile *window,
 /* Waits until all that was added is stored, and has the shippers try at once. */
 void store_writer_flush(struct store_writer *writer);
 
-/* Whether a window is queued for a receiver. One that is not answering counts only if `patient`. */
-bool store_writer_is_sending(struct store_writer *writer, bool patient);
+/* Whether a window is queued for a receiver. One that is not answering counts only if `or_stuck`.
+ */
+bool store_writer_is_sending(struct store_writer *writer, bool or_stuck);
 
 struct store_writer_stats store_writer_stats(struct store_writer *writer);
 struct shipper *store_writer_shipper(const struct store_writer *writer, enum receiver_id receiver);

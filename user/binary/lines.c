@@ -103,7 +103,7 @@ static bool source_open(struct lines *lines, struct debug_source *source, int fd
 	GElf_Shdr header;
 	uint64_t size;
 
-	/* The search by name also vouches for the size of the table of names. */
+	/* The search by name also checks the size of the table of names. */
 	if (fd < 0 || image_open(&source->image, fd) ||
 	    !(elf_section(&source->image.file, ".debug_info", &header) ||
 	      elf_section(&source->image.file, ".debug_str", &header)))

@@ -102,7 +102,7 @@ static const struct argp argp = {
 		},
 };
 
-static void complain(struct inquiry *inquiry, const struct error *error)
+static void report_failure(struct inquiry *inquiry, const struct error *error)
 {
 	error_report(error);
 	inquiry->failures++;
@@ -138,7 +138,7 @@ static void walk_subject(struct inquiry *inquiry, struct subject *subject, bool 
 		vec_push(&subject->report.gaps,
 			 xstrdup("it ended early, and this is the last walk before that"));
 	} else {
-		complain(inquiry, &error);
+		report_failure(inquiry, &error);
 	}
 	if (!err && is_last && inquiry->profile)
 		heap_stacks(
@@ -161,7 +161,7 @@ static void add_subject(struct inquiry *inquiry, int pid)
 		error_format(&error, "not permitted to look into pid %d\n" HEAP_PERMISSION_ADVICE,
 			     pid);
 		if (pids_include(&inquiry->targets.pids, pid))
-			complain(inquiry, &error);
+			report_failure(inquiry, &error);
 		else
 			inquiry->forbidden++;
 	}
@@ -172,7 +172,7 @@ static void add_subject(struct inquiry *inquiry, int pid)
 	if (subject.heap)
 		walk_subject(inquiry, &subject, !inquiry->duration_ns);
 	else
-		complain(inquiry, &error);
+		report_failure(inquiry, &error);
 	vec_push(&inquiry->subjects, subject);
 }
 
@@ -194,7 +194,7 @@ static int walk_first(struct inquiry *inquiry, struct error *error)
 	if (inquiry->subjects.count || inquiry->failures)
 		return 0;
 	if (targets->pids.count)
-		return targets_complain(targets, error);
+		return targets_error(targets, error);
 	return error_set(error, -ENOENT,
 			 "no Python process is running there\n`pybpf ps` lists those that are.");
 }

@@ -27,7 +27,7 @@ extern const struct argp options_output_file;
 extern const struct argp options_table;
 
 /*
- * Settles the format and the path, and fails if that cannot be written: call it before recording,
+ * Chooses the format and the path, and fails if that cannot be written: call it before recording,
  * and then give output->format->timeline to profile_new().
  */
 int output_open(struct output *output, struct error *error);

@@ -142,8 +142,7 @@ static int collect(struct listing *listing, struct error *error)
 	add_entries(listing, &pids);
 	measure_jits(listing);
 	vec_release(&pids);
-	return targets->pids.count && !listing->entries.count ? targets_complain(targets, error)
-							      : 0;
+	return targets->pids.count && !listing->entries.count ? targets_error(targets, error) : 0;
 }
 
 static struct ps_row row_of(const struct entry *entry)

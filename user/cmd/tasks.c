@@ -145,7 +145,7 @@ static int inquire(struct inquiry *inquiry, struct error *error)
 	if (inquiry->denied)
 		return error_set(error, -EPERM, "not permitted to read that process: %s",
 				 obstacle_to_reading(-EPERM).text);
-	return targets_complain(targets, error);
+	return targets_error(targets, error);
 }
 
 static int conclude(const struct inquiry *inquiry)

@@ -155,7 +155,7 @@ int targets_list_once(const struct targets *targets, pid_list *pids, struct erro
 	return 0;
 }
 
-int targets_complain(const struct targets *targets, struct error *error)
+int targets_error(const struct targets *targets, struct error *error)
 {
 	const char *kin = targets->no_children ? "" : ", nor do its descendants";
 	struct proc_stat stat;

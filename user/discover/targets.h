@@ -34,4 +34,4 @@ void targets_list(const struct targets *targets, int cgroup_fd, pid_list *pids);
 int targets_list_once(const struct targets *targets, pid_list *pids, struct error *error);
 
 /* Explains why none of the pids can be observed, where none runs Python. */
-int targets_complain(const struct targets *targets, struct error *error);
+int targets_error(const struct targets *targets, struct error *error);

@@ -18,7 +18,7 @@ static uint64_t traps_of(int event)
 	return read(event, &count, sizeof(count)) == sizeof(count) ? count : 0;
 }
 
-static void *rescue(void *argument)
+static void *disable_if_looping(void *argument)
 {
 	struct trial *trial = argument;
 
@@ -31,12 +31,12 @@ static void *rescue(void *argument)
 bool watchpoint_is_stepped_over(int event, volatile int *watched)
 {
 	struct trial trial = { event, false };
-	pthread_t rescuer;
+	pthread_t watchdog;
 
-	if (pthread_create(&rescuer, NULL, rescue, &trial))
+	if (pthread_create(&watchdog, NULL, disable_if_looping, &trial))
 		return false;
 	*watched = 0;
 	trial.stored = true;
-	pthread_join(rescuer, NULL);
+	pthread_join(watchdog, NULL);
 	return traps_of(event) <= 1;
 }

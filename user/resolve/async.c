@@ -11,10 +11,10 @@
 /* A server may name every request, so the markers are forgotten now and then. */
 #define MARKERS_MAX 4096
 
-enum complaint {
-	COMPLAINT_OLD = 1 << 0,
-	COMPLAINT_PURE_PYTHON = 1 << 1,
-	COMPLAINT_UNFAMILIAR = 1 << 2,
+enum warning {
+	WARNING_OLD = 1 << 0,
+	WARNING_PURE_PYTHON = 1 << 1,
+	WARNING_UNFAMILIAR = 1 << 2,
 };
 
 /* A process that has been seen to run tasks. */
@@ -28,7 +28,7 @@ struct splicer {
 	struct table markers; /* by the hash of a name's words */
 	struct table processes;
 	bool numbered; /* default names keep their serial numbers */
-	unsigned int complaints;
+	unsigned int warned;
 	struct draft spliced;
 };
 
@@ -92,13 +92,13 @@ void splicer_forget(struct splicer *splicer, const struct instance *instance)
 	free(known);
 }
 
-static void complain(struct splicer *splicer, const struct instance *instance,
-		     enum complaint complaint, const char *reason)
+static void warn_once(struct splicer *splicer, const struct instance *instance,
+		      enum warning warning, const char *reason)
 {
-	if (!(splicer->complaints & complaint))
+	if (!(splicer->warned & warning))
 		log_info("process %d, %s %s, keeps its plain stacks: %s", instance->process.pid,
 			 instance->process.runtime, instance->process.version, reason);
-	splicer->complaints |= complaint;
+	splicer->warned |= warning;
 }
 
 /* A task that is written in Python has its own method just outside its coroutine. */
@@ -107,21 +107,21 @@ static void explain_plain_stack(struct splicer *splicer, const struct instance *
 {
 	bool old = !instance->interpreter->layout.asyncio.object_span, after_generator = false;
 
-	if (splicer->complaints & (old ? COMPLAINT_OLD : COMPLAINT_PURE_PYTHON))
+	if (splicer->warned & (old ? WARNING_OLD : WARNING_PURE_PYTHON))
 		return;
 	if (!instance->interpreter->ops->task_layout)
-		return complain(splicer, instance, COMPLAINT_OLD,
-				"--async cannot follow the tasks of that runtime");
+		return warn_once(splicer, instance, WARNING_OLD,
+				 "--async cannot follow the tasks of that runtime");
 	vec_for_each(&draft->frames, one) {
 		if (one->frame->kind != FRAME_PYTHON)
 			continue;
 		if (old && task_frame_is_plumbing(one->frame))
-			return complain(splicer, instance, COMPLAINT_OLD,
-					"--async needs CPython 3.11 or later");
+			return warn_once(splicer, instance, WARNING_OLD,
+					 "--async needs CPython 3.11 or later");
 		if (after_generator && text_starts_with(one->frame->name, "Task.__step"))
-			return complain(splicer, instance, COMPLAINT_PURE_PYTHON,
-					"its tasks are asyncio's pure-Python ones, "
-					"and --async follows only those of _asyncio");
+			return warn_once(splicer, instance, WARNING_PURE_PYTHON,
+					 "its tasks are asyncio's pure-Python ones, "
+					 "and --async follows only those of _asyncio");
 		after_generator = one->address;
 	}
 }
@@ -256,8 +256,8 @@ void splicer_apply(struct splicer *splicer, const struct instance *instance,
 	known = splicer_meet(splicer, instance);
 	if (*cursor.word == WORD(WORD_TASK_NOTE, TASK_NOTE_UNFAMILIAR) &&
 	    raw->time_ns > known->settled_ns)
-		complain(splicer, instance, COMPLAINT_UNFAMILIAR,
-			 "its _asyncio.Task is not laid out like that of its release");
+		warn_once(splicer, instance, WARNING_UNFAMILIAR,
+			  "its _asyncio.Task is not laid out like that of its release");
 	if (splicer->markers.count > MARKERS_MAX)
 		table_release(&splicer->markers, free);
 	if (next_is(&cursor, WORD_TASK) && take_tasks(splicer, &cursor)) {

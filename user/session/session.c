@@ -292,7 +292,7 @@ static int find_targets(struct session *session, struct error *error)
 	if (denied)
 		return error_set(error, denied, "not permitted to read that process: %s",
 				 obstacle_to_reading(denied).text);
-	return targets_complain(targets, error);
+	return targets_error(targets, error);
 }
 
 static void on_task_layout(void *kernel, int pid, const struct task_layout *layout)

@@ -31,11 +31,11 @@ static struct rank *neighbour_of(struct table *neighbours, const struct rank *ra
  * A call's total is the time that it was on the stack, and its own the time in the callee
  * itself.
  */
-static void side_count(const struct scene *scene, const bool *is_subject, enum side side,
+static void side_count(const struct view_input *input, const bool *is_subject, enum side side,
 		       struct table *neighbours)
 {
-	for (size_t id = 0; id < profile_entry_count(scene->profile); id++) {
-		const struct profile_entry *entry = profile_entry(scene->profile, id);
+	for (size_t id = 0; id < profile_entry_count(input->profile); id++) {
+		const struct profile_entry *entry = profile_entry(input->profile, id);
 
 		for (long at = 0; at < entry->depth; at++) {
 			long other = at + side;
@@ -44,7 +44,7 @@ static void side_count(const struct scene *scene, const bool *is_subject, enum s
 			if (!is_subject[entry->frames[at]] || other < 0 || other >= entry->depth)
 				continue;
 			neighbour = neighbour_of(neighbours,
-						 scene->ranking.rank_of[entry->frames[other]]);
+						 input->ranking.rank_of[entry->frames[other]]);
 			if (!MIN(at, other))
 				neighbour->own += entry->count;
 			if (neighbour->last_seen != id + 1)
@@ -54,7 +54,7 @@ static void side_count(const struct scene *scene, const bool *is_subject, enum s
 	}
 }
 
-static void side_build(const struct scene *scene, struct pane *pane, const bool *is_subject,
+static void side_build(const struct view_input *input, struct pane *pane, const bool *is_subject,
 		       enum side side, const char *heading)
 {
 	struct table neighbours = { 0 };
@@ -63,29 +63,29 @@ static void side_build(const struct scene *scene, struct pane *pane, const bool 
 
 	vec_push(&pane->rows, (struct row){ .heading = heading });
 	first = pane->rows.count;
-	side_count(scene, is_subject, side, &neighbours);
+	side_count(input, is_subject, side, &neighbours);
 	table_for_each(&neighbours, rank)
-		if (side == SIDE_SUBJECT || scene_admits(pane, rank->frame))
+		if (side == SIDE_SUBJECT || view_admits(pane, rank->frame))
 			vec_push(&pane->rows,
-				 scene_row(scene, rank->frame, rank->own, rank->total, side));
+				 view_row(input, rank->frame, rank->own, rank->total, side));
 	table_release(&neighbours, free);
 
 	if (side == SIDE_SUBJECT && first == pane->rows.count)
-		vec_push(&pane->rows, scene_row(scene, scene->subject, 0, 0, side));
+		vec_push(&pane->rows, view_row(input, input->subject, 0, 0, side));
 	pane_sort(pane, first);
 	if (side == SIDE_SUBJECT)
 		pane->rows.items[first].id = SUBJECT_ID;
 }
 
-static void calls_build(const struct scene *scene, struct pane *pane)
+static void calls_build(const struct view_input *input, struct pane *pane)
 {
-	bool *is_subject = xcalloc(profile_frame_count(scene->profile), sizeof(*is_subject));
+	bool *is_subject = xcalloc(profile_frame_count(input->profile), sizeof(*is_subject));
 
-	for (size_t id = 0; id < profile_frame_count(scene->profile); id++)
-		is_subject[id] = same_function(profile_frame(scene->profile, id), scene->subject);
-	side_build(scene, pane, is_subject, SIDE_CALLERS, "Callers");
-	side_build(scene, pane, is_subject, SIDE_SUBJECT, "This function");
-	side_build(scene, pane, is_subject, SIDE_CALLEES, "Callees");
+	for (size_t id = 0; id < profile_frame_count(input->profile); id++)
+		is_subject[id] = same_function(profile_frame(input->profile, id), input->subject);
+	side_build(input, pane, is_subject, SIDE_CALLERS, "Callers");
+	side_build(input, pane, is_subject, SIDE_SUBJECT, "This function");
+	side_build(input, pane, is_subject, SIDE_CALLEES, "Callees");
 	free(is_subject);
 }
 

@@ -7,8 +7,8 @@
 #define FILTER_SIZE 128
 #define COLUMNS_MAX 32
 
-/* Where a row hangs in the tree. An only callee goes straight under its caller, with no fork. */
-struct twig {
+/* Where a row is in the tree. An only callee goes straight under its caller, with no fork. */
+struct indent {
 	uint32_t level; /* the forks above it, with its own */
 	uint32_t rails; /* a bit for each, innermost lowest: a later sibling is still to come */
 	bool forks;
@@ -25,7 +25,7 @@ struct row {
 	double own_percent, total_percent;
 	uint64_t own, total;
 	uint64_t period_ns; /* of a count, or 0 where that is not time */
-	struct twig twig;
+	struct indent indent;
 
 	const struct thread_row *thread; /* among threads, where `frame` may be NULL */
 	const struct frame *caller;	 /* its innermost application frame, or NULL */
@@ -39,9 +39,9 @@ enum cell {
 	CELL_AMOUNT, /* a count, as time if it is that */
 	CELL_BYTES,
 	CELL_GROWTH,   /* bytes, with a sign */
-	CELL_COMMAND,  /* text; on the screen, with its twig and shortened to fit */
+	CELL_COMMAND,  /* text; on the screen, with its indent and shortened to fit */
 	CELL_BAR,      /* a percentage, drawn */
-	CELL_FUNCTION, /* text, with the row's twig before it and its file after */
+	CELL_FUNCTION, /* text, with the row's indent before it and its file after */
 };
 
 /* A table of these ends with one that has neither a title nor a key. */

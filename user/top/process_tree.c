@@ -41,10 +41,10 @@ void process_tree_arrange(struct pane *pane, size_t first)
 	size_t placed = first;
 
 	for (size_t at = next_in_order(nodes, 0); at; at = next_in_order(nodes, at)) {
-		const struct twig *above = &rows[nodes[at].parent].twig;
+		const struct indent *above = &rows[nodes[at].parent].indent;
 
 		if (nodes[at].parent)
-			rows[at].twig = (struct twig){
+			rows[at].indent = (struct indent){
 				.level = above->level + 1,
 				.rails = above->rails << 1 | (nodes[at].next_sibling != 0),
 				.forks = true,

@@ -60,23 +60,23 @@ static void draw_bar(struct pen *pen, double percent)
 		pen_write(pen, heat(percent), symbols()->eighths[MIN(eighths, 8) - 1]);
 }
 
-/* A deep twig keeps only its inner rails, and leaves half of the room to the name. */
-static void draw_twig(struct pen *pen, const struct twig *twig)
+/* A deep indent keeps only its inner rails, and leaves half of the room to the name. */
+static void draw_indent(struct pen *pen, const struct indent *indent)
 {
 	const struct symbols *symbol = symbols();
-	uint32_t levels = MIN(twig->level, (uint32_t)MIN((pen->end - pen->x) / 4, RAILS_MAX));
+	uint32_t levels = MIN(indent->level, (uint32_t)MIN((pen->end - pen->x) / 4, RAILS_MAX));
 
-	if (levels < twig->level)
+	if (levels < indent->level)
 		pen_write(pen, STYLE_FAINT, symbol->more);
 	while (levels--) {
-		bool goes_on = twig->rails >> levels & 1;
+		bool goes_on = indent->rails >> levels & 1;
 
-		if (!levels && twig->forks)
+		if (!levels && indent->forks)
 			pen_write(pen, STYLE_FAINT, goes_on ? symbol->fork : symbol->last_fork);
 		else
 			pen_write(pen, STYLE_FAINT, goes_on ? symbol->rail : "  ");
 	}
-	if (twig->folded)
+	if (indent->folded)
 		pen_write(pen, STYLE_ACCENT, "[+] ");
 }
 
@@ -99,7 +99,7 @@ static void draw_frame(struct pen *pen, const struct row *row)
 /* A thread is shown by the application's line first, and then by where that has led. */
 static void draw_function(struct pen *pen, const struct row *row)
 {
-	draw_twig(pen, &row->twig);
+	draw_indent(pen, &row->indent);
 	if (row->caller && row->caller != row->frame) {
 		draw_frame(pen, &(struct row){ .frame = row->caller, .line = row->caller->line });
 		pen_write(pen, STYLE_FAINT, symbols()->calls);
@@ -120,7 +120,7 @@ static void draw_command(struct pen *pen, const struct top *top, const struct ro
 		pen_write(pen, STYLE_PLAIN, member->summary);
 		return;
 	}
-	draw_twig(pen, &row->twig);
+	draw_indent(pen, &row->indent);
 	if (remark)
 		pen_print(pen, STYLE_PLAIN, "[%s] ", remark);
 	if (member->role)

@@ -13,9 +13,9 @@ static int64_t running_task(const struct profile *profile, const struct profile_
 	return -1;
 }
 
-static void tasks_build(const struct scene *scene, struct pane *pane)
+static void tasks_build(const struct view_input *input, struct pane *pane)
 {
-	const struct profile *profile = scene->profile;
+	const struct profile *profile = input->profile;
 	uint64_t *own = xcalloc(profile_frame_count(profile) + 1, sizeof(*own));
 
 	for (size_t at = 0; at < profile_entry_count(profile); at++) {
@@ -26,12 +26,12 @@ static void tasks_build(const struct scene *scene, struct pane *pane)
 			own[marker] += entry->count;
 	}
 	for (uint32_t id = 0; id < profile_frame_count(profile); id++) {
-		const struct rank *rank = scene->ranking.rank_of[id];
+		const struct rank *rank = input->ranking.rank_of[id];
 
 		if (rank && rank->total && rank->frame->marker == MARKER_TASK &&
-		    scene_admits(pane, rank->frame))
+		    view_admits(pane, rank->frame))
 			vec_push(&pane->rows,
-				 scene_row(scene, rank->frame, own[id], rank->total, 0));
+				 view_row(input, rank->frame, own[id], rank->total, 0));
 	}
 	pane_sort(pane, 0);
 	free(own);

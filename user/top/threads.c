@@ -48,13 +48,13 @@ void threads_update(thread_row_list *rows, threads_read_fn *read, void *context)
 }
 
 /* Ownership is a matter of a whole process, so the stacks are looked at as one profile. */
-static struct profile *profile_of(const struct scene *scene, uint32_t *entries)
+static struct profile *profile_of(const struct view_input *input, uint32_t *entries)
 {
 	struct profile *profile = profile_new(NULL);
 
-	for (size_t at = 0; at < scene->threads->count; at++) {
-		const struct thread_row *thread = &scene->threads->items[at];
-		const struct process_row *process = process_list_get(scene->processes, thread->pid);
+	for (size_t at = 0; at < input->threads->count; at++) {
+		const struct thread_row *thread = &input->threads->items[at];
+		const struct process_row *process = process_list_get(input->processes, thread->pid);
 		struct sample sample = { .count = 1, .stack = thread->stack };
 		struct labels labels = { 0 };
 
@@ -97,18 +97,18 @@ static bool row_admitted(const struct pane *pane, const struct row *row)
 		if (column->title && column->ascending &&
 		    pane_admits(pane, column_format(column, row, buffer)))
 			return true;
-	return row->caller && scene_admits(pane, row->caller);
+	return row->caller && view_admits(pane, row->caller);
 }
 
-static void threads_build(const struct scene *scene, struct pane *pane)
+static void threads_build(const struct view_input *input, struct pane *pane)
 {
-	uint32_t *entries = xcalloc(scene->threads->count, sizeof(*entries));
-	struct profile *profile = profile_of(scene, entries);
-	uint8_t *owners = profile_owners(profile, scene->ownership);
+	uint32_t *entries = xcalloc(input->threads->count, sizeof(*entries));
+	struct profile *profile = profile_of(input, entries);
+	uint8_t *owners = profile_owners(profile, input->ownership);
 
-	for (size_t at = 0; at < scene->threads->count; at++) {
-		const struct thread_row *thread = &scene->threads->items[at];
-		const struct process_row *process = process_list_get(scene->processes, thread->pid);
+	for (size_t at = 0; at < input->threads->count; at++) {
+		const struct thread_row *thread = &input->threads->items[at];
+		const struct process_row *process = process_list_get(input->processes, thread->pid);
 		struct row row = row_of(
 			thread, thread->stack.depth ? profile_entry(profile, entries[at]) : NULL,
 			owners);

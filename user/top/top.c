@@ -139,25 +139,25 @@ static void samples_select(struct top *top)
 
 void top_rebuild(struct top *top)
 {
-	struct scene scene = { .subject = top->subject,
-			       .folded = &top->folded,
-			       .processes = &top->process_list,
-			       .threads = &top->thread_rows,
-			       .ownership = &top->options.shape.ownership };
+	struct view_input input = { .subject = top->subject,
+				    .folded = &top->folded,
+				    .processes = &top->process_list,
+				    .threads = &top->thread_rows,
+				    .ownership = &top->options.shape.ownership };
 
 	processes_build(top);
 	samples_select(top);
-	scene.profile = top_shown(top);
-	ranking_build(&scene.ranking, scene.profile, top->options.by_line);
+	input.profile = top_shown(top);
+	ranking_build(&input.ranking, input.profile, top->options.by_line);
 	top->functions.rows.count = 0;
-	top->view->build(&scene, &top->functions);
+	top->view->build(&input, &top->functions);
 	top->tasks.rows.count = 0;
 	if (top->options.async)
-		view_tasks.build(&scene, &top->tasks);
+		view_tasks.build(&input, &top->tasks);
 	top->threads.rows.count = 0;
 	if (top->options.threads)
-		view_threads.build(&scene, &top->threads);
-	ranking_release(&scene.ranking);
+		view_threads.build(&input, &top->threads);
+	ranking_release(&input.ranking);
 	pane_settle(&top->functions);
 }
 

@@ -16,7 +16,7 @@ struct branch {
 typedef VEC(struct branch) branch_list;
 
 struct level {
-	const struct scene *scene;
+	const struct view_input *input;
 	uint32_t depth;
 };
 
@@ -25,7 +25,7 @@ static const struct rank *level_rank(const struct level *level, const struct pro
 {
 	if (level->depth >= stack->depth)
 		return NULL;
-	return level->scene->ranking.rank_of[stack->frames[stack->depth - 1 - level->depth]];
+	return level->input->ranking.rank_of[stack->frames[stack->depth - 1 - level->depth]];
 }
 
 static int level_compare(const void *left, const void *right, void *level)
@@ -36,11 +36,11 @@ static int level_compare(const void *left, const void *right, void *level)
 	return (a > b) - (a < b);
 }
 
-static void branch_split(const struct scene *scene, const struct pane *pane,
+static void branch_split(const struct view_input *input, const struct pane *pane,
 			 const struct branch *parent, branch_list *children)
 {
 	const struct profile_entry **stacks = parent->stacks, **end = stacks + parent->count;
-	struct level level = { scene, parent->depth };
+	struct level level = { input, parent->depth };
 
 	qsort_r(stacks, parent->count, sizeof(*stacks), level_compare, &level);
 	while (stacks < end) {
@@ -55,34 +55,34 @@ static void branch_split(const struct scene *scene, const struct pane *pane,
 		if (!rank)
 			continue;
 		child.count = stacks - child.stacks;
-		child.row = scene_row(scene, rank->frame, own, total, parent->row.id);
+		child.row = view_row(input, rank->frame, own, total, parent->row.id);
 		if (child.row.total_percent >= PERCENT_MIN || *pane->filter)
 			vec_push(children, child);
 	}
 }
 
 /* Puts the children on `pending` so that the first of them comes off first. */
-static void branch_open(const struct scene *scene, struct pane *pane, const struct branch *parent,
-			branch_list *pending)
+static void branch_open(const struct view_input *input, struct pane *pane,
+			const struct branch *parent, branch_list *pending)
 {
 	size_t first = pending->count, count;
 	struct branch *children;
 
-	branch_split(scene, pane, parent, pending);
+	branch_split(input, pane, parent, pending);
 	count = pending->count - first;
 	if (!count)
 		return;
 	children = pending->items + first;
 	qsort_r(children, count, sizeof(*children), pane_compare, pane);
 	for (size_t i = 0; i < count; i++) {
-		struct twig twig = parent->row.twig;
+		struct indent indent = parent->row.indent;
 
-		twig.forks = count > 1;
-		if (twig.forks) {
-			twig.level++;
-			twig.rails = twig.rails << 1 | (i + 1 < count);
+		indent.forks = count > 1;
+		if (indent.forks) {
+			indent.level++;
+			indent.rails = indent.rails << 1 | (i + 1 < count);
 		}
-		children[i].row.twig = twig;
+		children[i].row.indent = indent;
 	}
 	for (size_t i = 0; i < count / 2; i++) {
 		struct branch swapped = children[i];
@@ -93,14 +93,14 @@ static void branch_open(const struct scene *scene, struct pane *pane, const stru
 }
 
 /* The stacks that pass through a frame which the filter admits. */
-static struct branch trunk_of(const struct scene *scene, const struct pane *pane)
+static struct branch trunk_of(const struct view_input *input, const struct pane *pane)
 {
-	const struct profile *profile = scene->profile;
+	const struct profile *profile = input->profile;
 	bool *admitted = xcalloc(profile_frame_count(profile), sizeof(*admitted));
 	struct branch trunk = { .stacks = xcalloc(profile_entry_count(profile), sizeof(void *)) };
 
 	for (size_t id = 0; id < profile_frame_count(profile); id++)
-		admitted[id] = scene_admits(pane, profile_frame(profile, id));
+		admitted[id] = view_admits(pane, profile_frame(profile, id));
 	for (size_t id = 0; id < profile_entry_count(profile); id++) {
 		const struct profile_entry *entry = profile_entry(profile, id);
 		uint32_t at = 0;
@@ -114,20 +114,20 @@ static struct branch trunk_of(const struct scene *scene, const struct pane *pane
 	return trunk;
 }
 
-static void tree_build(const struct scene *scene, struct pane *pane)
+static void tree_build(const struct view_input *input, struct pane *pane)
 {
-	struct branch trunk = trunk_of(scene, pane);
+	struct branch trunk = trunk_of(input, pane);
 	branch_list pending = { 0 };
 
-	branch_open(scene, pane, &trunk, &pending);
+	branch_open(input, pane, &trunk, &pending);
 	while (pending.count && pane->rows.count < ROWS_MAX) {
 		struct branch branch = pending.items[--pending.count];
 
-		branch.row.twig.folded = branch.row.total > branch.row.own &&
-					 table_find(scene->folded, branch.row.id, NULL, NULL);
+		branch.row.indent.folded = branch.row.total > branch.row.own &&
+					   table_find(input->folded, branch.row.id, NULL, NULL);
 		vec_push(&pane->rows, branch.row);
-		if (!branch.row.twig.folded)
-			branch_open(scene, pane, &branch, &pending);
+		if (!branch.row.indent.folded)
+			branch_open(input, pane, &branch, &pending);
 	}
 	if (pending.count)
 		vec_push(&pane->rows, (struct row){ .heading = "There is more: fold or filter." });

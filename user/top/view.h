@@ -6,7 +6,7 @@
 #include "top/pane.h"
 
 /* What a view makes its rows from. */
-struct scene {
+struct view_input {
 	const struct profile *profile;
 	struct ranking ranking;
 	const struct frame *subject; /* whose callers and callees are wanted */
@@ -20,18 +20,18 @@ struct scene {
 struct view {
 	const char *title;
 	const char *sort; /* the column that it starts out sorted by */
-	void (*build)(const struct scene *scene, struct pane *pane);
+	void (*build)(const struct view_input *input, struct pane *pane);
 	const struct column *columns;
 };
 
 extern const struct view view_functions, view_calls, view_tree, view_tasks, view_threads;
 
 /* The row for a function or line with these counts. Its id is its own among those of `scope`. */
-struct row scene_row(const struct scene *scene, const struct frame *frame, uint64_t own,
-		     uint64_t total, uint64_t scope);
+struct row view_row(const struct view_input *input, const struct frame *frame, uint64_t own,
+		    uint64_t total, uint64_t scope);
 
 /* Whether the frame passes the pane's filter, by its name or its file. */
-bool scene_admits(const struct pane *pane, const struct frame *frame);
+bool view_admits(const struct pane *pane, const struct frame *frame);
 
 /* The id that view_calls gives the row of its subject. */
 #define SUBJECT_ID 1

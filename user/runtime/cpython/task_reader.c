@@ -132,7 +132,7 @@ bool reader_met_unfamiliar(const struct task_reader *reader)
 	return reader->host.walk.asyncio.unfamiliar;
 }
 
-/* With no thread, nothing vouches for a code object, and each is checked in full. */
+/* With no thread, no stamp proves a code object, and each is checked in full. */
 static struct walk *begin_walk(struct task_reader *reader, uint64_t frame)
 {
 	struct walk *walk = &reader->host.walk;

@@ -14,7 +14,7 @@
 #define FORWARDED ((uint32_t)-42)
 
 /* Reading all of the list anew may take at most one part in this many of our time. */
-#define PATIENCE 20
+#define REREAD_TIME_SHARE 20
 
 /* In reads. A list that is huge and keeps changing must not hold up other processes' samples. */
 static const struct budget_terms search_terms = { .at_once = 1 << 20, .per_second = 1 << 16 };
@@ -206,7 +206,7 @@ static struct pypy_function *search_anew(struct code_list *code_list,
 		return NULL;
 	code_list->handles.count = 0;
 	function = search(code_list, instance, id);
-	code_list->reread_after = start + PATIENCE * (clock_now() - start);
+	code_list->reread_after = start + REREAD_TIME_SHARE * (clock_now() - start);
 	return function;
 }
 

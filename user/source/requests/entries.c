@@ -27,12 +27,12 @@
 #define HIT_TIME_PARTS 10
 #define HIT_WINDOW_NS (500 * NS_PER_MS)
 
-enum complaint {
-	COMPLAINT_RUNTIME = 1 << 0,
-	COMPLAINT_WATCHPOINT = 1 << 1,
-	COMPLAINT_SURPLUS = 1 << 2,
-	COMPLAINT_GENERATOR = 1 << 3,
-	COMPLAINT_FULL = 1 << 4,
+enum warning {
+	WARNING_RUNTIME = 1 << 0,
+	WARNING_WATCHPOINT = 1 << 1,
+	WARNING_SURPLUS = 1 << 2,
+	WARNING_GENERATOR = 1 << 3,
+	WARNING_FULL = 1 << 4,
 };
 
 /* Watchpoints last in forked children only for as long as their parent's descriptors are open. */
@@ -51,18 +51,18 @@ struct entries {
 	struct event *timer;
 	uint64_t found, rested_ns;
 	uint32_t last_id;
-	unsigned int complaints;
+	unsigned int warned;
 
 	name_list functions; /* borrowed from the options */
 	bool *matched;
 	name_list known_functions; /* for suggestions, while one has not matched */
 };
 
-static bool first_complaint(struct entries *entries, enum complaint complaint)
+static bool first_warning(struct entries *entries, enum warning warning)
 {
-	bool first = !(entries->complaints & complaint);
+	bool first = !(entries->warned & warning);
 
-	entries->complaints |= complaint;
+	entries->warned |= warning;
 	return first;
 }
 
@@ -111,14 +111,13 @@ static void adopt_survey(struct entries *entries, struct server *server,
 		err = request_watch_set(entries->program, pid, plan, &shared.watch);
 	if (err) {
 		server->given_up = true;
-		if (err != -ESRCH && err != -ENOENT &&
-		    first_complaint(entries, COMPLAINT_WATCHPOINT))
+		if (err != -ESRCH && err != -ENOENT && first_warning(entries, WARNING_WATCHPOINT))
 			log_info("cannot set a watchpoint to time the requests of process %d: %s",
 				 pid, watchpoint_failure(-err));
 		return;
 	}
 	if (!request_plan_put(entries->host->kernel, pid, plan) &&
-	    first_complaint(entries, COMPLAINT_FULL))
+	    first_warning(entries, WARNING_FULL))
 		log_info("more than %d processes serve requests, and newer ones are left out\n"
 			 "Choose a narrower target.",
 			 REQUEST_PLANS_MAX);
@@ -142,12 +141,12 @@ static void note_functions(struct entries *entries, const struct server *server,
 
 	for (size_t at = 0; at < REQUEST_ENTRIES && survey->plan.entries[at].code; at++)
 		entries->matched[survey->entries[at].function] = true;
-	if (survey->surplus && first_complaint(entries, COMPLAINT_SURPLUS))
+	if (survey->surplus && first_warning(entries, WARNING_SURPLUS))
 		log_info(
 			"only %d functions of a process can be timed at once, and %zu more matched\n"
 			"Name each with its module, as in shop.jobs:Worker.handle.",
 			REQUEST_ENTRIES, survey->surplus);
-	if (survey->generator && first_complaint(entries, COMPLAINT_GENERATOR))
+	if (survey->generator && first_warning(entries, WARNING_GENERATOR))
 		log_info("a generator function cannot be timed, as its calls return at once\n"
 			 "Name the function that iterates over it.");
 	if (!all_matched(entries))
@@ -241,7 +240,7 @@ static bool can_be_served(struct entries *entries, const struct instance *instan
 
 	if (instance->interpreter->ops->requests && !(free_threaded && entries->program))
 		return true;
-	if (!first_complaint(entries, COMPLAINT_RUNTIME))
+	if (!first_warning(entries, WARNING_RUNTIME))
 		return false;
 	if (free_threaded)
 		log_info(
@@ -354,7 +353,7 @@ int entries_start(struct entries *entries, struct error *error)
 	}
 	if (!entries->program || !entries->host->options->targets.pids.count || entries->found)
 		return 0;
-	if (entries->complaints)
+	if (entries->warned)
 		return error_set(error, -ENOTSUP, "no request of the target can be timed");
 	if (!entries->functions.count)
 		return 0;
@@ -367,7 +366,7 @@ void entries_report_missing(const struct entries *entries)
 	struct error error;
 
 	for (size_t at = 0; at < entries->functions.count; at++) {
-		if (entries->matched[at] || entries->complaints)
+		if (entries->matched[at] || entries->warned)
 			continue;
 		explain_missing(entries, at, &error);
 		log_info("%s", error.text);
