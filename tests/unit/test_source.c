@@ -111,8 +111,8 @@ static void assert_member(const json_t *object, const char *key, const char *exp
 static void the_page_gets_excerpts_and_the_query(void **state)
 {
 	struct frame frame = { .name = "f", .path = "a", .line = 98, .first_line = 7 };
-	struct format_query query = { "1h", NULL, "shop", (const char *[]){ "shop", "\xff" }, 2 };
-	struct format_options options = { .read_source = numbered_lines, .query = &query };
+	json_t *query = json_pack("{ss}", "since", "1h");
+	struct format_options options = { .read_source = numbered_lines, .query = query };
 	struct profile *profile = profile_new(NULL);
 	json_t *payload;
 	char *text;
@@ -127,8 +127,8 @@ static void the_page_gets_excerpts_and_the_query(void **state)
 	assert_member(payload, "sources",
 		      "[['a',{'7':'    7','8':'    8','95':'    95','96':'    96','97':'    97',"
 		      "'98':'    98','99':'    99\\\\xff'}]]");
-	assert_member(payload, "query",
-		      "{'since':'1h','until':'','service':'shop','services':['shop','\\\\xff']}");
+	assert_member(payload, "query", "{'since':'1h'}");
+	json_decref(query);
 	json_decref(payload);
 	free(text);
 	profile_free(profile);
