@@ -57,7 +57,10 @@ static void write_profile(struct profile *profile, uint8_t choice)
 {
 	const struct format_ops *format = formats[choice % ARRAY_SIZE(formats)];
 	struct format_options options = {
-		.shape = { choice & 8, choice & 16, choice & 32 },
+		.shape = { .processes = choice & 8,
+			   .threads = choice & 16,
+			   .no_lines = choice & 32,
+			   .fold_libraries = choice & 128 },
 		.before = choice & 64 && format->compares ? profile : NULL,
 	};
 	struct input output = { .name = "output" };

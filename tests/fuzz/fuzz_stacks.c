@@ -10,7 +10,7 @@
 #define STACK_START 0x7f0000000000
 #define STACK_WORDS 256
 #define CODE_START 0x400000
-#define CODE_SIZE 256
+#define TEXT_SIZE 256
 #define REGION_SPACING (INTERPRETER_SPAN / 2)
 #define REGIONS 8
 #define ROWS 16
@@ -24,7 +24,7 @@ struct machine {
 	struct region regions[REGIONS];
 	struct unwind_row rows[ROWS];
 	uint64_t stack[STACK_WORDS];
-	uint8_t code[CODE_SIZE];
+	uint8_t code[TEXT_SIZE];
 };
 
 /* Two bytes, so that nearly every value leads somewhere. */
@@ -46,7 +46,7 @@ static bool on_read(void *context, void *to, size_t size, __u64 address)
 
 	if (size <= sizeof(machine->stack) && into_stack <= sizeof(machine->stack) - size)
 		return memcpy(to, (const char *)machine->stack + into_stack, size);
-	if (into_code / REGION_SPACING < REGIONS && into_code % REGION_SPACING + size <= CODE_SIZE)
+	if (into_code / REGION_SPACING < REGIONS && into_code % REGION_SPACING + size <= TEXT_SIZE)
 		return memcpy(to, machine->code + into_code % REGION_SPACING, size);
 	return false;
 }
@@ -57,7 +57,7 @@ static void find_region(struct native_host *lookups, __u64 address, struct regio
 
 	*region = (struct region){ .kind = REGION_DATA };
 	for (int i = 0; i < REGIONS; i++)
-		if (address - machine->regions[i].start < CODE_SIZE)
+		if (address - machine->regions[i].start < TEXT_SIZE)
 			*region = machine->regions[i];
 }
 
@@ -73,7 +73,7 @@ static void machine_fill(struct machine *machine, struct cursor *input)
 
 		machine->regions[i] = (struct region){
 			.start = CODE_START + (uint64_t)REGION_SPACING * i,
-			.size = CODE_SIZE,
+			.size = TEXT_SIZE,
 			.kind = sort & 1 ? REGION_GENERATED : REGION_FILE,
 			.table = { !(sort & 3), .state = (sort >> 3) % 3, .count = !(sort & 7) },
 		};

@@ -9,6 +9,7 @@
 
 #include <cmocka.h>
 
+#include "bpf/abi/pools.h"
 #include "bpf/abi/ticks.h"
 #include "source/pool.h"
 

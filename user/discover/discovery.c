@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "bpf/walk/claim.h"
-#include "discover/unreadable.h"
 #include "target/maps.h"
 #include "target/proc.h"
 
@@ -289,6 +289,15 @@ static int check(const struct finding *finding, int pid)
 bool finding_holds(const struct finding *finding, int pid)
 {
 	return !check(finding, pid);
+}
+
+bool name_suggests_python(const char *path)
+{
+	const char *name = text_basename(path);
+
+	if (text_starts_with(name, "lib"))
+		name += strlen("lib");
+	return text_starts_with(name, "python") || text_starts_with(name, "pypy");
 }
 
 int discovery_inspect(struct discovery *discovery, int pid, struct finding *finding)

@@ -42,3 +42,6 @@ bool finding_holds(const struct finding *finding, int pid);
 
 /* NULL if it has been forgotten. */
 const struct interpreter *discovery_interpreter(const struct discovery *discovery, uint32_t layout);
+
+/* Judges by the last part of a path: "python3", "libpython3.12.so.1.0 (deleted)", "pypy3". */
+bool name_suggests_python(const char *path);

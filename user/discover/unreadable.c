@@ -4,19 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "discover/discovery.h"
 #include "discover/instance.h"
 #include "kernel/obstacle.h"
 #include "target/maps.h"
 #include "target/proc.h"
-
-bool name_suggests_python(const char *path)
-{
-	const char *name = text_basename(path);
-
-	if (text_starts_with(name, "lib"))
-		name += strlen("lib");
-	return text_starts_with(name, "python") || text_starts_with(name, "pypy");
-}
 
 static bool maps_suggest_python(int pid)
 {

@@ -3,9 +3,6 @@
 
 #include "discover/discovery.h"
 
-/* Judges by the last part of a path: "python3", "libpython3.12.so.1.0 (deleted)", "pypy3". */
-bool name_suggests_python(const char *path);
-
 /* Judges by its name, its program and its mappings, as far as we may see them. */
 bool process_looks_like_python(int pid);
 
