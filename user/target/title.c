@@ -122,7 +122,7 @@ static bool may_be_title(int pid, const char *comm, const char *program)
 	char main[COMM_MAX + 2], title[COMM_MAX + 1] = "";
 
 	proc_read(pid, "cmdline", title, sizeof(title));
-	if (!read_comm(pid, main) || !strcmp(comm, main) || !strcmp(comm, title))
+	if (!read_comm(pid, main) || !strcmp(comm, title))
 		return true;
 	return strncmp(main, program, COMM_MAX) && comm[strspn(comm, PLAIN_CHARACTERS)];
 }
