@@ -67,12 +67,21 @@ def includes(new, old):
     return new == old
 
 
+def line_totals(table):
+    """Takes the lines out of a table."""
+    rows = table.pop("lines", [])
+    return {(row["filename"], row["qualname"], row["line"]): row["total"] for row in rows}
+
+
 def assert_read_alike(old, path, *filters):
     for flags in (["-f", "folded"], ["-f", "folded", "--threads", "--processes"]):
         stacks = run(old, "report", *flags, *filters, path)
         assert run(PYBPF, "report", *flags, *filters, path) == stacks != ""
     for command in (["report", "--json", path], ["diff", "--json", path, path]):
         new, released = (json.loads(run(each, *command, *filters)) for each in (PYBPF, old))
+        if any(row["name"].startswith("[wait ") for row in released["functions"]):
+            # The first release left a wait out of the own count of the line that waits.
+            assert line_totals(released).items() <= line_totals(new).items()
         assert includes(new, released), command
 
 
