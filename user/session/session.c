@@ -135,6 +135,12 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 	source_record_read_details(&record);
 	sources_take(&session->sources, &record);
 
+	/* The first source samples while the others are still being loaded. */
+	if (raw->time_ns < session->outlet.host.start_ns) {
+		session->samples_resolved += raw->count;
+		return;
+	}
+
 	/* A source may have given the sample a stack, or taken that away. */
 	if (!record.sample.stack.depth) {
 		session->losses[LOSS_NO_FRAMES] += raw->count;
