@@ -91,10 +91,10 @@ struct walk {
 	__u64 introduced_ns; /* when this CPU last woke user space for a new thread */
 	__u64 slot_key;	     /* see slots.h */
 	union {
-		struct mapping_search search;
 		struct cpython_walk cpython;
 		struct pypy_walk pypy;
 	};
+	struct mapping_search search; /* the runtime's results must outlast a native walk */
 	struct asyncio_walk asyncio;
 	struct native_walk native;
 	struct request_walk request;
