@@ -95,6 +95,7 @@ def live(way, *arguments):
     globals()[way](*arguments)
 
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 ballast = b"x" * BALLAST_BYTES
 reader, writer = os.pipe()
