@@ -335,6 +335,6 @@ def test_gevent_handlers_stand_above_their_work(python, processes):
     assert not any("Hub.run" in stack or "<module>" in stack for stack in stacks)
 
     tasks = json.loads(pybpf("tasks", "--json", "-p", application.pid).stdout)
-    frames = {task["name"]: [frame["name"] for frame in task["frames"]] for task in tasks}
-    assert frames["janitor"] == ["sleep", "janitor"]
-    assert frames["main"] == ["serve_forever", "serve_gevent", "<module>"]
+    named = [(task["name"], [frame["name"] for frame in task["frames"]]) for task in tasks]
+    assert ("janitor", ["sleep", "janitor"]) in named
+    assert ("main", ["serve_forever", "serve_gevent", "<module>"]) in named
