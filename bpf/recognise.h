@@ -8,6 +8,10 @@
 #define SEARCH_INTERVAL_NS 500000000
 #define SEARCHES_BEFORE_DOUBT 8
 
+/* One whose interpreter is yet to start is searched more often, for its first two seconds. */
+#define STARTING_SEARCHES 128
+#define STARTING_INTERVAL_NS 20000000
+
 /* Claims this CPU's walk, unless we have interrupted another program that is using it. */
 static __always_inline struct walk *walk_acquire(void)
 {
@@ -106,6 +110,7 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 	const struct mapping_search *search = &walk->search;
 	__u32 pages = BPF_CORE_READ(mm, exec_vm);
 	bool grown = pages != process->searched_pages;
+	bool starting = process->unsure && process->searches < STARTING_SEARCHES;
 	__u64 now;
 
 	/* Only a change in the amount of code can have brought an interpreter. */
@@ -113,7 +118,7 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 		return;
 	now = bpf_ktime_get_ns();
 	if (process->searches >= SEARCHES_AT_ONCE &&
-	    now - process->searched_ns < SEARCH_INTERVAL_NS)
+	    now - process->searched_ns < (starting ? STARTING_INTERVAL_NS : SEARCH_INTERVAL_NS))
 		return;
 	process->searches++;
 	process->searched_ns = now;
