@@ -86,7 +86,13 @@ step lockdown_unseen pybpf record -f text -- true
 """
 
 
-@pytest.fixture(scope="module", params=GUESTS, ids=str)
+def in_its_tier(guest):
+    """The core tier has the oldest kernel of each architecture."""
+    oldest = next(each for each in GUESTS if each.arch == guest.arch)
+    return pytest.param(guest, id=str(guest), marks=[] if guest is oldest else [full])
+
+
+@pytest.fixture(scope="module", params=map(in_its_tier, GUESTS))
 def ran(request, tmp_path_factory):
     guest, directory = request.param, tmp_path_factory.mktemp("guest")
     script = f"""
