@@ -11,6 +11,7 @@
 
 #include "bpf/abi/pools.h"
 #include "bpf/capture.h"
+#include "bpf/pool_maps.h"
 #include "vmlinux/pools.h"
 
 #define SURVEY_INTERVAL_NS 1000000
@@ -28,18 +29,6 @@
 
 const volatile struct cpu_settings wanted = { .period_ns = 1 };
 
-struct pool {
-	__u64 surveyed_ns;
-	__u64 code_pages;
-};
-
-struct surveyed_thread {
-	struct thread_memo memo;
-	__u64 switches; /* plus 1, if it was off the CPU at its last walk; or else 0 */
-	__u32 skipped;
-	__u32 python;
-};
-
 /* What one CPU is in the middle of. It is here because the walkers take most of the stack. */
 struct survey {
 	__u64 head, node, registers_offset;
@@ -53,8 +42,6 @@ struct survey {
 	__u32 name[THREAD_NAME_SIZE / THREAD_NAME_WORD_SIZE];
 };
 
-MAP(pools, LRU_HASH, 1024, __u32, struct pool);
-MAP(surveyed, LRU_HASH, 4096, __u32, struct surveyed_thread);
 MAP(surveys, PERCPU_ARRAY, 1, __u32, struct survey);
 
 static __always_inline struct survey *survey_here(void)

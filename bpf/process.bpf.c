@@ -1,4 +1,5 @@
 /* Follows fork, exec and exit, so that nothing has to be polled. */
+#include "bpf/pool_maps.h"
 #include "bpf/recognise.h"
 
 static __always_inline void process_forget(__u32 pid)
@@ -105,8 +106,10 @@ int pybpf_exit(void *context)
 	if (!pid)
 		return 0;
 	bpf_map_delete_elem(&threads, &tid);
+	bpf_map_delete_elem(&surveyed, &tid);
 	if (BPF_CORE_READ(task, signal, live.counter))
 		return 0;
+	bpf_map_delete_elem(&pools, &pid);
 	process_forget(pid);
 	if (settings.scope == SCOPE_MEMBERS)
 		bpf_map_delete_elem(&members, &pid);
