@@ -125,6 +125,7 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 {
 	struct source_record record = { .raw = raw,
 					.instance = tracker_find(session->tracker, raw->pid) };
+	const struct source_host *host = &session->outlet.host;
 	enum loss loss;
 
 	if (!record.instance || record.instance->process.problem) {
@@ -135,8 +136,8 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 	source_record_read_details(&record);
 	sources_take(&session->sources, &record);
 
-	/* The first source samples while the others are still being loaded. */
-	if (raw->time_ns < session->outlet.host.start_ns) {
+	/* One source samples while the others are being loaded, or closed. */
+	if (raw->time_ns < host->start_ns || raw->time_ns > host->end_ns) {
 		session->samples_resolved += raw->count;
 		return;
 	}
@@ -456,6 +457,9 @@ void session_stop(struct session *session)
 	session_drain(session);
 	sources_totals(&session->sources, &session->totals);
 	sources_close(&session->sources, host);
+
+	/* What came meanwhile would otherwise stay in the kernel's count of samples taken. */
+	session_drain(session);
 }
 
 struct session_span session_span(const struct session *session)
