@@ -110,9 +110,10 @@ void cpu_clock_poll(struct cpu_clock *clock, const struct counters *counters)
 
 	if (reason) {
 		log_debug("the targets %s; sampling on every CPU", reason);
-		perf_close_all(&clock->thread_events);
 		clock->cpus.cgroup_fd = -1;
 		cpu_events_open(&clock->cpus);
+		/* These close last, or a short process could live and end between the two. */
+		perf_close_all(&clock->thread_events);
 	}
 	cpu_events_poll(&clock->cpus);
 }
