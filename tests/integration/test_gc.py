@@ -218,6 +218,7 @@ def test_totals_equal_those_of_the_gc_module(processes, python):
         assert re.search(rf"^ +0 +{generation} +{totals['collections']} ", table, re.M)
 
 
+@pytest.mark.timed
 def test_no_reading_is_torn(processes):
     target = processes.target(Python("3.15"), "collector.py", 50_000)
     ask(target, "without_pause")
