@@ -201,8 +201,8 @@ def test_top_shows_the_use_of_the_gil_and_the_collector(processes):
     contended.kill()
 
     collecting = processes.target(Python("debian"), "collector.py", 200_000)
-    print("full\n" * 100, file=collecting.stdin, flush=True)
-    [row] = top("-p", collecting.pid)[-1]["processes"]
+    print("full\n" * 1000, file=collecting.stdin, flush=True)
+    [row] = top("-r", 997, "-p", collecting.pid)[-1]["processes"]
     assert row["gc_percent"] > 0.7 * row["gil_percent"] > 0
     assert row["gil_wait_percent"] < 20
 
