@@ -200,12 +200,27 @@ static struct stack trigger_of(const struct stack *stack)
 	return (struct stack){ stack->frames + at, stack->depth - at };
 }
 
+/* A short loop may stay at one instruction by chance. A collector moves only in deeper frames. */
+static bool ongoing_is_refuted(const struct ongoing *ongoing,
+			       const struct gc_observation *observation)
+{
+	const struct sample *sample = observation->sample;
+
+	return ongoing->event.stack.depth && observation->guessed && sample->collecting &&
+	       sample->tid == ongoing->event.tid && sample->stack.depth == ongoing->depth &&
+	       observation->instruction != ongoing->instruction;
+}
+
 static void ongoing_extend(struct ongoing *ongoing, const struct gc_observation *observation)
 {
 	const struct sample *sample = observation->sample;
 	struct stack trigger = trigger_of(&sample->stack);
 
 	ongoing->last_ns = MAX(ongoing->last_ns, sample->time_ns);
+	if (ongoing_is_refuted(ongoing, observation)) {
+		stack_release(&ongoing->event.stack);
+		ongoing->event.stack = (struct stack){ 0 };
+	}
 	if (!sample->collecting || ongoing->event.stack.depth)
 		return;
 	ongoing->first_ns = MIN(ongoing->first_ns, observation->since_ns);
