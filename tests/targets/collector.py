@@ -135,6 +135,7 @@ def without_pause():
             garbage.append(garbage)
             del garbage
             gc.collect(0)
+            sum(range(9000))  # A reading takes some microseconds, and must fit between two writes.
 
     threading.Thread(target=collect, daemon=True).start()
 
