@@ -254,8 +254,8 @@ def observe(
     if not samples["spin_before"] or not samples["spin_measured"]:
         if profiler.settle_s > 4:
             raise Failure(f"it gave no samples\n{said}")
-        patient = replace(profiler, settle_s=2 * profiler.settle_s)
-        return observe(patient, target, rate, seconds, bystander=bystander)
+        slower_start = replace(profiler, settle_s=2 * profiler.settle_s)
+        return observe(slower_start, target, rate, seconds, bystander=bystander)
     achieved = samples["spin_measured"] / elapsed
     sampling_s = min(samples["spin_before"] / achieved, start - launched)
     startup = (start - launched - sampling_s, max(0, start_cpu - own * sampling_s))

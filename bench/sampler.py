@@ -29,8 +29,8 @@ TOOLS = {
 
 
 @dataclass(frozen=True)
-class Scene:
-    """The conditions of one table."""
+class Conditions:
+    """What the cases of one table have in common."""
 
     rate: int
     depth: int
@@ -40,45 +40,47 @@ class Scene:
 
 @dataclass(frozen=True)
 class Case:
-    scene: Scene
+    conditions: Conditions
     python: str
     profiler: Profiler
 
 
-SCENES = (
-    Scene(997, 50, ("3.14", "3.15", "3.12", "debian", "3.10", "3.9", "3.8")),
-    Scene(99, 50, ("3.14", "3.12", "debian")),
-    Scene(997, 500, ("3.14", "debian")),
-    Scene(997, 50, ("3.14",), bystander=True),
+CONDITIONS = (
+    Conditions(997, 50, ("3.14", "3.15", "3.12", "debian", "3.10", "3.9", "3.8")),
+    Conditions(99, 50, ("3.14", "3.12", "debian")),
+    Conditions(997, 500, ("3.14", "debian")),
+    Conditions(997, 50, ("3.14",), bystander=True),
 )
 
 
-def cases_of(scene: Scene, profilers: list[Profiler]) -> list[Case]:
+def cases_of(conditions: Conditions, profilers: list[Profiler]) -> list[Case]:
     cases = [
-        Case(scene, python, profiler)
-        for python in scene.pythons
+        Case(conditions, python, profiler)
+        for python in conditions.pythons
         for profiler in ([PYBPF] if python == "3.15" else [PYBPF, PY_SPY, PY_SPY_NONBLOCKING])
     ]
-    cases.append(Case(scene, "3.15", CPYTHON))
-    cases += [Case(scene, scene.pythons[0], floor) for floor in (TASK_FLOOR, CPU_FLOOR)]
+    cases.append(Case(conditions, "3.15", CPYTHON))
+    cases += [Case(conditions, conditions.pythons[0], floor) for floor in (TASK_FLOOR, CPU_FLOOR)]
     return [case for case in cases if case.profiler in profilers]
 
 
 def run_case(case: Case, seconds: float) -> Cost:
-    scene = case.scene
+    conditions = case.conditions
     with contextlib.ExitStack() as stack:
-        cpus = measure.BUSY_CPUS if scene.bystander else measure.QUIET_CPUS
-        target = stack.enter_context(measure.spinning(case.python, scene.depth, cpus))
-        other = stack.enter_context(measure.spinning(case.python, 1)) if scene.bystander else None
-        return measure.observe(case.profiler, target, scene.rate, seconds, bystander=other)
+        cpus = measure.BUSY_CPUS if conditions.bystander else measure.QUIET_CPUS
+        target = stack.enter_context(measure.spinning(case.python, conditions.depth, cpus))
+        other = (
+            stack.enter_context(measure.spinning(case.python, 1)) if conditions.bystander else None
+        )
+        return measure.observe(case.profiler, target, conditions.rate, seconds, bystander=other)
 
 
 def sharpen(costs: dict[Case, Cost], seconds: float) -> None:
     """Measures again, side by side, what the timers on a target take from it."""
-    timed = [c for c in costs if c.profiler in (PYBPF, TASK_FLOOR) and not c.scene.bystander]
-    for rate in {case.scene.rate for case in timed}:
-        cases = [case for case in timed if case.scene.rate == rate]
-        entries = [(case.python, case.scene.depth, case.profiler) for case in cases]
+    timed = [c for c in costs if c.profiler in (PYBPF, TASK_FLOOR) and not c.conditions.bystander]
+    for rate in {case.conditions.rate for case in timed}:
+        cases = [case for case in timed if case.conditions.rate == rate]
+        entries = [(case.python, case.conditions.depth, case.profiler) for case in cases]
         for case, taken in zip(cases, measure.side_by_side(entries, rate, seconds), strict=True):
             costs[case] = replace(costs[case], taken=taken)
 
@@ -111,9 +113,9 @@ def cost_row(case: Case, costs: dict[Case, Cost]) -> list[str]:
     ]
 
 
-def print_scene(scene: Scene, costs: dict[Case, Cost]) -> None:
-    title = f"{scene.rate} Hz, under {scene.depth} functions"
-    if scene.bystander:
+def print_costs(conditions: Conditions, costs: dict[Case, Cost]) -> None:
+    title = f"{conditions.rate} Hz, under {conditions.depth} functions"
+    if conditions.bystander:
         title += ": taken from a Python process that is not the target, on another CPU"
         header = ["profiler", "taken"]
         rows = [[case.profiler.name, cell(cost.taken, ".2%")] for case, cost in costs.items()]
@@ -121,7 +123,7 @@ def print_scene(scene: Scene, costs: dict[Case, Cost]) -> None:
         header = ["target", "profiler", "taken", "own CPU", "sum", "/ floor", "/ best peer"]
         header += ["all gaps", "delivered", "resident", "start-up", "its CPU"]
         rows = [cost_row(case, costs) for case in costs]
-    measure.print_table(title, [header, *rows], text_columns=1 if scene.bystander else 2)
+    measure.print_table(title, [header, *rows], text_columns=1 if conditions.bystander else 2)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -141,16 +143,16 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose_cases(arguments: argparse.Namespace) -> list[Case]:
-    scenes: tuple[Scene, ...] = SCENES
+    tables: tuple[Conditions, ...] = CONDITIONS
     if any(vars(arguments)[name] for name in ("quick", "python", "rate", "depth", "bystander")):
-        scenes = tuple(
-            Scene(rate, depth, tuple(arguments.python or ["3.14"]), arguments.bystander)
+        tables = tuple(
+            Conditions(rate, depth, tuple(arguments.python or ["3.14"]), arguments.bystander)
             for rate in arguments.rate or [997]
             for depth in arguments.depth or [50]
         )
     usual = ["pybpf", "nonblocking", "cpython", "floor"] if arguments.quick else TOOLS
     profilers = [TOOLS[name] for name in arguments.tools or usual]
-    return [case for scene in scenes for case in cases_of(scene, profilers)]
+    return [case for conditions in tables for case in cases_of(conditions, profilers)]
 
 
 def main() -> int:
@@ -173,8 +175,9 @@ def main() -> int:
     sharpen(costs, arguments.rounds * arguments.seconds)
     measure.progress("")
 
-    for scene in dict.fromkeys(case.scene for case in cases):
-        print_scene(scene, {case: cost for case, cost in costs.items() if case.scene == scene})
+    for conditions in dict.fromkeys(case.conditions for case in cases):
+        table = {case: cost for case, cost in costs.items() if case.conditions == conditions}
+        print_costs(conditions, table)
     for case, reason in failures.items():
         print(f"{case.profiler.name} failed on {case.python}: {reason}", file=sys.stderr)
     return 1 if failures else 0

@@ -40,8 +40,8 @@ struct origin_key {
 	__u32 pid, signal;
 };
 
-MAP(origins, LRU_HASH, FATES_MAX, struct origin_key, struct signal_origin);
-MAP(fates, LRU_HASH, FATES_MAX, __u32, struct fate);
+MAP(origins, LRU_HASH, TERMINATIONS_MAX, struct origin_key, struct signal_origin);
+MAP(terminations, LRU_HASH, TERMINATIONS_MAX, __u32, struct termination);
 
 /* Four signals ask for a shutdown, as systemd has it too. The others end no process. */
 static __always_inline bool signal_means_death(__u32 signal)
@@ -155,24 +155,24 @@ static __always_inline void death_capture_all(__u64 time_ns)
 }
 
 /* Notes what ends the current process, unless that is known already. */
-__noinline int fate_begin(__u32 pid, __u32 signal, __u32 handled)
+__noinline int termination_begin(__u32 pid, __u32 signal, __u32 handled)
 {
-	const struct fate *known = bpf_map_lookup_elem(&fates, &pid);
+	const struct termination *known = bpf_map_lookup_elem(&terminations, &pid);
 	struct origin_key key = { pid, signal };
 	const struct signal_origin *origin = bpf_map_lookup_elem(&origins, &key);
-	struct fate fate;
+	struct termination termination;
 
 	if (known && !known->handled && !known->exited)
 		return 0;
-	__builtin_memset(&fate, 0, sizeof(fate));
-	fate.time_ns = bpf_ktime_get_ns();
-	fate.signal = signal;
-	fate.handled = handled;
+	__builtin_memset(&termination, 0, sizeof(termination));
+	termination.time_ns = bpf_ktime_get_ns();
+	termination.signal = signal;
+	termination.handled = handled;
 	if (origin)
-		fate.origin = *origin;
-	if (!fate.origin.resident_pages)
-		fate.origin.resident_pages = task_resident_pages(task_current());
-	bpf_map_update_elem(&fates, &pid, &fate, BPF_ANY);
+		termination.origin = *origin;
+	if (!termination.origin.resident_pages)
+		termination.origin.resident_pages = task_resident_pages(task_current());
+	bpf_map_update_elem(&terminations, &pid, &termination, BPF_ANY);
 	return 0;
 }
 
@@ -217,7 +217,7 @@ int pybpf_signal(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 info = context->args[1], target = context->args[2];
 	__u32 signal = context->args[0], result = context->args[4], pid;
-	const struct fate *fate;
+	const struct termination *termination;
 
 	if (!signal_means_death(signal) || result != TRACE_SIGNAL_DELIVERED)
 		return 0;
@@ -230,10 +230,10 @@ int pybpf_signal(struct bpf_raw_tracepoint_args *context)
 	if (bpf_core_field_exists(((struct task_struct___dying *)0)->oom_reaper_timer) ||
 	    signal != SIGKILL || info != SEND_SIG_PRIV || pid != current_pid())
 		return 0;
-	fate_begin(pid, signal, false);
-	fate = bpf_map_lookup_elem(&fates, &pid);
-	if (fate)
-		death_capture_all(fate->time_ns);
+	termination_begin(pid, signal, false);
+	termination = bpf_map_lookup_elem(&terminations, &pid);
+	if (termination)
+		death_capture_all(termination->time_ns);
 	return 0;
 }
 
@@ -242,7 +242,7 @@ int pybpf_deliver(struct bpf_raw_tracepoint_args *context)
 {
 	struct signal_struct___dying *group = current_group();
 	__u32 signal = context->args[0], pid;
-	const struct fate *fate;
+	const struct termination *termination;
 	__u64 handler = SIG_DFL;
 
 	/* A plain exit or an exec also ends the other threads with a SIGKILL. */
@@ -256,29 +256,30 @@ int pybpf_deliver(struct bpf_raw_tracepoint_args *context)
 	if (!is_python(pid) || !current_in_scope(pid) ||
 	    (handler && !event_limit_admits(bpf_ktime_get_ns(), false)))
 		return 0;
-	fate_begin(pid, signal, handler != SIG_DFL);
-	fate = bpf_map_lookup_elem(&fates, &pid);
-	if (!fate)
+	termination_begin(pid, signal, handler != SIG_DFL);
+	termination = bpf_map_lookup_elem(&terminations, &pid);
+	if (!termination)
 		return 0;
-	death_capture_own(fate->time_ns);
+	death_capture_own(termination->time_ns);
 	if (handler)
-		death_capture_all(fate->time_ns);
+		death_capture_all(termination->time_ns);
 	return 0;
 }
 
 SEC("raw_tp/sched_process_exit")
-int pybpf_fate(void *context)
+int pybpf_died(void *context)
 {
 	struct signal_struct___dying *group = current_group();
 	__u32 pid = current_pid();
-	struct fate *fate = bpf_map_lookup_elem(&fates, &pid);
+	struct termination *termination = bpf_map_lookup_elem(&terminations, &pid);
 
-	if (!fate || fate->exited || BPF_CORE_READ(task_current(), signal, live.counter))
+	if (!termination || termination->exited ||
+	    BPF_CORE_READ(task_current(), signal, live.counter))
 		return 0;
 	/* The kernel also marks a process that asks for memory while something else kills it. */
-	fate->oom =
-		fate->signal == SIGKILL && !fate->origin.by_process && BPF_CORE_READ(group, oom_mm);
-	fate->exit_code = BPF_CORE_READ(group, group_exit_code);
-	fate->exited = true;
+	termination->oom = termination->signal == SIGKILL && !termination->origin.by_process &&
+			   BPF_CORE_READ(group, oom_mm);
+	termination->exit_code = BPF_CORE_READ(group, group_exit_code);
+	termination->exited = true;
 	return 0;
 }

@@ -6,7 +6,7 @@
 /* A process that maps code all the time, as a JIT does, is then searched once in this long. */
 #define SEARCHES_AT_ONCE 32
 #define SEARCH_INTERVAL_NS 500000000
-#define SEARCHES_BEFORE_DOUBT 8
+#define SEARCHES_BEFORE_INSPECTION 8
 
 /* One whose interpreter is yet to start is searched more often, for its first two seconds. */
 #define STARTING_SEARCHES 128
@@ -129,7 +129,7 @@ static __always_inline void process_search(struct walk *walk, __u32 pid,
 	if (search->claim >= CLAIM_POSSIBLE || !grown)
 		return;
 	/* Nearly always, a dormant one is just about to start, and user space need not look. */
-	if (search->claim != CLAIM_NONE && process->searches < SEARCHES_BEFORE_DOUBT)
+	if (search->claim != CLAIM_NONE && process->searches < SEARCHES_BEFORE_INSPECTION)
 		return;
 	if (!search->unfamiliar || process_notify(RECORD_INSPECT, pid, true))
 		process->searched_pages = pages;

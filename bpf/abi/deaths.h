@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#define FATES_MAX 2048
+#define TERMINATIONS_MAX 2048
 #define SENDER_NAME_MAX 16
 
 /* How a signal came to be sent. */
@@ -17,7 +17,7 @@ struct signal_origin {
 };
 
 /* By pid. Each stack that belongs to it has its time as DETAIL_DEATH. */
-struct fate {
+struct termination {
 	__u64 time_ns;
 	struct signal_origin origin;
 	__u32 signal;

@@ -123,7 +123,7 @@ WALK_INLINE enum lookup_step pypy_go_on(struct pypy_lookup *lookup)
 }
 
 /* Puts one unknown function in the place of all that are inlined. */
-WALK_INLINE void pypy_doubt(struct pypy_lookup *lookup)
+WALK_INLINE void pypy_forget_inlined(struct pypy_lookup *lookup)
 {
 	lookup->ids[1] = PYPY_ID_UNKNOWN;
 	lookup->count = 2;
@@ -175,7 +175,7 @@ WALK_ROUTINE(pypy_raise_step)
 		return LOOKUP_FAILED;
 	at = pypy_find_text(walk, JOIN, JOIN_MASK);
 	if (at < PYPY_TEXT_AT_ONCE && pypy_call_raised(walk, lookup->scan + at)) {
-		pypy_doubt(lookup);
+		pypy_forget_inlined(lookup);
 		return LOOKUP_DONE;
 	}
 	lookup->scan += PYPY_TEXT_AT_ONCE; /* a call is longer than that */
@@ -257,7 +257,7 @@ WALK_ROUTINE(pypy_replay_step)
 	struct pypy_lookup *lookup = &walk->pypy.lookup;
 
 	if (lookup->at >= lookup->innermost_end) {
-		pypy_doubt(lookup);
+		pypy_forget_inlined(lookup);
 		return pypy_go_on(lookup);
 	}
 	if (!pypy_read_span(walk))
@@ -284,7 +284,7 @@ WALK_ROUTINE(pypy_entered_step)
 	if (lookup->count == PYPY_INLINE_MAX)
 		return LOOKUP_FAILED;
 	if (span->stop >= lookup->block.size) {
-		pypy_doubt(lookup);
+		pypy_forget_inlined(lookup);
 		return LOOKUP_DONE;
 	}
 	pypy_note_open(lookup);
@@ -303,7 +303,7 @@ WALK_INLINE int pypy_judge_last_leaving(struct pypy_lookup *lookup)
 {
 	if (!lookup->returns)
 		return LOOKUP_ENTERED;
-	pypy_doubt(lookup);
+	pypy_forget_inlined(lookup);
 	return LOOKUP_DONE;
 }
 

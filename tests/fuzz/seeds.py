@@ -16,36 +16,36 @@ from support.paths import TARGETS
 from support.pythons import CPYTHONS, Python
 
 GREENLETS = {"3.10": "3.0.3", "3.13": "3.1.1"}  # one of each layout
-JIT_SCENES = {"compiled": "w", "bridged": "sw", "fallen_back": "sw"}
+JIT_SCENARIOS = {"compiled": "w", "bridged": "sw", "fallen_back": "sw"}
 
 
-def capture(fuzzer, python, scene, prefix, environment):
-    script = "pypy_specimen.py" if scene in JIT_SCENES else "specimen.py"
+def capture(fuzzer, python, scenario, prefix, environment):
+    script = "pypy_specimen.py" if scenario in JIT_SCENARIOS else "specimen.py"
     environment = {**environment, "PYTHONHASHSEED": "0", "PYTHON_JIT": "1"}
-    command = [python, "-S", "-B", TARGETS / script, scene]
+    command = [python, "-S", "-B", TARGETS / script, scenario]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, bufsize=0) as target:
         try:
             if not (addresses := target.stdout.read(64)):
-                sys.exit(f"{script} {scene} failed on {python.name}")
+                sys.exit(f"{script} {scenario} failed on {python.name}")
             command = [fuzzer, "--capture", str(target.pid), prefix]
             subprocess.run(command, input=addresses, check=True)
         finally:
             target.kill()
 
 
-def scenes_of(name):
-    """The keys of the readings to take of each scene."""
+def scenarios_of(name):
+    """The keys of the readings to take of each scenario."""
     if name == "pypy3.9":
-        return {"values": "sp", **JIT_SCENES}
-    scenes = {"values": "slnpg"}
+        return {"values": "sp", **JIT_SCENARIOS}
+    scenarios = {"values": "slnpg"}
     if name in ("3.10", "3.12", "3.14t"):
-        scenes["deep"] = "s"
+        scenarios["deep"] = "s"
     if name not in ("3.8", "3.9", "3.10"):
-        scenes["await,gather,group,iterate,wait,shared"] = "a"
-        scenes["await,shared"] = "t"
+        scenarios["await,gather,group,iterate,wait,shared"] = "a"
+        scenarios["await,shared"] = "t"
     if name in GREENLETS:
-        scenes["greenlets"] = "e"
-    return scenes
+        scenarios["greenlets"] = "e"
+    return scenarios
 
 
 def memory(build):
@@ -53,13 +53,13 @@ def memory(build):
     scratch = build / "captured"
     for name in (*CPYTHONS[1:], "pypy3.9"):
         python = Python(name)
-        for scene, keys in scenes_of(name).items():
+        for scenario, keys in scenarios_of(name).items():
             environment = os.environ
-            if scene == "greenlets":
+            if scenario == "greenlets":
                 environment = python.environment_with(f"greenlet=={GREENLETS[name]}")
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
-            capture(build / "fuzz_memory", python, scene, f"{scratch}/", environment)
+            capture(build / "fuzz_memory", python, scenario, f"{scratch}/", environment)
             yield from ((scratch / key).read_bytes() for key in keys)
 
 

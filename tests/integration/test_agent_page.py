@@ -281,14 +281,14 @@ def test_a_rollback_is_marked_and_versions_side_by_side_are_not(processes, viewe
 
 def test_a_death_is_marked_and_leads_to_the_last_seconds(processes, viewer, tmp_path):
     start, store = this_minute() - 2 * MINUTE, make_store(tmp_path)
-    put_minute(store, start, "doomed")
+    put_minute(store, start, "last_work")
     put_minute(store, start + MINUTE, "reborn")
     (store / "summaries").mkdir()
     death = f"\n{start}-{MINUTE}\tsapi\tc6000\td{start + 7 * SECOND} SIGSEGV\t."
     (store / "summaries" / str(start // HOUR * 3600)).write_text(death)
     viewer.open(serve_store(processes, store).url)
     viewer.follow(f"[aria-label^='A process of api died at {shown(start + 7 * SECOND)} (SIGSEGV)']")
-    assert viewer.texts("[aria-label='Hottest functions'] .name") == ["doomed"]
+    assert viewer.texts("[aria-label='Hottest functions'] .name") == ["last_work"]
 
 
 def test_summaries_are_written_mended_and_removed_with_their_windows(processes, viewer, tmp_path):

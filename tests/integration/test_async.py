@@ -60,8 +60,8 @@ def burning(recording):
     return recording.stacks.under("burn").functions()
 
 
-def record_scene(processes, python, *scene):
-    target = processes.target(python, "async_crowd.py", *scene)
+def record_scenario(processes, python, *scenario):
+    target = processes.target(python, "async_crowd.py", *scenario)
 
     def attempt():
         recording = record("--async", "-d", 0.3, "-p", target.pid)
@@ -135,7 +135,7 @@ def test_brief_workers_stand_under_the_right_request(python):
 
 @pytest.mark.pythons("debian", "3.14", core=["debian", "3.14"])
 def test_a_chain_past_the_cap_is_truncated(python, processes):
-    recording = record_scene(processes, python, "descend", 100)
+    recording = record_scenario(processes, python, "descend", 100)
     assert set(recording.stacks.functions()) == {
         ("[truncated]", *("[task link]", "descend") * 64, "spin")
     }
@@ -144,7 +144,7 @@ def test_a_chain_past_the_cap_is_truncated(python, processes):
 
 @pytest.mark.pythons("debian", "3.14")
 def test_a_waiter_past_the_depth_cap_is_truncated(python, processes):
-    stacks = record_scene(processes, python, "recurse", 600).stacks.functions()
+    stacks = record_scenario(processes, python, "recurse", 600).stacks.functions()
     assert set(stacks) == {
         ("[task Task-N]", *["recurse"] * 512, "[truncated]", "[task bottom]", "descend", "spin")
     }
@@ -152,7 +152,7 @@ def test_a_waiter_past_the_depth_cap_is_truncated(python, processes):
 
 @pytest.mark.pythons("debian", "3.13", "3.14", core=["debian", "3.14"])
 def test_a_cycle_is_truncated(python, processes):
-    stacks = record_scene(processes, python, "circle").stacks.functions()
+    stacks = record_scenario(processes, python, "circle").stacks.functions()
     assert set(stacks) == {
         ("[truncated]", "[task outer]", "circle", "[task inner]", "circle.<locals>.inner", "spin")
     }
@@ -166,17 +166,17 @@ def assert_plain(recording, reason):
 
 @pytest.mark.pythons("debian", "3.13", "3.14", "3.15")
 def test_a_pure_python_task_keeps_its_stack(python, processes):
-    assert_plain(record_scene(processes, python, "pure"), "pure-Python")
+    assert_plain(record_scenario(processes, python, "pure"), "pure-Python")
 
 
 @pytest.mark.pythons("3.12", "debian", "3.14")
 def test_a_task_of_another_layout_keeps_its_stack(python, processes):
-    assert_plain(record_scene(processes, python, "resized"), "not laid out like")
+    assert_plain(record_scenario(processes, python, "resized"), "not laid out like")
 
 
 @pytest.mark.pythons("3.10", "3.8")
 def test_an_old_python_keeps_its_stack(python, processes):
-    assert_plain(record_scene(processes, python, "descend"), "3.11 or later")
+    assert_plain(record_scenario(processes, python, "descend"), "3.11 or later")
 
 
 @pytest.mark.full
@@ -245,14 +245,14 @@ def test_the_table_serves_where_the_section_was_dropped(python, tmp_path):
 
 @pytest.mark.pythons("debian", "3.13", "3.14", core=["debian", "3.14"])
 @pytest.mark.parametrize(
-    ("scene", "expected"),
+    ("scenario", "expected"),
     [
         ("stalled", ["block", "blocker", "[task blocker]", "stalled", "[task Task-N]"]),
         ("recurse", ["spin", "descend", "[task bottom]", "recurse", "[task Task-N]"]),
     ],
 )
-def test_dump_shows_the_task_of_a_blocked_or_busy_loop(python, processes, scene, expected):
-    target = processes.target(python, "async_crowd.py", scene)
+def test_dump_shows_the_task_of_a_blocked_or_busy_loop(python, processes, scenario, expected):
+    target = processes.target(python, "async_crowd.py", scenario)
 
     def names():
         (thread,) = json.loads(pybpf("dump", "--async", "--json", "-p", target.pid).stdout)

@@ -86,7 +86,7 @@ class Deployed:
 
     def wait_until(self, condition, what):
         try:
-            return wait_until(condition, what, self.machine.patience)
+            return wait_until(condition, what, self.machine.timeout_s)
         except AssertionError as error:
             raise AssertionError(f"{error}\n{self.log}") from None
 

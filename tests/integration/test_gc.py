@@ -137,7 +137,7 @@ def test_a_target_that_switches_often_is_watched_on_the_cpus(processes, tmp_path
     do(target, "chatter")
     assert any("on every CPU" in line for line in watcher.process.stderr)
     measured = do(target, "full")
-    do(bystander, "storm")
+    do(bystander, "many_collections")
     do(bystander, "full")
     assert any("watching threads instead" in line for line in watcher.process.stderr)
     measured += do(target, "full")
@@ -257,11 +257,11 @@ def test_without_a_free_watchpoint_the_rest_goes_on(processes, tmp_path):
 
 
 @pytest.mark.parametrize("consumer", [signal.SIGCONT, signal.SIGSTOP], ids=["running", "stopped"])
-def test_a_storm_is_bounded_and_counted(processes, tmp_path, consumer):
+def test_frequent_collections_are_bounded_and_counted(processes, tmp_path, consumer):
     target = processes.target(Python("debian"), "collector.py", 1000)
     watcher = Watcher(processes, tmp_path, "gc", "--threshold", "0.000001ms", "-p", target.pid)
     watcher.process.send_signal(consumer)
-    collections = do(target, "storm")
+    collections = do(target, "many_collections")
     watcher.process.send_signal(signal.SIGCONT)
     summary = watcher.stop()
     left_out = int(re.search(r"(\d+) pauses were left out", summary)[1])

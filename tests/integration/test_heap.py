@@ -209,7 +209,7 @@ def test_a_leak_through_malloc_is_outside_pythons_objects(processes, python):
 
 @pytest.mark.pythons("debian", "3.9", "3.14t", core=("debian", "3.14t"))
 @pytest.mark.parametrize(
-    ("scene", "part"),
+    ("scenario", "part"),
     [
         ("small_holes", "python_free"),
         ("large_holes", "malloc_free"),
@@ -217,10 +217,10 @@ def test_a_leak_through_malloc_is_outside_pythons_objects(processes, python):
         ("cycles", "unreached"),
     ],
 )
-def test_memory_that_no_object_holds_is_told_apart(processes, python, scene, part):
+def test_memory_that_no_object_holds_is_told_apart(processes, python, scenario, part):
     if part == "malloc_free" and python.name.endswith("t"):
         part = "python_free"  # Its allocator takes objects of every size.
-    report = heap(processes.target(python, "heap_outside.py", scene).pid)
+    report = heap(processes.target(python, "heap_outside.py", scenario).pid)
     assert largest_part(report) == part
     assert report["parts"][part]["bytes"] > 40 * MEGABYTE
     assert report["parts"]["native"]["bytes"] < 8 * MEGABYTE

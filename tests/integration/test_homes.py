@@ -146,15 +146,15 @@ def test_embedded_in_uwsgi(processes, tmp_path):
     assert recorder.stop().stacks.functions()["application", "spin"] > 0.8 * 0.6 * 499
 
 
-@pytest.mark.parametrize("fate", ["renamed", "deleted", "replaced"])
-def test_a_binary_that_changed_on_disk(fate, processes, tmp_path):
+@pytest.mark.parametrize("change", ["renamed", "deleted", "replaced"])
+def test_a_binary_that_changed_on_disk(change, processes, tmp_path):
     program = tmp_path / "python3"
     shutil.copy(DEBIAN, program)
     target = processes.target(program, "forever.py", env={**os.environ, "PYTHONHOME": "/usr"})
     program.rename(tmp_path / "old")
-    if fate != "renamed":
+    if change != "renamed":
         (tmp_path / "old").unlink()
-    if fate == "replaced":
+    if change == "replaced":
         shutil.copy(Python("3.14"), program)
     check_attaches(target.pid)
 

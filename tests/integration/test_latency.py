@@ -20,9 +20,9 @@ from support.targets import wait_until
 LOOPS = ["asyncio", "uvloop"]
 
 
-def start_loop(processes, python, loop, scene):
+def start_loop(processes, python, loop, scenario):
     environment = python.environment_with("uvloop==0.24.0") if loop == "uvloop" else None
-    return processes.target(python, "stalls.py", loop, scene, env=environment)
+    return processes.target(python, "stalls.py", loop, scenario, env=environment)
 
 
 @pytest.mark.timed

@@ -17,8 +17,8 @@ from support.targets import wait_until
 PYTHONS = pytest.mark.pythons("debian", "3.9", "3.13", "3.14", "3.15", core=("debian", "3.15"))
 
 
-def start(processes, python, scene):
-    target = processes.target(python, "locks.py", scene)
+def start(processes, python, scenario):
+    target = processes.target(python, "locks.py", scenario)
     return target, json.loads(target.stdout.readline())
 
 
@@ -51,18 +51,18 @@ def test_a_convoy_names_its_holders(processes, tmp_path, python):
 
 @PYTHONS
 def test_dump_finds_deadlocks_and_nothing_else(processes, python):
-    target, scene = start(processes, python, "deadlocks")
+    target, tids = start(processes, python, "deadlocks")
     threads = dump(target.pid)
 
     def holders(part):
-        return [threads[tid]["wait"]["holder"] for tid in scene[part]]
+        return [threads[tid]["wait"]["holder"] for tid in tids[part]]
 
-    assert {tid for tid in threads if threads[tid]["deadlocked"]} == {*scene["two"], *scene["five"]}
+    assert {tid for tid in threads if threads[tid]["deadlocked"]} == {*tids["two"], *tids["five"]}
     for part in "two", "five", "timed":
-        assert holders(part) == scene[part][1:] + scene[part][:1]
-    assert set(holders("behind")) == {scene["two"][1]}
+        assert holders(part) == tids[part][1:] + tids[part][:1]
+    assert set(holders("behind")) == {tids["two"][1]}
     assert holders("handover") + holders("lent") == [None] * 3
-    assert holders("import") == [None, scene["import"][0]]
+    assert holders("import") == [None, tids["import"][0]]
     assert threads[target.pid]["wait"] == {"reason": "other", "peer": None, "holder": None}
 
 
@@ -78,17 +78,17 @@ def on_a_terminal(*arguments):
 
 
 def test_deadlocks_come_first_and_a_terminal_folds_the_rest(processes):
-    target, scene = start(processes, Python("debian"), "deadlocks")
+    target, tids = start(processes, Python("debian"), "deadlocks")
     line = (TARGETS / "locks.py").read_text().splitlines().index("        with second:") + 1
     text = pybpf("dump", "-p", target.pid).stdout
     head, _ = text.split(f"Process {target.pid}:")
     assert re.findall(r"^Deadlock of (\d) threads", head, re.M) == ["2", "5"]
     assert head.count(f"take_both (locks.py:{line})") == 7
     assert "6 more threads wait behind a deadlock" in head
-    assert all(f"Thread {tid} " in text for tid in scene["behind"])
+    assert all(f"Thread {tid} " in text for tid in tids["behind"])
 
     folded = on_a_terminal("dump", "-p", str(target.pid))
-    assert sum(f"Thread {tid} " in folded for tid in scene["behind"]) == 1
+    assert sum(f"Thread {tid} " in folded for tid in tids["behind"]) == 1
     assert "6 threads in all" in folded
 
 

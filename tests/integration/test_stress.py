@@ -1,4 +1,4 @@
-"""Crowds, storms, starvation and hostile neighbours."""
+"""Many threads, rapid forks, CPU starvation and hostile processes."""
 
 import subprocess
 
@@ -82,7 +82,7 @@ def test_a_pid_that_is_used_again_and_again(tmp_path):
     assert min(stacks.under("old").total(), stacks.under("new").total()) > 0.7 * 8 * 0.03 * 499
 
 
-def test_a_fork_storm_is_sampled_and_named():
+def test_rapid_forks_are_sampled_and_named():
     script = (
         "import burn, os\n"
         "def child(): burn.spin(0.001); os._exit(0)\n"

@@ -16,7 +16,7 @@ from support.targets import wait_until
 ASYNC = ("debian", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15")
 
 
-def scene(processes, python, *arguments):
+def start_tasks(processes, python, *arguments):
     """The target, and the name of each of its tasks by id, as it has them itself."""
     target = processes.target(python, "async_crowd.py", *arguments)
     return target, {int(id): name for id, name in json.loads(target.stdout.readline()).items()}
@@ -27,7 +27,7 @@ def tasks_of(target):
 
 
 def settled(target):
-    """Its tasks, once the one that set the scene has gone to sleep too."""
+    """Its tasks, once the one that started them has gone to sleep too."""
 
     def attempt():
         tasks = tasks_of(target)
@@ -46,7 +46,7 @@ def napping(tasks):
 
 @pytest.mark.pythons(*ASYNC, core=ASYNC)
 def test_each_task_has_its_name_frames_and_waiters(python, processes):
-    target, names = scene(processes, python, "family")
+    target, names = start_tasks(processes, python, "family")
     tasks = settled(target)
     spelled = {
         id: name.replace("\x1b", "\\x1b").replace("\n", "\\x0a") for id, name in names.items()
@@ -75,7 +75,7 @@ def test_each_task_has_its_name_frames_and_waiters(python, processes):
 
 @pytest.mark.pythons("3.14", "3.14t", "3.15")
 def test_the_graph_is_that_of_asyncio_ps(python, processes):
-    target, _ = scene(processes, python, "family")
+    target, _ = start_tasks(processes, python, "family")
     ours = {(task["id"], by) for task in settled(target) for by in task["awaited_by"] or [0]}
     table = subprocess.check_output([python, "-m", "asyncio", "ps", str(target.pid)], text=True)
     rows = re.findall(r"^\d+ +(0x\w+) .*?(0x\w+) *$", table, re.M | re.S)
@@ -85,7 +85,7 @@ def test_the_graph_is_that_of_asyncio_ps(python, processes):
 
 @pytest.mark.pythons("debian", "3.14")
 def test_the_tree_folds_identical_branches(python, processes):
-    target, _ = scene(processes, python, "family")
+    target, _ = start_tasks(processes, python, "family")
     settled(target)
     result = pybpf("tasks", "-p", target.pid)
     trees = re.sub(r" \(\S+:\d+\)", "", result.stdout).split("\n\n")
@@ -103,7 +103,7 @@ def test_the_tree_folds_identical_branches(python, processes):
 
 @pytest.mark.pythons(*ASYNC, core=["debian", "3.14", "3.14t"])
 def test_a_busy_loop_hides_none_of_its_sleepers(python, processes):
-    target, names = scene(processes, python, "busy", 200)
+    target, names = start_tasks(processes, python, "busy", 200)
     (main,) = (id for id, name in names.items() if name == "Task-1")
     others = Counter()
     for _ in range(40):
@@ -118,14 +118,14 @@ def test_a_busy_loop_hides_none_of_its_sleepers(python, processes):
 
 @pytest.mark.pythons(*ASYNC, core=["3.13"])
 def test_fifty_thousand(python, processes):
-    target, names = scene(processes, python, "busy", 50_000)
+    target, names = start_tasks(processes, python, "busy", 50_000)
     assert len(napping(tasks_of(target)) & names.keys()) == 50_000
     assert "\n50000 × Task-N (waiting for sleep)\n" in pybpf("tasks", "-p", target.pid).stdout
 
 
 @pytest.mark.pythons(*ASYNC, core=["debian", "3.15"])
 def test_states_in_a_stalled_loop(python, processes):
-    target, _ = scene(processes, python, "stalled")
+    target, _ = start_tasks(processes, python, "stalled")
 
     def attempt():
         found = {task["name"]: (task["state"], functions(task)) for task in tasks_of(target)}
@@ -141,7 +141,7 @@ def test_states_in_a_stalled_loop(python, processes):
 
 @pytest.mark.pythons("3.12", "3.14", "3.14t", core=["3.12", "3.14t"])
 def test_a_loop_for_each_thread(python, processes):
-    target, _ = scene(processes, python, "threads", 5)
+    target, _ = start_tasks(processes, python, "threads", 5)
     nappers = {task["name"]: task for task in settled(target) if "nap" in functions(task)}
     assert sorted(nappers) == [f"napper {index}" for index in range(5)]
     assert len({waiter for task in nappers.values() for waiter in task["awaited_by"]}) == 5
@@ -149,7 +149,7 @@ def test_a_loop_for_each_thread(python, processes):
 
 @pytest.mark.pythons("debian", "3.14", core=["debian", "3.14"])
 def test_cycles_are_pointed_out(python, processes):
-    target, _ = scene(processes, python, "cycles")
+    target, _ = start_tasks(processes, python, "cycles")
     assert {task["name"] for task in settled(target) if task["in_cycle"]} == set("abcxy")
     result = pybpf("tasks", "-p", target.pid)
     cycles = re.findall(r"^Await cycle: (.*)", result.stdout.replace(" → ", ""), re.M)
@@ -161,7 +161,7 @@ def test_cycles_are_pointed_out(python, processes):
 
 @pytest.mark.pythons("debian")
 def test_a_tree_past_the_cap_is_truncated(python, processes):
-    target, _ = scene(processes, python, "descend", 5000)
+    target, _ = start_tasks(processes, python, "descend", 5000)
     assert len(tasks_of(target)) == 5001
     assert pybpf("tasks", "-p", target.pid).stdout.endswith("└─ [truncated] (4937 more)\n")
 
@@ -185,21 +185,21 @@ def test_wrong_targets(processes):
     ("name", "reason"), [("pure", "1 pure-Python task is left out"), ("resized", "not laid out")]
 )
 def test_tasks_that_cannot_be_read_are_explained(python, processes, name, reason):
-    target, _ = scene(processes, python, name)
+    target, _ = start_tasks(processes, python, name)
     result = pybpf("tasks", "-p", target.pid)
     assert result.stderr.count(reason) == 1 and "descend" not in result.stdout
 
 
 @pytest.mark.pythons("3.14")
 def test_a_corrupt_list_of_tasks_is_explained(python, processes):
-    target, _ = scene(processes, python, "knotted")
+    target, _ = start_tasks(processes, python, "circular_list")
     assert "some tasks may be missing" in pybpf("tasks", "-p", target.pid).stderr
 
 
 @pytest.mark.pythons("3.14")
 def test_corrupt_interpreters_share_one_allowance_of_waiting(python, processes):
     """Each would be worth 63 sleeps by itself."""
-    target, _ = scene(processes, python, "knotted", 7)
+    target, _ = start_tasks(processes, python, "circular_list", 7)
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
     assert pybpf("tasks", "-p", target.pid).stderr.count("some tasks may be missing") == 1
     assert 100 < resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - before < 4 * 63
@@ -207,7 +207,7 @@ def test_corrupt_interpreters_share_one_allowance_of_waiting(python, processes):
 
 @pytest.mark.pythons("debian")
 def test_endless_callbacks_cost_no_task_its_place(python, processes):
-    target, _ = scene(processes, python, "beset", 300)
+    target, _ = start_tasks(processes, python, "endless_callbacks", 300)
     result = pybpf("tasks", "--json", "-p", target.pid)
     assert len(napping(json.loads(result.stdout))) == 300
     assert result.stderr.count("some waiters are left out") == 1
@@ -232,7 +232,7 @@ def test_a_user_reads_their_own_process_and_no_other(python, processes):
 
 @pytest.mark.pythons("3.10")
 def test_an_old_python_is_explained(python, processes):
-    target, _ = scene(processes, python, "busy", 1)
+    target, _ = start_tasks(processes, python, "busy", 1)
     assert "3.11 and later" in pybpf("tasks", "-p", target.pid).stderr
 
 

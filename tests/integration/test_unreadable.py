@@ -157,8 +157,8 @@ def test_processes_that_exit_and_exec_while_being_read(processes):
     healthy = processes.target(DEBIAN, "forever.py")
     again = "import os, sys; os.execv(sys.executable, sys.orig_argv)"
     loop = f"{DEBIAN.path} -S -c '{again}' & while :; do {Python('3.13').path} -S -c ''; done"
-    storm = processes.start("sh", "-c", loop)
-    recording = record("-d", 1.5, "--processes", "-p", healthy.pid, "-p", storm.pid)
+    churn = processes.start("sh", "-c", loop)
+    recording = record("-d", 1.5, "--processes", "-p", healthy.pid, "-p", churn.pid)
     assert len({stack[0] for stack in recording.stacks}) > 3
     own = recording.stacks.under(f"[process {healthy.pid}]").functions()
     assert {stack[1:] for stack in own} == {("<module>", "busy")}

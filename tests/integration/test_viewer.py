@@ -544,14 +544,14 @@ def test_an_event_of_an_unknown_kind_is_drawn_named_and_chosen(viewer, write_pag
     page = write_page(story())
     payload = read_payload(page)
     event = next(pause for pause in payload["profile"]["pauses"] if pause["kind"] == "stall")
-    event.update(kind="page_storm", attributes={"name": "<b>", "major_faults": 7})
+    event.update(kind="page_faults", attributes={"name": "<b>", "major_faults": 7})
     encoded = base64.b64encode(gzip.compress(json.dumps(payload).encode())).decode()
     page.write_text(PAYLOAD.sub(encoded, page.read_text()))
     viewer.open(page.as_uri())
     assert viewer.pixel("#track-canvas", 0.15, 2) == viewer.colour("pause-other")
-    assert "Page storm" in viewer.text("#pause-legend")
+    assert "Page faults" in viewer.text("#pause-legend")
     viewer.drag(0.15, 0.15)
-    assert viewer.text("#details h2") == "Page storm of 1 s (<b>)"
+    assert viewer.text("#details h2") == "Page faults of 1 s (<b>)"
     assert "Major faults 7" in viewer.text("#details dl")
 
 

@@ -79,7 +79,7 @@ StandardOutput=kmsg+console
 
 
 class Machine(Processes):
-    patience = 60  # in seconds, for whatever a test waits for
+    timeout_s = 60  # in seconds, for whatever a test waits for
 
     def attempt(self, script):
         """Returns a CompletedProcess, with bytes."""
@@ -132,12 +132,12 @@ class Namespaces(Machine):
                 and children[0]
             )
 
-        self.init = wait_until(init, "systemd", self.patience)
+        self.init = wait_until(init, "systemd", self.timeout_s)
         self.cgroup = cgroup / "init.scope"
         wait_until(
             lambda: self.attempt("systemctl is-active multi-user.target").returncode == 0,
             "the boot",
-            self.patience,
+            self.timeout_s,
         )
 
     def attempt(self, script):
@@ -148,14 +148,14 @@ class Namespaces(Machine):
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "HOME": "/root"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=self.patience,
+            timeout=self.timeout_s,
         )
 
 
 class Qemu(Machine):
     """Debian's kernel and initramfs with their default settings, on ext4, with two CPUs."""
 
-    patience = 600
+    timeout_s = 600
 
     def make_disk(self, directory, shares):
         root, disk = directory / "root", directory / "disk"

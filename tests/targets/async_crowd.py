@@ -1,6 +1,6 @@
-"""Tasks in known states, for `pybpf tasks`. The arguments are a scene and its size.
+"""Tasks in known states, for `pybpf tasks`. The arguments are a scenario and its size.
 
-When the scene is set it prints "ready", and then a line of JSON: each task's name by its id().
+When they have started it prints "ready", and then a line of JSON: each task's name by its id().
 """
 
 import asyncio
@@ -164,7 +164,7 @@ async def resized(_):
     await start(descend(0))
 
 
-KNOT = """
+MAKE_CIRCULAR = """
 import asyncio, ctypes
 loop = asyncio.new_event_loop()
 tasks = [loop.create_task(asyncio.sleep(3600)) for _ in range(2)]
@@ -175,13 +175,13 @@ ctypes.c_size_t.from_address(node + 8).value = node
 """
 
 
-async def knotted(others):
+async def circular_list(others):
     """From 3.14 a task ends with its node in a list. In each interpreter one leads to itself."""
     from concurrent import interpreters
 
     for _ in range(others):
         kept.append(interpreters.create())
-        kept[-1].exec(KNOT)
+        kept[-1].exec(MAKE_CIRCULAR)
     node = id(start(nap())) + asyncio.Task.__basicsize__ - 16
     await asyncio.sleep(0)
     ctypes.c_size_t.from_address(node + 8).value = node
@@ -189,7 +189,7 @@ async def knotted(others):
     block()
 
 
-async def beset(count):
+async def endless_callbacks(count):
     """Each task's list of callbacks claims to have no end. It is its fourth word."""
     for _ in range(count):
         task = start(nap())

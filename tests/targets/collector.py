@@ -107,7 +107,7 @@ def beside_a_waiter():
     return results
 
 
-def storm():
+def many_collections():
     for _ in range(40_000):
         gc.collect(0)
     return 40_000

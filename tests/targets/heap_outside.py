@@ -1,4 +1,4 @@
-"""Memory that no live object holds, and heaps that are hard to read: heap_outside.py SCENE"""
+"""Memory that no live object holds, and heaps that are hard to read: heap_outside.py SCENARIO"""
 
 import ctypes
 import gc

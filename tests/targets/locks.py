@@ -1,4 +1,4 @@
-"""Threads that contend for locks, in the scene that the argument names."""
+"""Threads that contend for locks, in the scenario that the argument names."""
 
 import json
 import logging
@@ -82,7 +82,7 @@ def ring(locks):
     return tids
 
 
-def be_patient(first, second, barrier):
+def take_with_timeout(first, second, barrier):
     with first:
         barrier.wait()
         second.acquire(timeout=3600)
@@ -112,25 +112,28 @@ def import_stuck(directory):
 def deadlocks():
     lock, reentrant = threading.Lock, threading.RLock
     pair = [lock(), lock()]
-    scene = {
+    tids = {
         "two": ring(pair),
         "five": ring([lock(), reentrant(), threading.Condition(lock()), lock(), reentrant()]),
         "behind": [start(take, pair[0]) for _ in range(6)],
         "handover": [start(await_handover, lock())],
     }
     one, other, barrier = lock(), lock(), threading.Barrier(2)
-    scene["timed"] = [start(be_patient, one, other, barrier), start(take_both, other, one, barrier)]
+    tids["timed"] = [
+        start(take_with_timeout, one, other, barrier),
+        start(take_both, other, one, barrier),
+    ]
 
     # The thread in `with condition` has let go of the lock, which this one then takes by hand.
     lent, entered = lock(), threading.Event()
-    scene["lent"] = [start(await_condition, threading.Condition(lent), entered)]
+    tids["lent"] = [start(await_condition, threading.Condition(lent), entered)]
     entered.wait()
     lent.acquire()
-    scene["lent"].append(start(take, lent))
+    tids["lent"].append(start(take, lent))
     with tempfile.TemporaryDirectory() as directory:
-        scene["import"] = import_stuck(directory)
-        wait_until_blocked([tid for tids in scene.values() for tid in tids])
-    return scene
+        tids["import"] = import_stuck(directory)
+        wait_until_blocked([tid for part in tids.values() for tid in part])
+    return tids
 
 
 def healthy():

@@ -128,5 +128,5 @@ def tasks(way):
 
 
 if __name__ == "__main__":
-    scenes = {"values": values, "deep": deep, "greenlets": greenlets}
-    scenes.get(sys.argv[1], lambda: tasks(sys.argv[1]))()
+    scenarios = {"values": values, "deep": deep, "greenlets": greenlets}
+    scenarios.get(sys.argv[1], lambda: tasks(sys.argv[1]))()

@@ -1,6 +1,6 @@
 """Stalls an event loop, once a line comes on stdin, and prints what it measured as JSON.
 
-Usage: stalls.py asyncio|uvloop SCENE
+Usage: stalls.py asyncio|uvloop SCENARIO
 """
 
 import asyncio

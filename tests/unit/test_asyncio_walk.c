@@ -14,7 +14,7 @@
 #define C_STACK (FAKE_BASE + FAKE_SIZE - 4096)
 #define FIRST_ASYNC_RELEASE 3 /* in fake_releases */
 
-struct scene {
+struct fixture {
 	struct fake_python *fake;
 	const struct asyncio_layout *layout;
 	struct fake_thread thread;
@@ -22,99 +22,99 @@ struct scene {
 	uint64_t running, first_object;
 };
 
-static void put(struct scene *scene, uint64_t address, uint64_t word)
+static void put(struct fixture *fixture, uint64_t address, uint64_t word)
 {
-	fake_put(scene->fake, address, word, 8);
+	fake_put(fixture->fake, address, word, 8);
 }
 
-static uint64_t get(struct scene *scene, uint64_t address)
+static uint64_t get(struct fixture *fixture, uint64_t address)
 {
-	return memory_word(&scene->fake->instance.memory, address);
+	return memory_word(&fixture->fake->instance.memory, address);
 }
 
-static uint64_t object_new(struct scene *scene, uint64_t type)
+static uint64_t object_new(struct fixture *fixture, uint64_t type)
 {
-	uint64_t object = scene->fake->next_free;
+	uint64_t object = fixture->fake->next_free;
 
-	scene->fake->next_free += OBJECT_SIZE;
-	put(scene, object + scene->layout->object_type, type);
+	fixture->fake->next_free += OBJECT_SIZE;
+	put(fixture, object + fixture->layout->object_type, type);
 	return object;
 }
 
-static uint64_t type_new(struct scene *scene, const char *name, uint64_t size)
+static uint64_t type_new(struct fixture *fixture, const char *name, uint64_t size)
 {
-	uint64_t type = object_new(scene, 0), text = type + OBJECT_SIZE - TYPE_NAME_MAX;
+	uint64_t type = object_new(fixture, 0), text = type + OBJECT_SIZE - TYPE_NAME_MAX;
 
-	memcpy(scene->fake->bytes + (text - FAKE_BASE), name, strlen(name) + 1);
-	put(scene, type + scene->layout->type_name, text);
-	put(scene, type + scene->layout->type_name + 8, size);
+	memcpy(fixture->fake->bytes + (text - FAKE_BASE), name, strlen(name) + 1);
+	put(fixture, type + fixture->layout->type_name, text);
+	put(fixture, type + fixture->layout->type_name + 8, size);
 	return type;
 }
 
 /* The task and its coroutine have the same name. */
-static uint64_t task_new(struct scene *scene, const char *name)
+static uint64_t task_new(struct fixture *fixture, const char *name)
 {
-	const struct cpython_layout *frames = scene->fake->layout;
-	uint64_t code = fake_code(scene->fake, name, 1),
-		 text = get(scene, code + frames->code_name);
-	uint64_t task = object_new(scene, scene->task_type);
-	uint64_t coroutine = object_new(scene, scene->coroutine_type);
-	uint64_t frame = coroutine + scene->layout->generator_frame;
+	const struct cpython_layout *frames = fixture->fake->layout;
+	uint64_t code = fake_code(fixture->fake, name, 1),
+		 text = get(fixture, code + frames->code_name);
+	uint64_t task = object_new(fixture, fixture->task_type);
+	uint64_t coroutine = object_new(fixture, fixture->coroutine_type);
+	uint64_t frame = coroutine + fixture->layout->generator_frame;
 
-	put(scene, text + scene->layout->object_type, scene->str_type);
-	put(scene, task + scene->layout->task.task_name, text);
-	put(scene, task + scene->layout->task.task_coroutine, coroutine);
-	put(scene, frame + frames->frame_code, code);
-	put(scene, frame + frames->frame_instruction, code + frames->code_bytecode + 2);
-	fake_put(scene->fake, frame + frames->frame_owner, OWNER_GENERATOR, 1);
+	put(fixture, text + fixture->layout->object_type, fixture->str_type);
+	put(fixture, task + fixture->layout->task.task_name, text);
+	put(fixture, task + fixture->layout->task.task_coroutine, coroutine);
+	put(fixture, frame + frames->frame_code, code);
+	put(fixture, frame + frames->frame_instruction, code + frames->code_bytecode + 2);
+	fake_put(fixture->fake, frame + frames->frame_owner, OWNER_GENERATOR, 1);
 	return task;
 }
 
-static void awaits(struct scene *scene, uint64_t waiter, uint64_t task)
+static void awaits(struct fixture *fixture, uint64_t waiter, uint64_t task)
 {
-	const struct task_layout *layout = &scene->layout->task;
-	uint64_t wakeup = object_new(scene, scene->builtin_type);
+	const struct task_layout *layout = &fixture->layout->task;
+	uint64_t wakeup = object_new(fixture, fixture->builtin_type);
 
-	put(scene, wakeup + scene->layout->builtin_self, waiter);
-	put(scene, waiter + layout->task_waiter, task);
-	put(scene, task + layout->future_callback, wakeup);
+	put(fixture, wakeup + fixture->layout->builtin_self, waiter);
+	put(fixture, waiter + layout->task_waiter, task);
+	put(fixture, task + layout->future_callback, wakeup);
 	if (layout->future_awaited_by)
-		put(scene, task + layout->future_awaited_by, waiter);
+		put(fixture, task + layout->future_awaited_by, waiter);
 }
 
 /* Called from C, with only the C stack to tell of the task, among words that lead elsewhere. */
-static void run(struct scene *scene, uint64_t task, uint64_t decoy)
+static void run(struct fixture *fixture, uint64_t task, uint64_t decoy)
 {
-	const struct cpython_layout *frames = scene->fake->layout;
-	uint64_t frame = get(scene, task + scene->layout->task.task_coroutine) +
-			 scene->layout->generator_frame;
+	const struct cpython_layout *frames = fixture->fake->layout;
+	uint64_t frame = get(fixture, task + fixture->layout->task.task_coroutine) +
+			 fixture->layout->generator_frame;
 
 	if (frames->frame_is_entry) {
-		fake_put(scene->fake, frame + frames->frame_is_entry, true, 1);
+		fake_put(fixture->fake, frame + frames->frame_is_entry, true, 1);
 	} else {
-		put(scene, frame + frames->frame_previous, C_STACK);
-		fake_put(scene->fake, C_STACK + frames->frame_owner, frames->owner_entry, 1);
+		put(fixture, frame + frames->frame_previous, C_STACK);
+		fake_put(fixture->fake, C_STACK + frames->frame_owner, frames->owner_entry, 1);
 	}
 	if (frames->thread_frame) {
-		put(scene, scene->thread.state + frames->thread_frame, frame);
+		put(fixture, fixture->thread.state + frames->thread_frame, frame);
 	} else {
 		uint64_t cframe = frames->frame_is_entry ? C_STACK : C_STACK - 64;
 
-		put(scene, scene->thread.state + frames->thread_cframe, cframe);
-		put(scene, cframe + frames->cframe_frame, frame);
+		put(fixture, fixture->thread.state + frames->thread_cframe, cframe);
+		put(fixture, cframe + frames->cframe_frame, frame);
 	}
-	put(scene, C_STACK + 256, decoy);
-	put(scene, C_STACK + 264, 0xdead0000);
-	put(scene, C_STACK + 400, task);
-	scene->running = task;
+	put(fixture, C_STACK + 256, decoy);
+	put(fixture, C_STACK + 264, 0xdead0000);
+	put(fixture, C_STACK + 400, task);
+	fixture->running = task;
 }
 
-static struct scene scene_new(struct cpython_release release)
+static struct fixture fixture_new(struct cpython_release release)
 {
 	struct fake_python *fake = fake_python_new(release);
 	struct asyncio_layout *layout = &fake->interpreter.layout.asyncio;
 	struct cpython_build build = *cpython_build(&fake->interpreter);
-	struct scene scene = { fake, layout, .thread = fake_thread(fake) };
+	struct fixture fixture = { fake, layout, .thread = fake_thread(fake) };
 	static const CPYTHON_ROW(struct asyncio_layout) rows[] = {
 #include "runtime/cpython/rows/asyncio.inc"
 	};
@@ -135,21 +135,21 @@ static struct scene scene_new(struct cpython_release release)
 	fake->resolver =
 		resolver_new(&(struct resolver_options){ .full_filenames = true, .async = true });
 
-	scene.first_object = fake->next_free;
-	scene.task_type = type_new(&scene, "_asyncio.Task", layout->task.task_size);
-	scene.coroutine_type = type_new(&scene, "coroutine", 0);
-	scene.builtin_type = type_new(&scene, "builtin_function_or_method", 0);
-	scene.str_type = type_new(&scene, "str", 0);
-	run(&scene, task_new(&scene, "leaf"), task_new(&scene, "decoy"));
-	return scene;
+	fixture.first_object = fake->next_free;
+	fixture.task_type = type_new(&fixture, "_asyncio.Task", layout->task.task_size);
+	fixture.coroutine_type = type_new(&fixture, "coroutine", 0);
+	fixture.builtin_type = type_new(&fixture, "builtin_function_or_method", 0);
+	fixture.str_type = type_new(&fixture, "str", 0);
+	run(&fixture, task_new(&fixture, "leaf"), task_new(&fixture, "decoy"));
+	return fixture;
 }
 
-static void expect(struct scene *scene, enum loss flaw, const char *wanted)
+static void expect(struct fixture *fixture, enum loss flaw, const char *wanted)
 {
 	struct sample sample;
 	char text[256] = "";
 
-	assert_int_equal(fake_walk(scene->fake, scene->thread.id, &sample), flaw);
+	assert_int_equal(fake_walk(fixture->fake, fixture->thread.id, &sample), flaw);
 	for (size_t at = sample.stack.depth, used = 0; at--;)
 		used += snprintf(text + used, sizeof(text) - used, "%s%s",
 				 sample.stack.frames[at]->name, at ? ";" : "");
@@ -159,28 +159,29 @@ static void expect(struct scene *scene, enum loss flaw, const char *wanted)
 static void a_chain_grows_closes_and_ends(void **state)
 {
 	for (size_t at = FIRST_ASYNC_RELEASE; at < FAKE_RELEASES; at++) {
-		struct scene scene = scene_new(fake_releases[at]);
-		uint64_t root = task_new(&scene, "root");
+		struct fixture fixture = fixture_new(fake_releases[at]);
+		uint64_t root = task_new(&fixture, "root");
 
-		expect(&scene, LOSS_NONE, "[task leaf];leaf");
-		awaits(&scene, root, scene.running);
-		expect(&scene, LOSS_NONE, "[task root];root;[task leaf];leaf");
-		awaits(&scene, scene.running, root);
-		expect(&scene, LOSS_TASK_CHAIN, "[truncated];[task root];root;[task leaf];leaf");
-		fake_put(scene.fake, root + scene.layout->task.future_state, 2, 4);
-		expect(&scene, LOSS_NONE, "[task leaf];leaf");
-		fake_python_free(scene.fake);
+		expect(&fixture, LOSS_NONE, "[task leaf];leaf");
+		awaits(&fixture, root, fixture.running);
+		expect(&fixture, LOSS_NONE, "[task root];root;[task leaf];leaf");
+		awaits(&fixture, fixture.running, root);
+		expect(&fixture, LOSS_TASK_CHAIN, "[truncated];[task root];root;[task leaf];leaf");
+		fake_put(fixture.fake, root + fixture.layout->task.future_state, 2, 4);
+		expect(&fixture, LOSS_NONE, "[task leaf];leaf");
+		fake_python_free(fixture.fake);
 	}
 }
 
 static void what_only_looks_like_the_task_is_not_taken(void **state)
 {
 	for (size_t at = FIRST_ASYNC_RELEASE; at < FAKE_RELEASES; at++) {
-		struct scene scene = scene_new(fake_releases[at]);
+		struct fixture fixture = fixture_new(fake_releases[at]);
 
-		put(&scene, scene.running + scene.layout->object_type, type_new(&scene, "list", 0));
-		expect(&scene, LOSS_NONE, "leaf");
-		fake_python_free(scene.fake);
+		put(&fixture, fixture.running + fixture.layout->object_type,
+		    type_new(&fixture, "list", 0));
+		expect(&fixture, LOSS_NONE, "leaf");
+		fake_python_free(fixture.fake);
 	}
 }
 
@@ -190,22 +191,22 @@ static void spoiled_memory_costs_a_bounded_number_of_reads(void **state)
 
 	for (int round = 0; round < 140; round++) {
 		size_t at = FIRST_ASYNC_RELEASE + round % (FAKE_RELEASES - FIRST_ASYNC_RELEASE);
-		struct scene scene = scene_new(fake_releases[at]);
-		uint64_t middle = task_new(&scene, "middle"), words;
+		struct fixture fixture = fixture_new(fake_releases[at]);
+		uint64_t middle = task_new(&fixture, "middle"), words;
 		struct sample sample;
 
-		awaits(&scene, middle, scene.running);
-		awaits(&scene, task_new(&scene, "root"), middle);
-		words = (scene.fake->next_free - scene.first_object) / 8;
+		awaits(&fixture, middle, fixture.running);
+		awaits(&fixture, task_new(&fixture, "root"), middle);
+		words = (fixture.fake->next_free - fixture.first_object) / 8;
 		for (int blows = 0; blows < 400; blows++) {
-			uint64_t from = scene.first_object + 8 * (rand_r(&seed) % words);
+			uint64_t from = fixture.first_object + 8 * (rand_r(&seed) % words);
 
-			put(&scene, scene.first_object + 8 * (rand_r(&seed) % words),
-			    blows % 2 ? from : get(&scene, from));
-			fake_walk(scene.fake, scene.thread.id, &sample);
-			assert_in_range(scene.fake->reads, 1, 10000);
+			put(&fixture, fixture.first_object + 8 * (rand_r(&seed) % words),
+			    blows % 2 ? from : get(&fixture, from));
+			fake_walk(fixture.fake, fixture.thread.id, &sample);
+			assert_in_range(fixture.fake->reads, 1, 10000);
 		}
-		fake_python_free(scene.fake);
+		fake_python_free(fixture.fake);
 	}
 }
 

@@ -13,7 +13,7 @@
 
 struct simulation {
 	bool (*takes)(uint64_t window, uint64_t now_ns);
-	bool doubtful;
+	bool ambiguous;
 	uint64_t asked_ns;
 
 	uint64_t taken_ns[WINDOWS], given_up_ns[WINDOWS];
@@ -31,7 +31,7 @@ static void try_one(struct simulation *run, struct backlog *backlog, uint64_t no
 	run->taken_ns[window] = taken ? now : 0;
 	run->given_up_ns[window] = given_up ? now : 0;
 	backlog_conclude(backlog, at,
-			 (struct outcome){ taken, taken || given_up, run->doubtful,
+			 (struct outcome){ taken, taken || given_up, run->ambiguous,
 					   taken ? 0 : run->asked_ns },
 			 now);
 }
@@ -60,8 +60,8 @@ static bool after_an_hour(uint64_t window, uint64_t now_ns)
 
 static void an_outage_loses_nothing_and_is_not_hammered(void **state)
 {
-	for (int doubtful = 0; doubtful < 2; doubtful++) {
-		struct simulation run = { after_an_hour, .doubtful = doubtful };
+	for (int ambiguous = 0; ambiguous < 2; ambiguous++) {
+		struct simulation run = { after_an_hour, .ambiguous = ambiguous };
 
 		simulate(&run);
 		for (size_t window = 0; window < WINDOWS; window++)
@@ -79,7 +79,7 @@ static bool all_but_three(uint64_t window, uint64_t now_ns)
 static void bad_windows_hold_up_the_rest_only_for_a_while(void **state)
 {
 	for (int kind = 0; kind < 3; kind++) {
-		struct simulation run = { all_but_three, .doubtful = kind,
+		struct simulation run = { all_but_three, .ambiguous = kind,
 					  .asked_ns = kind == 2 ? NS_PER_S : 0 };
 
 		simulate(&run);
@@ -104,7 +104,7 @@ static bool outage_after_a_deferral(uint64_t window, uint64_t now_ns)
 
 static void an_outage_does_not_count_against_a_deferred_window(void **state)
 {
-	struct simulation run = { outage_after_a_deferral, .doubtful = true };
+	struct simulation run = { outage_after_a_deferral, .ambiguous = true };
 
 	simulate(&run);
 	assert_true(run.out_of_order);

@@ -18,7 +18,7 @@
 static struct frame trigger = { .name = "trigger", .file = "a.py", .path = "a.py" };
 static struct frame finalizer = { .name = "__del__", .file = "a.py", .path = "a.py" };
 
-struct scene {
+struct fixture {
 	struct gc_sampled *collections;
 	struct process process;
 	struct labels labels;
@@ -33,34 +33,34 @@ struct scene {
 
 static void on_report(void *context, const struct thread_event *pause)
 {
-	struct scene *scene = context;
+	struct fixture *fixture = context;
 
 	assert_int_equal(pause->stack.depth, 1);
 	assert_string_equal(pause->stack.frames[0]->name, trigger.name);
-	scene->last = *pause;
-	scene->reported++;
+	fixture->last = *pause;
+	fixture->reported++;
 }
 
 static void on_miss(void *context, const struct process *process)
 {
-	((struct scene *)context)->missed++;
+	((struct fixture *)context)->missed++;
 }
 
-static int scene_open(void **state)
+static int fixture_open(void **state)
 {
-	struct scene *scene = xcalloc(1, sizeof(*scene));
+	struct fixture *fixture = xcalloc(1, sizeof(*fixture));
 
-	scene->now_ns = scene->tick_ns = NS_PER_S;
-	scene->guessed = true;
-	scene->collections = gc_sampled_new(
-		&(struct gc_sampled_options){ THRESHOLD_NS, PERIOD_NS, scene, on_report, on_miss });
-	*state = scene;
+	fixture->now_ns = fixture->tick_ns = NS_PER_S;
+	fixture->guessed = true;
+	fixture->collections = gc_sampled_new(&(struct gc_sampled_options){
+		THRESHOLD_NS, PERIOD_NS, fixture, on_report, on_miss });
+	*state = fixture;
 	return 0;
 }
 
-static int scene_close(void **state)
+static int fixture_close(void **state)
 {
-	gc_sampled_free(((struct scene *)*state)->collections);
+	gc_sampled_free(((struct fixture *)*state)->collections);
 	free(*state);
 	return 0;
 }
@@ -72,7 +72,7 @@ enum doing {
 	QUEUEING
 };
 
-static void sight(struct scene *scene, int tid, enum doing doing, uint64_t since_ns,
+static void sight(struct fixture *fixture, int tid, enum doing doing, uint64_t since_ns,
 		  uint64_t time_ns)
 {
 	struct frame *frames[] = { &finalizer, &frame_collector, &trigger };
@@ -81,152 +81,152 @@ static void sight(struct scene *scene, int tid, enum doing doing, uint64_t since
 		.time_ns = time_ns,
 		.count = 1,
 		.stack = { frames + skipped, ARRAY_SIZE(frames) - skipped },
-		.labels = &scene->labels,
-		.process = &scene->process,
+		.labels = &fixture->labels,
+		.process = &fixture->process,
 		.tid = tid,
 		.collecting = doing != OTHER_WORK,
 	};
 
-	gc_sampled_note(scene->collections,
+	gc_sampled_note(fixture->collections,
 			&(struct gc_observation){
 				.sample = &sample,
 				.since_ns = since_ns,
-				.interpreter = scene->interpreter,
-				.reading = scene->reading,
+				.interpreter = fixture->interpreter,
+				.reading = fixture->reading,
 				.running = sample.collecting,
-				.guessed = scene->guessed,
+				.guessed = fixture->guessed,
 				.instruction = doing == FINALIZING ? time_ns / PERIOD_NS % 7 : 0,
 			});
 }
 
-static void spend(struct scene *scene, int tid, enum doing doing, uint64_t length_ns)
+static void spend(struct fixture *fixture, int tid, enum doing doing, uint64_t length_ns)
 {
-	uint64_t since_ns = scene->now_ns;
+	uint64_t since_ns = fixture->now_ns;
 
-	scene->now_ns += length_ns;
-	for (; scene->tick_ns < scene->now_ns; scene->tick_ns += PERIOD_NS)
+	fixture->now_ns += length_ns;
+	for (; fixture->tick_ns < fixture->now_ns; fixture->tick_ns += PERIOD_NS)
 		if (doing != QUEUEING)
-			sight(scene, tid, doing, scene->tick_ns, scene->tick_ns);
+			sight(fixture, tid, doing, fixture->tick_ns, fixture->tick_ns);
 	if (doing == QUEUEING)
-		sight(scene, tid, doing, since_ns, scene->now_ns);
+		sight(fixture, tid, doing, since_ns, fixture->now_ns);
 }
 
-static void end_collection(struct scene *scene, int generation, int collected)
+static void end_collection(struct fixture *fixture, int generation, int collected)
 {
-	scene->reading.generations[generation].collections++;
-	scene->reading.generations[generation].collected += collected;
+	fixture->reading.generations[generation].collections++;
+	fixture->reading.generations[generation].collected += collected;
 }
 
-static void assert_length(const struct scene *scene, uint64_t length_ns)
+static void assert_length(const struct fixture *fixture, uint64_t length_ns)
 {
-	assert_in_range(scene->last.duration_ns, length_ns - PERIOD_NS, length_ns + PERIOD_NS);
-	assert_int_equal(scene->last.collection.margin_ns, PERIOD_NS);
+	assert_in_range(fixture->last.duration_ns, length_ns - PERIOD_NS, length_ns + PERIOD_NS);
+	assert_int_equal(fixture->last.collection.margin_ns, PERIOD_NS);
 }
 
 static void each_is_timed_to_within_a_period(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 	unsigned int seed = 1;
 
 	for (size_t round = 1; round <= 500; round++) {
 		uint64_t length_ns = MS(22) + rand_r(&seed) % MS(100);
 		int generation = rand_r(&seed) % GENERATIONS;
 
-		spend(scene, COLLECTOR, MARKING, length_ns);
-		end_collection(scene, generation, (int)round);
-		spend(scene, COLLECTOR, OTHER_WORK, PERIOD_NS + rand_r(&seed) % MS(5));
-		assert_int_equal(scene->reported, round);
-		assert_length(scene, length_ns);
-		assert_int_equal(scene->last.collection.generation, generation);
-		assert_int_equal(scene->last.collection.collected, round);
-		assert_int_equal(scene->last.collection.heap_size, -1);
+		spend(fixture, COLLECTOR, MARKING, length_ns);
+		end_collection(fixture, generation, (int)round);
+		spend(fixture, COLLECTOR, OTHER_WORK, PERIOD_NS + rand_r(&seed) % MS(5));
+		assert_int_equal(fixture->reported, round);
+		assert_length(fixture, length_ns);
+		assert_int_equal(fixture->last.collection.generation, generation);
+		assert_int_equal(fixture->last.collection.collected, round);
+		assert_int_equal(fixture->last.collection.heap_size, -1);
 	}
 }
 
 static void those_that_follow_each_other_are_kept_apart(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 
 	for (int round = 0; round < 100; round++) {
-		spend(scene, COLLECTOR, MARKING, MS(3));
-		end_collection(scene, 0, 1);
+		spend(fixture, COLLECTOR, MARKING, MS(3));
+		end_collection(fixture, 0, 1);
 	}
-	spend(scene, COLLECTOR, MARKING, MS(50));
-	assert_int_equal(scene->reported, 0);
-	end_collection(scene, 2, 7);
-	end_collection(scene, 0, 1);
-	spend(scene, COLLECTOR, MARKING, MS(3));
-	assert_int_equal(scene->reported, 1);
-	assert_length(scene, MS(50));
-	assert_int_equal(scene->last.collection.generation, 2);
-	assert_int_equal(scene->last.collection.collected, 7);
+	spend(fixture, COLLECTOR, MARKING, MS(50));
+	assert_int_equal(fixture->reported, 0);
+	end_collection(fixture, 2, 7);
+	end_collection(fixture, 0, 1);
+	spend(fixture, COLLECTOR, MARKING, MS(3));
+	assert_int_equal(fixture->reported, 1);
+	assert_length(fixture, MS(50));
+	assert_int_equal(fixture->last.collection.generation, 2);
+	assert_int_equal(fixture->last.collection.collected, 7);
 }
 
 static void time_off_the_cpu_and_in_finalizers_counts(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 
-	spend(scene, COLLECTOR, QUEUEING, MS(30));
-	spend(scene, COLLECTOR, MARKING, MS(10));
-	spend(scene, BYSTANDER, FINALIZING, MS(10));
-	spend(scene, COLLECTOR, QUEUEING, MS(30));
-	end_collection(scene, 2, 0);
-	spend(scene, COLLECTOR, OTHER_WORK, MS(5));
-	assert_length(scene, MS(80));
-	assert_int_equal(scene->last.tid, COLLECTOR);
+	spend(fixture, COLLECTOR, QUEUEING, MS(30));
+	spend(fixture, COLLECTOR, MARKING, MS(10));
+	spend(fixture, BYSTANDER, FINALIZING, MS(10));
+	spend(fixture, COLLECTOR, QUEUEING, MS(30));
+	end_collection(fixture, 2, 0);
+	spend(fixture, COLLECTOR, OTHER_WORK, MS(5));
+	assert_length(fixture, MS(80));
+	assert_int_equal(fixture->last.tid, COLLECTOR);
 }
 
 static void a_thread_that_moves_is_believed_only_if_it_is_no_guess(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 
 	for (size_t exact = 0; exact < 2; exact++) {
-		scene->guessed = !exact;
-		spend(scene, COLLECTOR, FINALIZING, MS(40));
-		end_collection(scene, 2, 0);
-		spend(scene, COLLECTOR, OTHER_WORK, MS(5));
-		assert_int_equal(scene->reported, exact);
-		assert_int_equal(scene->missed, 1);
+		fixture->guessed = !exact;
+		spend(fixture, COLLECTOR, FINALIZING, MS(40));
+		end_collection(fixture, 2, 0);
+		spend(fixture, COLLECTOR, OTHER_WORK, MS(5));
+		assert_int_equal(fixture->reported, exact);
+		assert_int_equal(fixture->missed, 1);
 	}
 }
 
 static void one_that_was_not_seen_to_end_has_no_figures(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 
-	spend(scene, COLLECTOR, MARKING, MS(40));
-	sight(scene, BYSTANDER, OTHER_WORK, scene->now_ns - MS(41), scene->now_ns - MS(41));
-	gc_sampled_finish(scene->collections, &(struct process){ 0 });
-	assert_int_equal(scene->reported, 0);
-	gc_sampled_finish(scene->collections, NULL);
-	assert_length(scene, MS(40));
-	assert_true(scene->last.unfinished);
-	assert_int_equal(scene->last.collection.generation, -1);
+	spend(fixture, COLLECTOR, MARKING, MS(40));
+	sight(fixture, BYSTANDER, OTHER_WORK, fixture->now_ns - MS(41), fixture->now_ns - MS(41));
+	gc_sampled_finish(fixture->collections, &(struct process){ 0 });
+	assert_int_equal(fixture->reported, 0);
+	gc_sampled_finish(fixture->collections, NULL);
+	assert_length(fixture, MS(40));
+	assert_true(fixture->last.unfinished);
+	assert_int_equal(fixture->last.collection.generation, -1);
 }
 
 static void endless_interpreters_push_out_the_first(void **state)
 {
-	struct scene *scene = *state;
+	struct fixture *fixture = *state;
 
-	spend(scene, COLLECTOR, MARKING, MS(40));
-	for (scene->interpreter = 1; !scene->reported; scene->interpreter++) {
-		assert_in_range(scene->interpreter, 1, 16);
-		spend(scene, BYSTANDER, MARKING, PERIOD_NS);
+	spend(fixture, COLLECTOR, MARKING, MS(40));
+	for (fixture->interpreter = 1; !fixture->reported; fixture->interpreter++) {
+		assert_in_range(fixture->interpreter, 1, 16);
+		spend(fixture, BYSTANDER, MARKING, PERIOD_NS);
 	}
-	assert_int_equal(scene->last.collection.interpreter, 0);
+	assert_int_equal(fixture->last.collection.interpreter, 0);
 }
 
-#define SCENE(test) cmocka_unit_test_setup_teardown(test, scene_open, scene_close)
+#define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, fixture_open, fixture_close)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		SCENE(each_is_timed_to_within_a_period),
-		SCENE(those_that_follow_each_other_are_kept_apart),
-		SCENE(time_off_the_cpu_and_in_finalizers_counts),
-		SCENE(a_thread_that_moves_is_believed_only_if_it_is_no_guess),
-		SCENE(one_that_was_not_seen_to_end_has_no_figures),
-		SCENE(endless_interpreters_push_out_the_first),
+		WITH_FIXTURE(each_is_timed_to_within_a_period),
+		WITH_FIXTURE(those_that_follow_each_other_are_kept_apart),
+		WITH_FIXTURE(time_off_the_cpu_and_in_finalizers_counts),
+		WITH_FIXTURE(a_thread_that_moves_is_believed_only_if_it_is_no_guess),
+		WITH_FIXTURE(one_that_was_not_seen_to_end_has_no_figures),
+		WITH_FIXTURE(endless_interpreters_push_out_the_first),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,165 +16,167 @@
 #define BLOB_BYTES 1000
 #define LIBRARY "/usr/lib/python3/cache.py"
 
-struct scene {
+struct fixture {
 	struct fake_heap *heap;
 	uint64_t blob, globals;
 	struct heap_report report;
 };
 
-static struct scene scene_new(struct cpython_release release, size_t size)
+static struct fixture fixture_new(struct cpython_release release, size_t size)
 {
-	struct scene scene = { .heap = fake_heap_new(release, size) };
+	struct fixture fixture = { .heap = fake_heap_new(release, size) };
 
-	scene.blob =
-		fake_type(scene.heap, "bytes", BLOB_BYTES - scene.heap->objects.object_body, 0);
-	scene.globals = fake_module(scene.heap, "shop", "/srv/shop.py");
-	return scene;
+	fixture.blob =
+		fake_type(fixture.heap, "bytes", BLOB_BYTES - fixture.heap->objects.object_body, 0);
+	fixture.globals = fake_module(fixture.heap, "shop", "/srv/shop.py");
+	return fixture;
 }
 
-static void scene_free(struct scene *scene)
+static void fixture_free(struct fixture *fixture)
 {
-	heap_report_release(&scene->report);
-	fake_heap_free(scene->heap);
+	heap_report_release(&fixture->report);
+	fake_heap_free(fixture->heap);
 }
 
-static void for_each_release(void (*check)(struct scene *scene))
+static void for_each_release(void (*check)(struct fixture *fixture))
 {
 	for (size_t i = 0; i < FAKE_RELEASES; i++) {
-		struct scene scene = scene_new(fake_releases[i], 1 << 20);
+		struct fixture fixture = fixture_new(fake_releases[i], 1 << 20);
 
-		check(&scene);
-		scene_free(&scene);
+		check(&fixture);
+		fixture_free(&fixture);
 	}
 }
 
 #define ON_EACH_RELEASE(name)                                                                      \
-	static void name##_on(struct scene *scene);                                                \
+	static void name##_on(struct fixture *fixture);                                            \
 	static void name(void **state)                                                             \
 	{                                                                                          \
 		for_each_release(name##_on);                                                       \
 	}                                                                                          \
-	static void name##_on(struct scene *scene)
+	static void name##_on(struct fixture *fixture)
 
-static void add_blobs(struct scene *scene, uint64_t list, size_t count)
+static void add_blobs(struct fixture *fixture, uint64_t list, size_t count)
 {
 	while (count--)
-		fake_append(scene->heap, list, fake_object(scene->heap, scene->blob, BLOB_BYTES));
+		fake_append(fixture->heap, list,
+			    fake_object(fixture->heap, fixture->blob, BLOB_BYTES));
 }
 
-static uint64_t blobs(struct scene *scene, size_t count)
+static uint64_t blobs(struct fixture *fixture, size_t count)
 {
-	uint64_t list = fake_list(scene->heap, 200);
+	uint64_t list = fake_list(fixture->heap, 200);
 
-	add_blobs(scene, list, count);
+	add_blobs(fixture, list, count);
 	return list;
 }
 
-static struct walk_totals walk(struct scene *scene)
+static struct walk_totals walk(struct fixture *fixture)
 {
-	return fake_heap_walk(scene->heap, NULL, &scene->report);
+	return fake_heap_walk(fixture->heap, NULL, &fixture->report);
 }
 
-static const struct holder *top(const struct scene *scene)
+static const struct holder *top(const struct fixture *fixture)
 {
-	assert_true(scene->report.holders.count);
-	return scene->report.holders.items;
+	assert_true(fixture->report.holders.count);
+	return fixture->report.holders.items;
 }
 
 ON_EACH_RELEASE(a_list_holds_its_items_and_its_array)
 {
-	fake_insert(scene->heap, scene->globals, "ROWS", blobs(scene, 50));
-	assert_int_equal(walk(scene).skipped, 0);
-	assert_int_equal(scene->report.holders.count, 1);
-	assert_string_equal(top(scene)->path, "shop.ROWS");
-	assert_string_equal(top(scene)->item_type, "bytes");
-	assert_int_equal(top(scene)->objects, 51);
-	assert_int_equal(top(scene)->bytes,
-			 50 * BLOB_BYTES + 200 * 8 + scene->heap->objects.object_body + 24);
-	assert_string_equal(scene->report.types.items[0].name, "bytes");
-	assert_int_equal(scene->report.types.items[0].count, 50);
+	fake_insert(fixture->heap, fixture->globals, "ROWS", blobs(fixture, 50));
+	assert_int_equal(walk(fixture).skipped, 0);
+	assert_int_equal(fixture->report.holders.count, 1);
+	assert_string_equal(top(fixture)->path, "shop.ROWS");
+	assert_string_equal(top(fixture)->item_type, "bytes");
+	assert_int_equal(top(fixture)->objects, 51);
+	assert_int_equal(top(fixture)->bytes,
+			 50 * BLOB_BYTES + 200 * 8 + fixture->heap->objects.object_body + 24);
+	assert_string_equal(fixture->report.types.items[0].name, "bytes");
+	assert_int_equal(fixture->report.types.items[0].count, 50);
 }
 
 ON_EACH_RELEASE(the_application_names_what_a_library_holds_too)
 {
-	uint64_t list = blobs(scene, 50), outer = fake_list(scene->heap, 1);
+	uint64_t list = blobs(fixture, 50), outer = fake_list(fixture->heap, 1);
 
-	fake_set_references(scene->heap, list, 2);
-	fake_insert(scene->heap, fake_module(scene->heap, "cache", LIBRARY), "all", list);
-	fake_append(scene->heap, outer, list);
-	fake_insert(scene->heap, fake_module(scene->heap, "views", "/srv/views.py"), "seen", outer);
-	walk(scene);
-	assert_int_equal(scene->report.holders.count, 1);
-	assert_string_equal(top(scene)->path, "views.seen[*]");
+	fake_set_references(fixture->heap, list, 2);
+	fake_insert(fixture->heap, fake_module(fixture->heap, "cache", LIBRARY), "all", list);
+	fake_append(fixture->heap, outer, list);
+	fake_insert(fixture->heap, fake_module(fixture->heap, "views", "/srv/views.py"), "seen",
+		    outer);
+	walk(fixture);
+	assert_int_equal(fixture->report.holders.count, 1);
+	assert_string_equal(top(fixture)->path, "views.seen[*]");
 }
 
 ON_EACH_RELEASE(no_key_is_shown)
 {
-	uint64_t dict = fake_dict(scene->heap);
+	uint64_t dict = fake_dict(fixture->heap);
 
-	fake_insert(scene->heap, dict, "password", blobs(scene, 60));
-	fake_insert(scene->heap, scene->globals, "BY_USER", dict);
-	fake_insert(scene->heap, scene->globals, "Bearer 123", blobs(scene, 50));
-	walk(scene);
-	assert_string_equal(top(scene)[0].path, "shop.BY_USER[*]");
-	assert_string_equal(top(scene)[1].path, "shop.__dict__[*]");
+	fake_insert(fixture->heap, dict, "password", blobs(fixture, 60));
+	fake_insert(fixture->heap, fixture->globals, "BY_USER", dict);
+	fake_insert(fixture->heap, fixture->globals, "Bearer 123", blobs(fixture, 50));
+	walk(fixture);
+	assert_string_equal(top(fixture)[0].path, "shop.BY_USER[*]");
+	assert_string_equal(top(fixture)[1].path, "shop.__dict__[*]");
 }
 
 ON_EACH_RELEASE(a_weak_reference_holds_nothing_but_an_unknown_type_may)
 {
 	static const char *const names[] = { "weakref", "ext.Box" };
-	struct fake_heap *heap = scene->heap;
+	struct fake_heap *heap = fixture->heap;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		uint64_t object = fake_object(heap, fake_type(heap, names[i], 48, 0), 48);
 
-		fake_heap_put(heap, object + heap->objects.object_body, blobs(scene, 50));
-		fake_insert(heap, scene->globals, i ? "box" : "weak", object);
+		fake_heap_put(heap, object + heap->objects.object_body, blobs(fixture, 50));
+		fake_insert(heap, fixture->globals, i ? "box" : "weak", object);
 	}
-	walk(scene);
-	assert_int_equal(scene->report.holders.count, 1);
-	assert_string_equal(top(scene)->path, "shop.box");
+	walk(fixture);
+	assert_int_equal(fixture->report.holders.count, 1);
+	assert_string_equal(top(fixture)->path, "shop.box");
 }
 
 ON_EACH_RELEASE(dead_absent_and_oversized_objects_are_skipped_and_counted)
 {
-	struct fake_heap *heap = scene->heap;
-	uint64_t list = blobs(scene, 50), dead = fake_str(heap, "dead"), huge = blobs(scene, 1);
+	struct fake_heap *heap = fixture->heap;
+	uint64_t list = blobs(fixture, 50), dead = fake_str(heap, "dead"), huge = blobs(fixture, 1);
 
 	fake_set_references(heap, dead, 0);
 	fake_append(heap, list, dead);
 	fake_heap_put(heap, huge + heap->objects.object_body, 1ULL << 38);
 	fake_heap_put(heap, huge + heap->layout.list_allocated, 1ULL << 38);
 	fake_append(heap, list, huge);
-	fake_insert(heap, scene->globals, "ROWS", list);
+	fake_insert(heap, fixture->globals, "ROWS", list);
 	fake_heap_allocate(heap, -heap->used % BLOCK_PART_BYTES);
-	heap->absent = fake_object(heap, scene->blob, BLOB_BYTES);
+	heap->absent = fake_object(heap, fixture->blob, BLOB_BYTES);
 	fake_append(heap, list, heap->absent);
-	assert_int_equal(walk(scene).skipped, 3);
-	assert_in_range(top(scene)->bytes, 50 * BLOB_BYTES, 52 * BLOB_BYTES);
+	assert_int_equal(walk(fixture).skipped, 3);
+	assert_in_range(top(fixture)->bytes, 50 * BLOB_BYTES, 52 * BLOB_BYTES);
 }
 
 ON_EACH_RELEASE(only_growth_in_both_halves_is_called_growing)
 {
-	uint64_t leak = blobs(scene, 0), step = blobs(scene, 0);
+	uint64_t leak = blobs(fixture, 0), step = blobs(fixture, 0);
 
-	fake_insert(scene->heap, scene->globals, "LARGE", blobs(scene, 150));
-	fake_insert(scene->heap, scene->globals, "STEP", step);
-	fake_insert(scene->heap, scene->globals, "LEAK", leak);
-	walk(scene);
-	add_blobs(scene, leak, 30);
-	add_blobs(scene, step, 40);
-	walk(scene);
-	add_blobs(scene, leak, 30);
-	walk(scene);
-	assert_string_equal(top(scene)[0].path, "shop.LEAK");
-	assert_int_equal(top(scene)[0].grew_bytes, 60 * BLOB_BYTES);
-	assert_int_equal(top(scene)[0].length_address, leak + scene->heap->objects.object_body);
-	assert_true(top(scene)[0].growing);
-	assert_int_equal(top(scene)[1].grew_bytes, 40 * BLOB_BYTES);
-	assert_false(top(scene)[1].growing);
-	assert_int_equal(top(scene)[2].grew_bytes, 0);
-	assert_int_equal(scene->report.reached_grew_bytes, 100 * BLOB_BYTES);
+	fake_insert(fixture->heap, fixture->globals, "LARGE", blobs(fixture, 150));
+	fake_insert(fixture->heap, fixture->globals, "STEP", step);
+	fake_insert(fixture->heap, fixture->globals, "LEAK", leak);
+	walk(fixture);
+	add_blobs(fixture, leak, 30);
+	add_blobs(fixture, step, 40);
+	walk(fixture);
+	add_blobs(fixture, leak, 30);
+	walk(fixture);
+	assert_string_equal(top(fixture)[0].path, "shop.LEAK");
+	assert_int_equal(top(fixture)[0].grew_bytes, 60 * BLOB_BYTES);
+	assert_int_equal(top(fixture)[0].length_address, leak + fixture->heap->objects.object_body);
+	assert_true(top(fixture)[0].growing);
+	assert_int_equal(top(fixture)[1].grew_bytes, 40 * BLOB_BYTES);
+	assert_false(top(fixture)[1].growing);
+	assert_int_equal(top(fixture)[2].grew_bytes, 0);
+	assert_int_equal(fixture->report.reached_grew_bytes, 100 * BLOB_BYTES);
 }
 
 static void add_up(void *context, const struct stack *path, uint64_t bytes)
@@ -190,16 +192,16 @@ ON_EACH_RELEASE(the_stacks_add_up_to_what_was_reached)
 {
 	uint64_t total = 0, reached;
 
-	fake_insert(scene->heap, scene->globals, "ROWS", blobs(scene, 50));
-	reached = walk(scene).bytes;
-	holders_stacks(&scene->heap->tree, false, add_up, &total);
+	fake_insert(fixture->heap, fixture->globals, "ROWS", blobs(fixture, 50));
+	reached = walk(fixture).bytes;
+	holders_stacks(&fixture->heap->tree, false, add_up, &total);
 	assert_int_equal(total, reached);
 }
 
 static void a_ring_a_million_long_is_one_holder(void **state)
 {
-	struct scene scene = scene_new(fake_releases[5], 40 << 20);
-	struct fake_heap *heap = scene.heap;
+	struct fixture fixture = fixture_new(fake_releases[5], 40 << 20);
+	struct fake_heap *heap = fixture.heap;
 	uint64_t first = fake_object(heap, heap->tuple, 16), last = first;
 
 	for (int at = 1; at <= 1000000; at++) {
@@ -209,36 +211,37 @@ static void a_ring_a_million_long_is_one_holder(void **state)
 		fake_heap_put(heap, last + heap->objects.tuple_items, next);
 		last = next;
 	}
-	fake_insert(heap, scene.globals, "ring", first);
-	walk(&scene);
-	assert_string_equal(top(&scene)->path, "shop.ring");
-	assert_int_equal(top(&scene)->objects, 1000000);
+	fake_insert(heap, fixture.globals, "ring", first);
+	walk(&fixture);
+	assert_string_equal(top(&fixture)->path, "shop.ring");
+	assert_int_equal(top(&fixture)->objects, 1000000);
 	assert_in_range(heap->tree.nodes.count, 1, 50);
-	scene_free(&scene);
+	fixture_free(&fixture);
 }
 
 static void a_walk_stops_at_its_limits_and_says_so(void **state)
 {
-	struct scene scene = scene_new(fake_releases[5], 16 << 20);
-	uint64_t list = fake_list(scene.heap, 100000);
+	struct fixture fixture = fixture_new(fake_releases[5], 16 << 20);
+	uint64_t list = fake_list(fixture.heap, 100000);
 	struct walk_totals totals;
 
 	for (int at = 0; at < 100000; at++) {
-		uint64_t item = fake_list(scene.heap, 0);
+		uint64_t item = fake_list(fixture.heap, 0);
 
-		fake_set_references(scene.heap, item, 2);
-		fake_append(scene.heap, list, item);
+		fake_set_references(fixture.heap, item, 2);
+		fake_append(fixture.heap, list, item);
 	}
-	fake_insert(scene.heap, scene.globals, "ROWS", list);
-	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 20, 1 << 26 },
-				&scene.report);
+	fake_insert(fixture.heap, fixture.globals, "ROWS", list);
+	totals = fake_heap_walk(fixture.heap, &(struct walk_limits){ 1 << 20, 1 << 26 },
+				&fixture.report);
 	assert_true(totals.out_of_memory && !totals.out_of_steps);
-	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 26, 50000 }, &scene.report);
+	totals = fake_heap_walk(fixture.heap, &(struct walk_limits){ 1 << 26, 50000 },
+				&fixture.report);
 	assert_true(totals.out_of_steps && !totals.out_of_memory);
-	totals = fake_heap_walk(scene.heap, &(struct walk_limits){ 1 << 26, 1 << 26 },
-				&scene.report);
+	totals = fake_heap_walk(fixture.heap, &(struct walk_limits){ 1 << 26, 1 << 26 },
+				&fixture.report);
 	assert_true(totals.objects > 100000 && !totals.out_of_steps && !totals.out_of_memory);
-	scene_free(&scene);
+	fixture_free(&fixture);
 }
 
 static void the_free_chunks_of_malloc_are_counted(void **state)

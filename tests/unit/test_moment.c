@@ -81,16 +81,16 @@ static void a_user_in_another_zone(void **state)
 	assert_int_equal(time_range_parse_in("Mars", "1h", NULL, NOW, &range, &error), -EINVAL);
 }
 
-static void a_timestamp_is_doubted_as_an_age(void **state)
+static void a_timestamp_given_as_an_age_gets_a_warning(void **state)
 {
 	struct error warning;
 
-	assert_true(moment_is_doubtful("1798225277", &warning));
+	assert_true(moment_looks_like_timestamp("1798225277", &warning));
 	assert_non_null(strstr(warning.text, "57.0 years"));
 	assert_non_null(strstr(warning.text, "@1798225277"));
-	assert_false(moment_is_doubtful("86400", &warning));
-	assert_false(moment_is_doubtful("@1798225277", &warning));
-	assert_false(moment_is_doubtful(NULL, &warning));
+	assert_false(moment_looks_like_timestamp("86400", &warning));
+	assert_false(moment_looks_like_timestamp("@1798225277", &warning));
+	assert_false(moment_looks_like_timestamp(NULL, &warning));
 }
 
 int main(void)
@@ -99,7 +99,7 @@ int main(void)
 		cmocka_unit_test(times_as_people_type_them),
 		cmocka_unit_test(what_is_no_time_is_refused),
 		cmocka_unit_test(a_user_in_another_zone),
-		cmocka_unit_test(a_timestamp_is_doubted_as_an_age),
+		cmocka_unit_test(a_timestamp_given_as_an_age_gets_a_warning),
 	};
 
 	setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);

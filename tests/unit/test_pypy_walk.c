@@ -169,7 +169,7 @@ TEST(a_bridge_is_in_as_many_functions_as_it_leaves)
 		fake, 90, 1, fake_spans({ 'a', 0, 0, 90 }, { 'b', 1, 0, 90 }, { 'b', 2, 10, 30 }));
 	uint64_t returning =
 		fake_pypy_block(fake, 90, 1, fake_spans({ 'a', 0, 0, 90 }, { 'b', 1, 0, 60 }));
-	uint64_t doubtful = fake_pypy_block(
+	uint64_t unreliable = fake_pypy_block(
 		fake, 90, 1, fake_spans({ 'a', 0, 0, 90 }, { 'b', 1, 0, 90 }, { 'c', 2, 0, 30 }));
 
 	assert_string_equal(stack_at(fake, sound + 20), "a/j b/i c/i");
@@ -180,10 +180,10 @@ TEST(a_bridge_is_in_as_many_functions_as_it_leaves)
 	assert_string_equal(stack_at(fake, returning + 20), "a/j b/i");
 	fake_pypy_write_return(fake, returning + 80);
 	assert_string_equal(stack_at(fake, returning + 20), "a/j");
-	assert_string_equal(stack_at(fake, doubtful + 20), "a/j [unknown]");
+	assert_string_equal(stack_at(fake, unreliable + 20), "a/j [unknown]");
 }
 
-TEST(a_function_that_is_never_left_puts_its_block_in_doubt)
+TEST(a_function_that_is_never_left_makes_its_inlined_calls_unknown)
 {
 	uint64_t loop = fake_pypy_block(
 		fake, 900, 1,
@@ -372,7 +372,7 @@ int main(void)
 		cmocka_unit_test(every_address_of_random_blocks_has_its_functions),
 		cmocka_unit_test(the_skip_list_is_skipped_through),
 		cmocka_unit_test(a_bridge_is_in_as_many_functions_as_it_leaves),
-		cmocka_unit_test(a_function_that_is_never_left_puts_its_block_in_doubt),
+		cmocka_unit_test(a_function_that_is_never_left_makes_its_inlined_calls_unknown),
 		cmocka_unit_test(a_bridge_that_leaves_too_few_is_searched_for_a_raise),
 		cmocka_unit_test(going_on_in_a_loop_is_told_from_recursion),
 		cmocka_unit_test(a_callee_that_is_interpreted_is_known_by_the_code_that_was_called),

@@ -74,7 +74,7 @@ static void each_call_has_its_reason(void **state)
 			 WAIT_CHILD);
 }
 
-static struct scene {
+static struct fixture {
 	struct session_options options;
 	struct outlet outlet;
 	struct sources sources;
@@ -94,7 +94,7 @@ static struct scene {
 	struct thread_event last;
 	size_t reported;
 	struct causes *causes;
-} scene;
+} fixture;
 
 static const struct runtime_ops no_runtime;
 static const struct table no_instances;
@@ -104,7 +104,7 @@ static const struct table no_instances;
 struct offcpu *offcpu_attach(struct kernel *kernel, const struct wait_settings *wanted,
 			     struct error *error)
 {
-	return (struct offcpu *)&scene;
+	return (struct offcpu *)&fixture;
 }
 
 void offcpu_detach(struct offcpu *offcpu)
@@ -119,7 +119,7 @@ int offcpu_hook_polls(struct offcpu *offcpu, struct error *error)
 void offcpu_threads(const struct offcpu *offcpu, thread_wait_list *threads)
 {
 	threads->count = 0;
-	vec_push(threads, scene.thread);
+	vec_push(threads, fixture.thread);
 }
 
 bool offcpu_overflowed(const struct offcpu *offcpu)
@@ -129,8 +129,8 @@ bool offcpu_overflowed(const struct offcpu *offcpu)
 
 void offcpu_last_polls(const struct offcpu *offcpu, last_poll_list *polls)
 {
-	if (scene.poll.tid)
-		vec_push(polls, scene.poll);
+	if (fixture.poll.tid)
+		vec_push(polls, fixture.poll);
 }
 
 void offcpu_totals(const struct offcpu *offcpu, struct event_totals *totals)
@@ -139,7 +139,7 @@ void offcpu_totals(const struct offcpu *offcpu, struct event_totals *totals)
 
 struct instance *tracker_find(const struct tracker *tracker, int pid)
 {
-	return &scene.instance;
+	return &fixture.instance;
 }
 
 const struct table *tracker_instances(const struct tracker *tracker)
@@ -149,7 +149,7 @@ const struct table *tracker_instances(const struct tracker *tracker)
 
 struct snapshot *snapshot_new(const struct snapshot_options *options, struct error *error)
 {
-	return (struct snapshot *)&scene;
+	return (struct snapshot *)&fixture;
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -158,12 +158,12 @@ void snapshot_free(struct snapshot *snapshot)
 
 int snapshot_take(struct snapshot *snapshot, struct error *error)
 {
-	return scene.snapshot_failures-- > 0 ? error_set(error, -ENOMEM, "as the test asked") : 0;
+	return fixture.snapshot_failures-- > 0 ? error_set(error, -ENOMEM, "as the test asked") : 0;
 }
 
 const thread_view_list *snapshot_threads(const struct snapshot *snapshot)
 {
-	return &scene.views;
+	return &fixture.views;
 }
 
 void snapshot_forget(struct snapshot *snapshot, const struct process *process)
@@ -187,65 +187,65 @@ bool snapshot_socket(struct snapshot *snapshot, int tid, uint32_t fd, struct raw
 
 static uint64_t fake_now(void)
 {
-	return scene.now_ns;
+	return fixture.now_ns;
 }
 
 static void on_sample(void *context, const struct sample *sample)
 {
-	scene.counts[sample->wait] += sample->count;
+	fixture.counts[sample->wait] += sample->count;
 }
 
 static void forget_last(void)
 {
-	stack_release(&scene.last.stack);
-	stack_release(&scene.last.holder.stack);
+	stack_release(&fixture.last.stack);
+	stack_release(&fixture.last.holder.stack);
 }
 
 static void on_event(void *context, const struct thread_event *event)
 {
 	forget_last();
-	scene.last = *event;
-	scene.last.stack = stack_copy(&event->stack);
-	scene.last.holder.stack = stack_copy(&event->holder.stack);
-	scene.reported++;
-	causes_add(scene.causes, event);
+	fixture.last = *event;
+	fixture.last.stack = stack_copy(&event->stack);
+	fixture.last.holder.stack = stack_copy(&event->holder.stack);
+	fixture.reported++;
+	causes_add(fixture.causes, event);
 }
 
-static int scene_open(void **state)
+static int fixture_open(void **state)
 {
 	const struct source_ops *const all[] = { &source_waits, &source_gil, &source_stalls };
-	struct source_host *host = &scene.outlet.host;
+	struct source_host *host = &fixture.outlet.host;
 
-	scene = (struct scene){
+	fixture = (struct fixture){
 		.options = { .rate = 1000,
 			     .mode = MODE_WALL,
 			     .event_kinds = ~0U,
 			     .threshold_ns = THRESHOLD_NS },
 		.interpreter.ops = &no_runtime,
 		.instance = { .process.pid = PID,
-			      .interpreter = &scene.interpreter,
+			      .interpreter = &fixture.interpreter,
 			      .program = "python" },
 		.causes = causes_new(false),
 	};
-	outlet_init(&scene.outlet, &scene.options,
+	outlet_init(&fixture.outlet, &fixture.options,
 		    &(struct session_hooks){ .sample = on_sample, .event = on_event });
 	host->now = fake_now;
 	host->history = history_new(&(struct history_options){ 0 });
 	host->start_ns = MS(START_MS);
 	host->end_ns = UINT64_MAX;
 	for (size_t at = 0; at < ARRAY_SIZE(all); at++)
-		scene.sources.open[scene.sources.count++] =
+		fixture.sources.open[fixture.sources.count++] =
 			(struct open_source){ all[at], all[at]->open(host, NULL) };
 	return 0;
 }
 
-static int scene_close(void **state)
+static int fixture_close(void **state)
 {
-	sources_close(&scene.sources, &scene.outlet.host);
-	history_free(scene.outlet.host.history);
-	thread_labels_release(&scene.instance);
-	vec_release(&scene.views);
-	causes_free(scene.causes);
+	sources_close(&fixture.sources, &fixture.outlet.host);
+	history_free(fixture.outlet.host.history);
+	thread_labels_release(&fixture.instance);
+	vec_release(&fixture.views);
+	causes_free(fixture.causes);
 	forget_last();
 	return 0;
 }
@@ -254,8 +254,8 @@ static struct sample sample_of(int tid, uint64_t time_ns, struct stack stack)
 {
 	return (struct sample){ .time_ns = time_ns,
 				.stack = stack,
-				.labels = &scene.labels,
-				.process = &scene.instance.process,
+				.labels = &fixture.labels,
+				.process = &fixture.instance.process,
 				.tid = tid };
 }
 
@@ -267,23 +267,23 @@ static void replay(enum trigger trigger, struct sample sample, const __u64 *deta
 {
 	static struct raw_sample raw;
 	struct source_record record = { .raw = &raw,
-					.instance = &scene.instance,
+					.instance = &fixture.instance,
 					.sample = sample };
 
 	raw.trigger = trigger;
 	for (raw.length = 0; raw.length < count; raw.length++)
 		raw.words[raw.length] = WORD(WORD_DETAIL, details[raw.length]);
 	source_record_read_details(&record);
-	sources_take(&scene.sources, &record);
+	sources_take(&fixture.sources, &record);
 }
 
 static void flush_at(int ms, enum flush why)
 {
-	scene.now_ns = MS(ms);
+	fixture.now_ns = MS(ms);
 	if (why == FLUSH_END)
-		scene.outlet.host.end_ns = scene.now_ns;
-	sources_before_drain(&scene.sources, why);
-	sources_after_drain(&scene.sources, why, false);
+		fixture.outlet.host.end_ns = fixture.now_ns;
+	sources_before_drain(&fixture.sources, why);
+	sources_after_drain(&fixture.sources, why, false);
 }
 
 /* A sample in the middle of each millisecond, of a thread that holds its GIL. */
@@ -296,12 +296,12 @@ static void runs_in(struct process *process, int tid, int from_ms, int to_ms, st
 	sample.measure = &cpu;
 	sample.count = sample.holds_gil = 1;
 	for (; sample.time_ns < MS(to_ms); sample.time_ns += MS(1))
-		scene.outlet.host.emit_sample(&scene.outlet.host, &sample);
+		fixture.outlet.host.emit_sample(&fixture.outlet.host, &sample);
 }
 
 static void runs(int tid, int from_ms, int to_ms, struct stack stack)
 {
-	runs_in(&scene.instance.process, tid, from_ms, to_ms, stack);
+	runs_in(&fixture.instance.process, tid, from_ms, to_ms, stack);
 }
 
 /* Thread 1 sleeps, and then is in the run queue. */
@@ -356,26 +356,26 @@ static void polls(int last_ms, int now_ms)
 
 static void assert_last(enum event_kind kind, int from_ms, int to_ms, const char *leaf)
 {
-	assert_int_equal(scene.last.kind, kind);
-	assert_int_equal(scene.last.time_ns, MS(from_ms));
-	assert_int_equal(scene.last.duration_ns, MS(to_ms - from_ms));
-	assert_string_equal(scene.last.stack.frames[0]->name, leaf);
+	assert_int_equal(fixture.last.kind, kind);
+	assert_int_equal(fixture.last.time_ns, MS(from_ms));
+	assert_int_equal(fixture.last.duration_ns, MS(to_ms - from_ms));
+	assert_string_equal(fixture.last.stack.frames[0]->name, leaf);
 }
 
 static void a_wait_is_split_where_the_thread_was_woken(void **state)
 {
 	sleeps(100, 160, 165, STACK(&handle, &module));
 	time_passes();
-	assert_int_equal(scene.counts[WAIT_SLEEP], 60);
-	assert_int_equal(scene.counts[WAIT_RUN_QUEUE], 5);
-	assert_int_equal(scene.reported, 1);
+	assert_int_equal(fixture.counts[WAIT_SLEEP], 60);
+	assert_int_equal(fixture.counts[WAIT_RUN_QUEUE], 5);
+	assert_int_equal(fixture.reported, 1);
 	assert_last(EVENT_WAIT, 100, 165, "handle");
 
 	sleeps(200, 260, 300, STACK(&handle, &module));
 	assert_last(EVENT_WAIT, 260, 300, "handle");
-	assert_int_equal(scene.last.reason, WAIT_RUN_QUEUE);
+	assert_int_equal(fixture.last.reason, WAIT_RUN_QUEUE);
 	time_passes();
-	assert_int_equal(scene.reported, 3);
+	assert_int_equal(fixture.reported, 3);
 	assert_last(EVENT_WAIT, 200, 260, "handle");
 }
 
@@ -384,13 +384,13 @@ static void only_the_part_within_the_run_counts(void **state)
 	sleeps(0, 100, 100, STACK(&handle, &module));
 	time_passes();
 	assert_last(EVENT_WAIT, START_MS, 100, "handle");
-	assert_false(scene.last.unfinished);
+	assert_false(fixture.last.unfinished);
 
 	flush_at(200, FLUSH_END);
 	sleeps(150, 230, 230, STACK(&parse, &module));
 	assert_last(EVENT_WAIT, 150, 200, "parse");
-	assert_true(scene.last.unfinished);
-	assert_int_equal(scene.counts[WAIT_SLEEP], 100);
+	assert_true(fixture.last.unfinished);
+	assert_int_equal(fixture.counts[WAIT_SLEEP], 100);
 }
 
 static void however_a_wait_is_cut_it_counts_once(void **state)
@@ -398,14 +398,14 @@ static void however_a_wait_is_cut_it_counts_once(void **state)
 	unsigned int seed = 1;
 
 	for (int round = 0; round < 200; round++) {
-		struct wait_account *account = wait_account_new(&scene.outlet.host);
+		struct wait_account *account = wait_account_new(&fixture.outlet.host);
 		uint64_t start_ns = MS(100) + rand_r(&seed) % MS(10), end_ns = start_ns;
 		struct wait wait = { sample_of(1, 0, STACK(&handle, &module)),
 				     { .syscall = SYS_clock_nanosleep },
 				     .start_ns = start_ns,
 				     .id = start_ns };
 
-		scene.counts[WAIT_SLEEP] = 0;
+		fixture.counts[WAIT_SLEEP] = 0;
 		for (int cuts = rand_r(&seed) % 12; cuts; cuts--) {
 			wait.woken_ns = wait.end_ns = end_ns += rand_r(&seed) % MS(7);
 			wait_account_ongoing(account, &wait, false);
@@ -413,7 +413,8 @@ static void however_a_wait_is_cut_it_counts_once(void **state)
 		}
 		wait.woken_ns = wait.end_ns = end_ns += rand_r(&seed) % MS(7);
 		wait_account_ended(account, &wait);
-		assert_int_equal(scene.counts[WAIT_SLEEP], ticks_between(start_ns, end_ns, MS(1)));
+		assert_int_equal(fixture.counts[WAIT_SLEEP],
+				 ticks_between(start_ns, end_ns, MS(1)));
 		wait_account_free(account);
 	}
 }
@@ -422,16 +423,17 @@ static void a_snapshot_that_failed_is_tried_again(void **state)
 {
 	struct stack stack = STACK(&handle, &module);
 
-	scene.thread = (struct thread_wait){ .pid = PID, .tid = 1, .since_ns = MS(100) };
-	vec_push(&scene.views, (struct thread_view){ sample_of(1, MS(300), stack), .state = 'R' });
-	scene.snapshot_failures = 1;
+	fixture.thread = (struct thread_wait){ .pid = PID, .tid = 1, .since_ns = MS(100) };
+	vec_push(&fixture.views,
+		 (struct thread_view){ sample_of(1, MS(300), stack), .state = 'R' });
+	fixture.snapshot_failures = 1;
 	flush_at(200, FLUSH_WINDOW);
-	assert_int_equal(scene.counts[WAIT_RUN_QUEUE], 0);
+	assert_int_equal(fixture.counts[WAIT_RUN_QUEUE], 0);
 	flush_at(300, FLUSH_WINDOW);
-	assert_int_equal(scene.counts[WAIT_RUN_QUEUE], 200);
+	assert_int_equal(fixture.counts[WAIT_RUN_QUEUE], 200);
 
 	sleeps(100, 100, 350, stack);
-	assert_int_equal(scene.counts[WAIT_RUN_QUEUE], 250);
+	assert_int_equal(fixture.counts[WAIT_RUN_QUEUE], 250);
 }
 
 static void the_holder_is_whoever_had_the_gil_for_most_of_the_wait(void **state)
@@ -441,36 +443,36 @@ static void the_holder_is_whoever_had_the_gil_for_most_of_the_wait(void **state)
 	runs(3, 110, 150, STACK(&render, &module));
 	waits_for_gil(100, 120);
 	gets_gil(99, 150);
-	assert_int_equal(scene.reported, 0);
+	assert_int_equal(fixture.reported, 0);
 
 	gets_gil(100, 150);
-	assert_int_equal(scene.reported, 1);
+	assert_int_equal(fixture.reported, 1);
 	assert_last(EVENT_GIL, 100, 150, "handle");
-	assert_int_equal(scene.last.holder.tid, 3);
-	assert_string_equal(scene.last.holder.stack.frames[0]->name, "render");
+	assert_int_equal(fixture.last.holder.tid, 3);
+	assert_string_equal(fixture.last.holder.stack.frames[0]->name, "render");
 }
 
 static void a_holder_that_was_not_seen_is_not_made_up(void **state)
 {
 	runs(2, START_MS, 100, STACK(&parse, &module));
 	waits_for_gil(100, 120);
-	sources_process_ended(&scene.sources, &scene.instance);
-	assert_int_equal(scene.reported, 1);
-	assert_int_equal(scene.last.holder.tid, 0);
-	assert_int_equal(scene.last.holder.stack.depth, 0);
+	sources_process_ended(&fixture.sources, &fixture.instance);
+	assert_int_equal(fixture.reported, 1);
+	assert_int_equal(fixture.last.holder.tid, 0);
+	assert_int_equal(fixture.last.holder.stack.depth, 0);
 }
 
 static void a_thread_that_runs_on_has_got_the_gil(void **state)
 {
 	waits_for_gil(100, 120);
-	scene.thread = (struct thread_wait){
+	fixture.thread = (struct thread_wait){
 		.pid = PID, .tid = 1, .gil_since_ns = MS(100), .gil_until_ns = MS(140)
 	};
 	flush_at(141, FLUSH_TICK);
-	assert_int_equal(scene.reported, 0);
+	assert_int_equal(fixture.reported, 0);
 	flush_at(200, FLUSH_TICK);
 	assert_last(EVENT_GIL, 100, 140, "handle");
-	assert_false(scene.last.unfinished);
+	assert_false(fixture.last.unfinished);
 }
 
 static void a_stall_is_blamed_on_what_filled_it(void **state)
@@ -479,7 +481,7 @@ static void a_stall_is_blamed_on_what_filled_it(void **state)
 	sleeps(110, 180, 180, STACK(&render, &handle, &turn, &module));
 	polls(100, 180);
 	assert_last(EVENT_STALL, 100, 180, "render");
-	assert_int_equal(scene.last.reason, WAIT_SLEEP);
+	assert_int_equal(fixture.last.reason, WAIT_SLEEP);
 }
 
 static void a_long_stall_is_blamed_on_all_of_its_samples(void **state)
@@ -492,12 +494,12 @@ static void a_long_stall_is_blamed_on_all_of_its_samples(void **state)
 
 static void a_stall_that_goes_on_is_reported_at_the_end(void **state)
 {
-	scene.thread = (struct thread_wait){ .pid = PID, .tid = 1 };
-	scene.poll = (struct last_poll){ 1, MS(100) };
+	fixture.thread = (struct thread_wait){ .pid = PID, .tid = 1 };
+	fixture.poll = (struct last_poll){ 1, MS(100) };
 	runs(1, 100, 200, STACK(&parse, &handle, &turn, &module));
 	flush_at(200, FLUSH_END);
 	assert_last(EVENT_STALL, 100, 200, "parse");
-	assert_true(scene.last.unfinished);
+	assert_true(fixture.last.unfinished);
 }
 
 static void a_stall_with_no_stack_is_counted(void **state)
@@ -506,8 +508,8 @@ static void a_stall_with_no_stack_is_counted(void **state)
 
 	runs(1, 100, 180, (struct stack){ 0 });
 	polls(100, 180);
-	sources_totals(&scene.sources, &totals);
-	assert_int_equal(scene.reported, 0);
+	sources_totals(&fixture.sources, &totals);
+	assert_int_equal(fixture.reported, 0);
 	assert_int_equal(totals.without_stack, 1);
 
 	/* The poll's own stack is not needed. */
@@ -521,13 +523,13 @@ static void time_outside_the_loop_or_in_the_run_queue_is_no_stall(void **state)
 	runs(1, 100, 105, STACK(&handle, &turn, &module));
 	runs(1, 105, 200, STACK(&parse, &module));
 	polls(100, 200);
-	assert_int_equal(scene.reported, 0);
+	assert_int_equal(fixture.reported, 0);
 
 	runs(1, 300, 302, STACK(&handle, &turn, &module));
 	sleeps(302, 302, 400, STACK(&handle, &turn, &module));
 	polls(300, 400);
-	assert_int_equal(scene.reported, 1);
-	assert_int_equal(scene.last.kind, EVENT_WAIT);
+	assert_int_equal(fixture.reported, 1);
+	assert_int_equal(fixture.last.kind, EVENT_WAIT);
 }
 
 static void a_stall_and_the_wait_behind_it_are_ranked_once(void **state)
@@ -536,8 +538,8 @@ static void a_stall_and_the_wait_behind_it_are_ranked_once(void **state)
 
 	sleeps(100, 180, 180, STACK(&render, &turn, &module));
 	polls(99, 181);
-	assert_int_equal(scene.reported, 2);
-	ranked = causes_rank(scene.causes);
+	assert_int_equal(fixture.reported, 2);
+	ranked = causes_rank(fixture.causes);
 	assert_int_equal(ranked.count, 1);
 	assert_int_equal(ranked.items[0]->lost_ns, MS(82));
 	assert_int_equal(ranked.items[0]->count, 1);
@@ -552,32 +554,32 @@ static void waits_that_resume_at_once_are_one_event(void **state)
 		       STACK(&parse, &wsgi_app));
 		flush_at(111 + 10 * step, FLUSH_TICK);
 	}
-	assert_int_equal(scene.reported, 0);
+	assert_int_equal(fixture.reported, 0);
 
 	blocks(SYS_recvfrom, 0, 165, 200, 5000, STACK(&parse, &wsgi_app));
 	assert_last(EVENT_WAIT, 100, 160, "parse");
-	assert_int_equal(scene.last.wakeups, 5);
+	assert_int_equal(fixture.last.wakeups, 5);
 
 	blocks(SYS_recvfrom, 0, 200, 300, 5050, STACK(&render, &wsgi_app));
 	assert_last(EVENT_WAIT, 165, 200, "parse");
-	assert_int_equal(scene.last.wakeups, 0);
+	assert_int_equal(fixture.last.wakeups, 0);
 }
 
 static void a_thread_is_idle_where_it_keeps_returning(void **state)
 {
 	cause_list ranked;
 
-	scene.options.idle_events = true;
+	fixture.options.idle_events = true;
 	for (int ms = 100; ms < 1000; ms += 100) {
 		blocks(SYS_recvfrom, 0, ms, ms + 60, 100 * ms, STACK(&handle, &module));
 		blocks(SYS_recvfrom, 0, ms + 60, ms + 90, 100 * ms,
 		       STACK(&parse, &handle, &module));
 	}
 	time_passes();
-	ranked = causes_rank(scene.causes);
+	ranked = causes_rank(fixture.causes);
 	assert_int_equal(ranked.count, 3);
 	vec_for_each(&ranked, cause)
-		assert_int_equal(cause_is_idle(scene.causes, *cause, MS(1000)),
+		assert_int_equal(cause_is_idle(fixture.causes, *cause, MS(1000)),
 				 !strcmp((*cause)->function->name, "handle"));
 	vec_release(&ranked);
 }
@@ -586,7 +588,7 @@ static void a_queue_is_idle_unless_a_request_waits_for_it(void **state)
 {
 	blocks(SYS_futex, 0, 100, 200, 0, STACK(&condition_wait, &queue_get, &module));
 	time_passes();
-	assert_int_equal(scene.reported, 0);
+	assert_int_equal(fixture.reported, 0);
 
 	blocks(SYS_futex, 0, 200, 300, 0, STACK(&condition_wait, &queue_get, &handle, &wsgi_app));
 	time_passes();
@@ -600,8 +602,8 @@ static void the_thread_that_releases_a_mutex_is_its_holder(void **state)
 	unlocks(2, 200, FUTEX, STACK(&render, &module));
 	blocks(SYS_futex, WAITED_FOR_MUTEX, 100, 200, 0, STACK(&handle, &module));
 	time_passes();
-	assert_int_equal(scene.last.holder.tid, 2);
-	assert_true(stack_equal(&scene.last.holder.stack, &STACK(&parse, &render, &module)));
+	assert_int_equal(fixture.last.holder.tid, 2);
+	assert_true(stack_equal(&fixture.last.holder.stack, &STACK(&parse, &render, &module)));
 }
 
 static void what_is_no_mutex_has_no_holder(void **state)
@@ -620,8 +622,8 @@ static void what_is_no_mutex_has_no_holder(void **state)
 		blocks(SYS_futex, cases[at].flags, (int)ms, (int)ms + 50, 0,
 		       STACK(&handle, &wsgi_app));
 		time_passes();
-		assert_int_equal(scene.reported, at + 1);
-		assert_int_equal(scene.last.holder.tid, 0);
+		assert_int_equal(fixture.reported, at + 1);
+		assert_int_equal(fixture.last.holder.tid, 0);
 	}
 }
 
@@ -652,31 +654,31 @@ static void only_a_cycle_of_endless_waits_is_a_deadlock(void **state)
 	vec_release(&views);
 }
 
-#define SCENE(test) cmocka_unit_test_setup_teardown(test, scene_open, scene_close)
+#define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, fixture_open, fixture_close)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_call_has_its_reason),
-		SCENE(waits_that_resume_at_once_are_one_event),
-		SCENE(a_thread_is_idle_where_it_keeps_returning),
-		SCENE(a_queue_is_idle_unless_a_request_waits_for_it),
-		SCENE(the_thread_that_releases_a_mutex_is_its_holder),
-		SCENE(what_is_no_mutex_has_no_holder),
+		WITH_FIXTURE(waits_that_resume_at_once_are_one_event),
+		WITH_FIXTURE(a_thread_is_idle_where_it_keeps_returning),
+		WITH_FIXTURE(a_queue_is_idle_unless_a_request_waits_for_it),
+		WITH_FIXTURE(the_thread_that_releases_a_mutex_is_its_holder),
+		WITH_FIXTURE(what_is_no_mutex_has_no_holder),
 		cmocka_unit_test(only_a_cycle_of_endless_waits_is_a_deadlock),
-		SCENE(a_wait_is_split_where_the_thread_was_woken),
-		SCENE(only_the_part_within_the_run_counts),
-		SCENE(however_a_wait_is_cut_it_counts_once),
-		SCENE(a_snapshot_that_failed_is_tried_again),
-		SCENE(the_holder_is_whoever_had_the_gil_for_most_of_the_wait),
-		SCENE(a_holder_that_was_not_seen_is_not_made_up),
-		SCENE(a_thread_that_runs_on_has_got_the_gil),
-		SCENE(a_stall_is_blamed_on_what_filled_it),
-		SCENE(a_long_stall_is_blamed_on_all_of_its_samples),
-		SCENE(a_stall_that_goes_on_is_reported_at_the_end),
-		SCENE(a_stall_with_no_stack_is_counted),
-		SCENE(time_outside_the_loop_or_in_the_run_queue_is_no_stall),
-		SCENE(a_stall_and_the_wait_behind_it_are_ranked_once),
+		WITH_FIXTURE(a_wait_is_split_where_the_thread_was_woken),
+		WITH_FIXTURE(only_the_part_within_the_run_counts),
+		WITH_FIXTURE(however_a_wait_is_cut_it_counts_once),
+		WITH_FIXTURE(a_snapshot_that_failed_is_tried_again),
+		WITH_FIXTURE(the_holder_is_whoever_had_the_gil_for_most_of_the_wait),
+		WITH_FIXTURE(a_holder_that_was_not_seen_is_not_made_up),
+		WITH_FIXTURE(a_thread_that_runs_on_has_got_the_gil),
+		WITH_FIXTURE(a_stall_is_blamed_on_what_filled_it),
+		WITH_FIXTURE(a_long_stall_is_blamed_on_all_of_its_samples),
+		WITH_FIXTURE(a_stall_that_goes_on_is_reported_at_the_end),
+		WITH_FIXTURE(a_stall_with_no_stack_is_counted),
+		WITH_FIXTURE(time_outside_the_loop_or_in_the_run_queue_is_no_stall),
+		WITH_FIXTURE(a_stall_and_the_wait_behind_it_are_ranked_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -76,7 +76,8 @@ static void defer(struct backlog *backlog, struct queued *window, uint64_t now_n
 
 static bool is_suspect(const struct queued *window)
 {
-	return window->doubts >= PROBE_AFTER_DOUBTS || window->failures >= PROBE_AFTER_FAILURES;
+	return window->ambiguous_failures >= PROBE_AFTER_AMBIGUOUS ||
+	       window->failures >= PROBE_AFTER_FAILURES;
 }
 
 static void back_off(struct backlog *backlog, uint64_t asked_ns, uint64_t now_ns)
@@ -100,7 +101,8 @@ static void note_failure(struct backlog *backlog, size_t at, struct outcome outc
 	if (window->deferrals)
 		defer(backlog, window, now_ns);
 	window->failures = MIN(window->failures + 1, PROBE_AFTER_FAILURES);
-	window->doubts = MIN(window->doubts + outcome.doubtful, PROBE_AFTER_DOUBTS);
+	window->ambiguous_failures =
+		MIN(window->ambiguous_failures + outcome.ambiguous, PROBE_AFTER_AMBIGUOUS);
 	backlog->probing = is_oldest && is_suspect(window) && at + 1 < backlog->windows.count;
 	if (outcome.asked_ns || !(backlog->probing || at_fault))
 		back_off(backlog, outcome.asked_ns, now_ns);
@@ -117,7 +119,7 @@ void backlog_conclude(struct backlog *backlog, size_t at, struct outcome outcome
 		backlog->accepted++;
 		backlog->backoff_ns = backlog->probes = 0;
 		backlog->probing = false;
-		windows[at].failures = windows[at].doubts = 0;
+		windows[at].failures = windows[at].ambiguous_failures = 0;
 		windows[at].deferrals = MIN(windows[at].deferrals, 1);
 		if (was_probe)
 			defer(backlog, &windows[first], now_ns);

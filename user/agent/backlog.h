@@ -10,7 +10,7 @@
 #include "agent/store.h"
 #include "base/clock.h"
 
-#define PROBE_AFTER_DOUBTS 4
+#define PROBE_AFTER_AMBIGUOUS 4
 #define PROBE_AFTER_FAILURES 12 /* about a minute */
 #define DEFERRALS_MAX 10	/* about four minutes */
 
@@ -18,7 +18,7 @@ struct queued {
 	struct span span;
 	uint64_t deferred_until_ns;
 	uint64_t accepted_then; /* the backlog's `accepted` when it was last deferred */
-	uint16_t failures, doubts, deferrals;
+	uint16_t failures, ambiguous_failures, deferrals;
 	bool lost_a_request;
 };
 
@@ -35,7 +35,7 @@ struct backlog {
 struct outcome {
 	bool accepted;	   /* some request of it was */
 	bool done;	   /* it is not to be tried again */
-	bool doubtful;	   /* see VERDICT_DOUBTFUL */
+	bool ambiguous;	   /* see VERDICT_AMBIGUOUS */
 	uint64_t asked_ns; /* by Retry-After, or 0 */
 };
 

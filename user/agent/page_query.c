@@ -68,8 +68,8 @@ static int parse_range(struct page_query *query, enum field since, struct time_r
 	if (time_range_parse_in(query->fields[FIELD_ZONE], texts[0], texts[1], query->now_ns,
 				&range, &query->error))
 		return -EINVAL;
-	if (!moment_is_doubtful(texts[0], &query->warning))
-		moment_is_doubtful(texts[1], &query->warning);
+	if (!moment_looks_like_timestamp(texts[0], &query->warning))
+		moment_looks_like_timestamp(texts[1], &query->warning);
 	result->since_ns = whole_milliseconds(range.since_ns);
 	result->until_ns = MAX(whole_milliseconds(range.until_ns ?: query->now_ns),
 			       result->since_ns + NS_PER_MS);

@@ -22,8 +22,8 @@ enum verdict {
 	VERDICT_ACCEPTED,
 	VERDICT_PARTLY, /* and the rest is not wanted again */
 	VERDICT_REJECTED,
-	VERDICT_OUTAGE,	  /* it may be tried again, and the receiver seems to be at fault */
-	VERDICT_DOUBTFUL, /* it may be tried again, but may itself be at fault */
+	VERDICT_OUTAGE,	   /* it may be tried again, and the receiver seems to be at fault */
+	VERDICT_AMBIGUOUS, /* it may be tried again, but may itself be at fault */
 };
 
 static inline bool verdict_is_final(enum verdict verdict)

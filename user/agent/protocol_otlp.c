@@ -54,7 +54,7 @@ static enum verdict judge_error(const struct client_response *response)
 
 	if (status == 429 ||
 	    (status == 500 && strstr(response->body, "failed to make a GRPC request")))
-		return VERDICT_DOUBTFUL;
+		return VERDICT_AMBIGUOUS;
 	return status >= 502 && status <= 504 ? VERDICT_OUTAGE : VERDICT_REJECTED;
 }
 

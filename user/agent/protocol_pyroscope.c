@@ -222,9 +222,9 @@ static enum verdict judge_error(const struct client_response *response)
 	int status = response->status;
 
 	if (status == 422)
-		return is_validation_error(response->body) ? VERDICT_REJECTED : VERDICT_DOUBTFUL;
+		return is_validation_error(response->body) ? VERDICT_REJECTED : VERDICT_AMBIGUOUS;
 	if (status == 408 || status == 429 || status == 500)
-		return VERDICT_DOUBTFUL;
+		return VERDICT_AMBIGUOUS;
 	return status > 501 ? VERDICT_OUTAGE : VERDICT_REJECTED;
 }
 

@@ -120,7 +120,7 @@ static void send_window(struct shipper *shipper, const struct profile *window,
 	     part++) {
 		enum verdict verdict = send_part(shipper, &split, part, attempt);
 
-		attempt->outcome.doubtful = verdict == VERDICT_DOUBTFUL;
+		attempt->outcome.ambiguous = verdict == VERDICT_AMBIGUOUS;
 		if (!verdict_is_final(verdict))
 			break;
 		attempt->outcome.accepted |= verdict != VERDICT_REJECTED;

@@ -58,11 +58,11 @@ static void blame_function(struct cause *key, const struct stack *stack)
 
 /* Its frames are only borrowed. */
 static struct cause blame(const struct causes *causes, const struct thread_event *pause,
-			  const struct stack *culprit)
+			  const struct stack *blamed)
 {
 	struct cause key = { .idle = pause->idle };
 
-	if (pause->kind == EVENT_GC || stack_marker(culprit, MARKER_COLLECTOR)) {
+	if (pause->kind == EVENT_GC || stack_marker(blamed, MARKER_COLLECTOR)) {
 		key.kind = CAUSE_COLLECTOR;
 		if (!causes->by_trigger)
 			return key;
@@ -75,7 +75,7 @@ static struct cause blame(const struct causes *causes, const struct thread_event
 	}
 	/* It is no function's fault that the machine is busy. */
 	if (!wait_is_imposed(key.reason))
-		blame_function(&key, culprit);
+		blame_function(&key, blamed);
 	return key;
 }
 
@@ -125,21 +125,21 @@ static size_t logarithm(double value, double steps, size_t limit)
 
 /* A loop that a lock has stalled shares the cause of the wait, which has come just before. */
 static struct cause *cause_of(struct causes *causes, const struct thread_event *pause,
-			      const struct stack *culprit)
+			      const struct stack *blamed)
 {
 	if (pause->kind == EVENT_STALL && pause->reason == WAIT_LOCK && pause->explained_ns &&
 	    causes->last && causes->last->kind == CAUSE_LOCK && causes->last_tid == pause->tid)
 		return causes->last;
 	causes->last_tid = pause->tid;
-	return causes->last = cause_for(causes, blame(causes, pause, culprit));
+	return causes->last = cause_for(causes, blame(causes, pause, blamed));
 }
 
 void causes_add(struct causes *causes, const struct thread_event *pause)
 {
-	const struct stack *culprit = pause->reason == WAIT_GIL || pause->holder.tid
-					      ? &pause->holder.stack
-					      : &pause->stack;
-	struct cause *cause = cause_of(causes, pause, culprit);
+	const struct stack *blamed = pause->reason == WAIT_GIL || pause->holder.tid
+					     ? &pause->holder.stack
+					     : &pause->stack;
+	struct cause *cause = cause_of(causes, pause, blamed);
 	uint64_t length = pause->duration_ns;
 
 	cause->lost_ns += length - pause->explained_ns;
@@ -150,7 +150,7 @@ void causes_add(struct causes *causes, const struct thread_event *pause)
 		free(cause->peer);
 		cause->peer = pause->peer ? xstrdup(pause->peer) : NULL;
 		stack_release(&cause->example);
-		cause->example = stack_copy(culprit->depth ? culprit : &pause->stack);
+		cause->example = stack_copy(blamed->depth ? blamed : &pause->stack);
 		cause->example_ns = length;
 	}
 

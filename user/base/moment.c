@@ -249,7 +249,7 @@ int time_range_parse(const char *since, const char *until, uint64_t now_ns,
 	return time_range_parse_in(NULL, since, until, now_ns, range, error);
 }
 
-bool moment_is_doubtful(const char *typed, struct error *warning)
+bool moment_looks_like_timestamp(const char *typed, struct error *warning)
 {
 	char text[TEXT_MAX];
 	double seconds;

@@ -22,7 +22,7 @@ int time_range_parse_in(const char *zone, const char *since, const char *until, 
 			struct time_range *range, struct error *error);
 
 /* Whether the text is a bare number too large to be meant as an age. If so, fills in a warning. */
-bool moment_is_doubtful(const char *text, struct error *warning);
+bool moment_looks_like_timestamp(const char *text, struct error *warning);
 
 /* Whether it has an instant in common with [start, end), or holds `start`. */
 bool time_range_overlaps(const struct time_range *range, uint64_t start_ns, uint64_t end_ns);

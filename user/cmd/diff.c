@@ -236,7 +236,7 @@ static bool exceeds(const struct change *change, double limit)
 static int conclude(const struct diff_options *options, const struct profile *before,
 		    const struct profile *after)
 {
-	const struct diff_row *culprit = NULL;
+	const struct diff_row *regressed = NULL;
 	size_t grew = 0, shrank = 0;
 	struct diff diff;
 	int status = 0;
@@ -247,14 +247,15 @@ static int conclude(const struct diff_options *options, const struct profile *be
 
 		grew += !change->noise && change->points > 0;
 		shrank += !change->noise && change->points < 0;
-		if (options->checks && !culprit &&
+		if (options->checks && !regressed &&
 		    (exceeds(&row->own, options->limit) || exceeds(&row->total, options->limit)))
-			culprit = row;
+			regressed = row;
 	}
-	if (culprit) {
-		const struct change *change =
-			exceeds(&culprit->own, options->limit) ? &culprit->own : &culprit->total;
-		char *name = function_spell(culprit->frame);
+	if (regressed) {
+		const struct change *change = exceeds(&regressed->own, options->limit)
+						      ? &regressed->own
+						      : &regressed->total;
+		char *name = function_spell(regressed->frame);
 
 		log_info("%s grew by %.2f%% of the profile, which is above the limit of %g%%", name,
 			 change->points, options->limit);

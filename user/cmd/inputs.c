@@ -40,7 +40,8 @@ void inputs_parse_range(struct argp_state *state, const char *since, const char 
 
 	if (time_range_parse(since, until, clock_wall(), range, &error))
 		argp_error(state, "%s", error.text);
-	if (moment_is_doubtful(since, &error) || moment_is_doubtful(until, &error))
+	if (moment_looks_like_timestamp(since, &error) ||
+	    moment_looks_like_timestamp(until, &error))
 		log_info("%s", error.text);
 }
 

@@ -33,9 +33,11 @@ void death_hooks_detach(struct death_hooks *hooks)
 	free(hooks);
 }
 
-bool death_hooks_take_fate(struct death_hooks *hooks, int pid, struct fate *fate)
+bool death_hooks_take_termination(struct death_hooks *hooks, int pid,
+				  struct termination *termination)
 {
-	int fates = bpf_map__fd(hooks->programs->maps.fates);
+	int terminations = bpf_map__fd(hooks->programs->maps.terminations);
 
-	return !bpf_map_lookup_elem(fates, &pid, fate) && !bpf_map_delete_elem(fates, &pid);
+	return !bpf_map_lookup_elem(terminations, &pid, termination) &&
+	       !bpf_map_delete_elem(terminations, &pid);
 }

@@ -8,4 +8,5 @@ struct death_hooks *death_hooks_attach(struct kernel *kernel, struct error *erro
 void death_hooks_detach(struct death_hooks *hooks);
 
 /* Takes what has been noted of a process. False if no signal has threatened it. */
-bool death_hooks_take_fate(struct death_hooks *hooks, int pid, struct fate *fate);
+bool death_hooks_take_termination(struct death_hooks *hooks, int pid,
+				  struct termination *termination);

@@ -139,10 +139,10 @@ static void deaths_take(void *source, const struct source_record *record)
 }
 
 /* The thread that brought it about; or else the one that was running Python, or the main one. */
-static int thread_to_blame(const struct dying *dying, const struct fate *fate)
+static int thread_to_blame(const struct dying *dying, const struct termination *termination)
 {
-	if (fate->origin.own_tid)
-		return (int)fate->origin.own_tid;
+	if (termination->origin.own_tid)
+		return (int)termination->origin.own_tid;
 	vec_for_each(&dying->stacks, last)
 		if (last->holds_gil)
 			return last->thread.tid;
@@ -154,19 +154,20 @@ static int by_tid(const void *one, const void *other)
 	return ((const struct thread_stack *)one)->tid - ((const struct thread_stack *)other)->tid;
 }
 
-static void report(struct source_host *host, const struct dying *dying, const struct fate *fate)
+static void report(struct source_host *host, const struct dying *dying,
+		   const struct termination *termination)
 {
-	const struct signal_origin *origin = &fate->origin;
+	const struct signal_origin *origin = &termination->origin;
 	char *sender =
 		text_printable_bytes(origin->name, strnlen(origin->name, sizeof(origin->name)));
 	struct thread_event event = {
 		.kind = EVENT_DEATH,
-		.time_ns = fate->time_ns,
+		.time_ns = termination->time_ns,
 		.labels = &dying->process->labels,
 		.process = dying->process,
-		.tid = thread_to_blame(dying, fate),
-		.death = { .signal = (int)fate->signal,
-			   .oom = fate->oom,
+		.tid = thread_to_blame(dying, termination),
+		.death = { .signal = (int)termination->signal,
+			   .oom = termination->oom,
 			   .sender_pid = (int)origin->pid,
 			   .sender_name = origin->by_process ? sender : NULL,
 			   .resident_bytes = origin->resident_pages * getpagesize() },
@@ -189,42 +190,46 @@ static void report(struct source_host *host, const struct dying *dying, const st
 	free(sender);
 }
 
-static bool is_fatal(const struct dying *dying, const struct fate *fate, uint64_t now_ns)
+static bool is_fatal(const struct dying *dying, const struct termination *termination,
+		     uint64_t now_ns)
 {
-	if (!fate->handled)
-		return !fate->exited || WTERMSIG(fate->exit_code) == fate->signal;
-	return fate->exited && now_ns - fate->time_ns < ABORT_GRACE_NS &&
-	       !WTERMSIG(fate->exit_code) && (fate->exit_code || serves_gunicorn(dying));
+	if (!termination->handled)
+		return !termination->exited ||
+		       WTERMSIG(termination->exit_code) == termination->signal;
+	return termination->exited && now_ns - termination->time_ns < ABORT_GRACE_NS &&
+	       !WTERMSIG(termination->exit_code) &&
+	       (termination->exit_code || serves_gunicorn(dying));
 }
 
-static void judge(struct deaths *deaths, struct dying *dying, struct fate *fate)
+static void judge(struct deaths *deaths, struct dying *dying, struct termination *termination)
 {
-	if (dying->id != (fate->time_ns & DETAIL_MAX))
-		dying_start_over(dying, 0, fate->time_ns);
-	if (!is_fatal(dying, fate, deaths->host->now()))
+	if (dying->id != (termination->time_ns & DETAIL_MAX))
+		dying_start_over(dying, 0, termination->time_ns);
+	if (!is_fatal(dying, termination, deaths->host->now()))
 		return;
 	if (!budget_remains(&deaths->budget, allowance)) {
 		deaths->left_out++;
 		return;
 	}
 	deaths->budget.spent++;
-	if (dying->timed_out && fate->signal == SIGKILL && fate->origin.by_process) {
-		fate->signal = SIGABRT;
-		fate->time_ns = dying->time_ns;
-	} else if (dying->timed_out && fate->signal != SIGABRT) {
+	if (dying->timed_out && termination->signal == SIGKILL && termination->origin.by_process) {
+		termination->signal = SIGABRT;
+		termination->time_ns = dying->time_ns;
+	} else if (dying->timed_out && termination->signal != SIGABRT) {
 		dying_clear(dying);
 	}
-	report(deaths->host, dying, fate);
+	report(deaths->host, dying, termination);
 }
 
 static void deaths_process_ended(void *source, struct instance *instance)
 {
 	struct deaths *deaths = source;
 	struct dying *dying = dying_of(deaths, &instance->process);
-	struct fate fate;
+	struct termination termination;
 
-	if (deaths->hooks && death_hooks_take_fate(deaths->hooks, instance->process.pid, &fate))
-		judge(deaths, dying, &fate);
+	if (deaths->hooks &&
+	    death_hooks_take_termination(deaths->hooks, instance->process.pid, &termination))
+		judge(deaths, dying, &termination);
 	table_remove(&deaths->dying, hash_number(instance->process.pid), dying);
 	dying_free(dying);
 }
@@ -234,12 +239,13 @@ static bool deaths_after_drain(void *source, enum flush why)
 {
 	struct deaths *deaths = source;
 	struct dying *dying;
-	struct fate fate;
+	struct termination termination;
 
 	if (why == FLUSH_END)
 		table_for_each(&deaths->dying, dying)
-			if (death_hooks_take_fate(deaths->hooks, dying->process->pid, &fate))
-				judge(deaths, dying, &fate);
+			if (death_hooks_take_termination(deaths->hooks, dying->process->pid,
+							 &termination))
+				judge(deaths, dying, &termination);
 	return true;
 }
 

@@ -18,7 +18,7 @@ const NARROWEST_WITH_TEXT = 26;
 const CONTEXT_ROWS = 3;
 
 /**
- * @typedef {object} FlameScene
+ * @typedef {object} FlameInput
  * @property {Tree} tree
  * @property {TreeNode} zoomed
  * @property {Matches | null} matches
@@ -92,7 +92,7 @@ function describeAmount(tree, node) {
 export class Flame {
   #scroller = byId("flame");
   #canvas = /** @type {HTMLCanvasElement} */ (byId("flame-canvas"));
-  /** @type {FlameScene | undefined} */ #scene;
+  /** @type {FlameInput | undefined} */ #input;
   /** @type {Box[][]} */ #rows = [];
   /** @type {TreeNode | undefined} where the keyboard is */ #cursor;
   /** @type {TreeNode | undefined} */ #hovered;
@@ -114,17 +114,17 @@ export class Flame {
     };
   }
 
-  /** @param {FlameScene} scene */
-  show(scene) {
-    const moved = scene.zoomed !== this.#scene?.zoomed;
-    this.#scene = scene;
+  /** @param {FlameInput} input */
+  show(input) {
+    const moved = input.zoomed !== this.#input?.zoomed;
+    this.#input = input;
     if (moved) {
-      this.#cursor = scene.zoomed;
+      this.#cursor = input.zoomed;
       this.#hovered = undefined;
       hideTooltip();
     }
     this.#arrange();
-    if (moved) this.#moveCursor(scene.zoomed);
+    if (moved) this.#moveCursor(input.zoomed);
     else this.#draw();
   }
 
@@ -134,8 +134,8 @@ export class Flame {
    */
   press(key) {
     const cursor = this.#cursor;
-    if (!this.#scene || !cursor) return false;
-    const { tree, zoomed, matches } = this.#scene;
+    if (!this.#input || !cursor) return false;
+    const { tree, zoomed, matches } = this.#input;
     const row = this.#drawn(this.#rows[cursor.depth] ?? []);
     const siblings = cursor.parent ? tree.children(cursor.parent) : [];
     if (key === "ArrowUp") this.#goTo(cursor.parent);
@@ -195,14 +195,14 @@ export class Flame {
 
   /** @param {TreeNode | null | undefined} node */
   #moveCursor(node) {
-    if (!node || !this.#scene) return;
+    if (!node || !this.#input) return;
     this.#cursor = node;
     const { frame } = node;
     fill(
       byId("status"),
       element("span", "name", frame ? frame.func.name : "all"),
       frame && element("span", "place", ` ${placeOf(frame)}`),
-      ` · ${describeAmount(this.#scene.tree, node)}`,
+      ` · ${describeAmount(this.#input.tree, node)}`,
     );
     const { scrollTop, clientHeight } = this.#scroller;
     const above = (node.depth - CONTEXT_ROWS) * ROW;
@@ -225,8 +225,8 @@ export class Flame {
       this.#canvas.style.cursor = node ? "pointer" : "";
       this.#draw();
     }
-    if (!event || !node || !this.#scene) return hideTooltip();
-    const { tree } = this.#scene;
+    if (!event || !node || !this.#input) return hideTooltip();
+    const { tree } = this.#input;
     const { frame } = node;
     const { total } = tree.selected;
     const self = percent(tree.selfWidth(node) / (tree.earlier ? total.before : total.count));
@@ -241,28 +241,28 @@ export class Flame {
   }
 
   #arrange() {
-    if (!this.#scene || !this.#scroller.clientWidth) return;
-    const { tree, zoomed } = this.#scene;
+    if (!this.#input || !this.#scroller.clientWidth) return;
+    const { tree, zoomed } = this.#input;
     this.#rows = zoomed.width ? layOut(tree, zoomed, this.#scroller.clientWidth) : [];
     byId("flame-extent").style.height = `${this.#rows.length * ROW}px`;
     byId("flame-empty").hidden = this.#rows.length > 0;
   }
 
   #draw() {
-    if (!this.#scene) return;
+    if (!this.#input) return;
     const { clientWidth, clientHeight, scrollTop } = this.#scroller;
     const height = Math.min(clientHeight, this.#rows.length * ROW);
     const context = prepareCanvas(this.#canvas, clientWidth, height);
     const last = Math.min(this.#rows.length - 1, (scrollTop + height) / ROW);
     for (let depth = Math.floor(scrollTop / ROW); depth <= last; depth++) {
       const y = depth * ROW - scrollTop;
-      for (const box of this.#rows[depth]) this.#drawBox(context, this.#scene, box, y);
+      for (const box of this.#rows[depth]) this.#drawBox(context, this.#input, box, y);
     }
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
-   * @param {FlameScene} scene
+   * @param {FlameInput} input
    * @param {Box} box
    * @param {number} y
    */

@@ -46,9 +46,9 @@ class Page {
   /** @type {(selected: Selected, ...switches: boolean[]) => Tree} */
   #tree = remember((selected) => new Tree(selected, this.view));
   /** @type {Timeline["show"]} */
-  #showTimeline = remember((...scene) => this.timeline.show(...scene));
+  #showTimeline = remember((...input) => this.timeline.show(...input));
   /** @type {Overview["show"]} */
-  #showOverview = remember((...scene) => this.overview?.show(...scene));
+  #showOverview = remember((...input) => this.overview?.show(...input));
   /** @type {(selected: Selected, label: string, pauseId: string) => void} */
   #showDetails = remember((selected, label, pauseId) => {
     const func = this.profile.symbols.funcByLabel.get(label);

@@ -48,7 +48,7 @@ export function describePause(pause) {
  * The innermost frame that the user can do something about.
  * @param {Pause} pause
  */
-export function culpritOf({ frames }) {
+export function blamedFrameOf({ frames }) {
   return frames.findLast(({ func }) => func.category === "application") ?? frames.at(-1);
 }
 
@@ -108,9 +108,9 @@ export function showPauses({ profile, pauses }, matches, sort, update) {
         key: "function",
         title: "In",
         text: true,
-        value: (pause) => culpritOf(pause)?.func.label ?? "",
+        value: (pause) => blamedFrameOf(pause)?.func.label ?? "",
         cell(pause) {
-          const frame = culpritOf(pause);
+          const frame = blamedFrameOf(pause);
           return element("td", {}, frame && funcName(frame.func, placeOf(frame)));
         },
       },

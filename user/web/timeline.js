@@ -2,7 +2,7 @@
 
 import { CATEGORIES } from "./category.js";
 import { byId, element, fill, hideTooltip, prepareCanvas, showTooltip, swatch } from "./dom.js";
-import { choosePause, colourOfKind, culpritOf, describePause, nameOfKind } from "./pauses.js";
+import { choosePause, colourOfKind, blamedFrameOf, describePause, nameOfKind } from "./pauses.js";
 import { instant, moment, plural, timeSpan } from "./units.js";
 import { intern } from "./util.js";
 import { SHORTEST_SPAN } from "./view.js";
@@ -267,7 +267,7 @@ export class Timeline {
         event,
         element("div", "name", describePause(pause)),
         element("div", "place", `at ${instant(pause.time)}`),
-        culpritOf(pause)?.func.label,
+        blamedFrameOf(pause)?.func.label,
         more.length > 0 && element("div", "place", `Click again for ${more.length} more here`),
       );
     } else {

@@ -109,7 +109,7 @@ static void keep_only_root(struct reading *reading)
 	}
 }
 
-static void add_restless(struct listing *listing, uint64_t id)
+static void add_unstable(struct listing *listing, uint64_t id)
 {
 	for (int tries = 0; tries <= TRIES_MAX; tries++) {
 		bool last = tries == TRIES_MAX, pending;
@@ -177,7 +177,7 @@ static bool is_unchanged(struct listing *listing, const struct candidate *candid
 static void add_tasks(struct listing *listing, const address_list *ids)
 {
 	candidate_list candidates = { 0 };
-	address_list restless = { 0 };
+	address_list unstable = { 0 };
 
 	read_first(listing, ids, &candidates);
 	reader_refresh(listing->reader);
@@ -185,13 +185,13 @@ static void add_tasks(struct listing *listing, const address_list *ids)
 		if (is_unchanged(listing, candidate)) {
 			vec_push(&listing->list->tasks, candidate->task);
 		} else {
-			vec_push(&restless, candidate->task.id);
+			vec_push(&unstable, candidate->task.id);
 			task_release(&candidate->task);
 		}
 	}
-	vec_for_each(&restless, id)
-		add_restless(listing, *id);
-	vec_release(&restless);
+	vec_for_each(&unstable, id)
+		add_unstable(listing, *id);
+	vec_release(&unstable);
 	vec_release(&candidates);
 }
 
