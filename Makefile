@@ -26,7 +26,7 @@ BPF_COMPILE := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH) $(
 SOURCES   := $(sort $(shell find user -name '*.c'))
 OBJECTS   := $(SOURCES:%.c=$(BUILD)/%.o)
 PROGRAMS  := $(wildcard bpf/*.bpf.c)
-SKELETONS := $(PROGRAMS:bpf/%.bpf.c=$(BUILD)/%.skel.h)
+GENERATED := $(PROGRAMS:bpf/%.bpf.c=$(BUILD)/%.skel.h) $(BUILD)/type_names.inc
 
 Q := $(if $(V),,@)
 say = @printf '  %-7s %s\n' $1 $2; mkdir -p $(@D)
@@ -48,13 +48,20 @@ $(BUILD)/%.o: %.c
 	$(call say,CC,$<)
 	$(Q)$(CC) $(COMPILE) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(filter $(BUILD)/user/kernel/%,$(OBJECTS)): | $(SKELETONS)
+$(filter $(BUILD)/user/kernel/%,$(OBJECTS)): | $(GENERATED)
 
 # Linking drops the DWARF that clang had to write in order to get BTF.
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	$(call say,BPF,$<)
 	$(Q)$(CLANG) $(BPF_COMPILE) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
 	$(Q)$(BPFTOOL) gen object $@ $@.full
+
+# For user/kernel/btf_subset.c.
+$(BUILD)/type_names.inc: $(PROGRAMS:bpf/%.c=$(BUILD)/bpf/%.o)
+	$(call say,GEN,$@)
+	$(Q)for object in $^; do $(BPFTOOL) btf dump file $$object; done \
+		| sed -nE "s/___[^']*//; s/^\[[0-9]+\] (STRUCT|UNION|ENUM|ENUM64|TYPEDEF) '(\w+)'.*/\"\2\",/p" \
+		| LC_ALL=C sort -u >$@
 
 $(BUILD)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call say,SKEL,$@)

@@ -20,7 +20,7 @@ $(SANITIZED)/%.o: %.c
 	$(call say,CC,$@)
 	$(Q)$(CC) $(COMPILE) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(filter $(SANITIZED)/user/kernel/%,$(UNIT_OBJECTS)): | $(SKELETONS)
+$(filter $(SANITIZED)/user/kernel/%,$(UNIT_OBJECTS)): | $(GENERATED)
 
 $(SANITIZED)/libpybpf.a: $(UNIT_OBJECTS)
 	$(Q)rm -f $@ && $(AR) rcsT $@ $(UNIT_OBJECTS)

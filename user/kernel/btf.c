@@ -2,24 +2,26 @@
 
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <stdio.h>
 #include <unistd.h>
+
+#include "kernel/btf_subset.h"
 
 #define FILE_REMEDY                                                                                \
 	"Give this very kernel's types, as raw BTF or as an ELF file with a .BTF section."
 
-static struct bpf_object_open_opts open_options = { .sz = sizeof(open_options),
-						    .btf_custom_path = BTF_PATH };
+static const char *whole_path = BTF_PATH;
 static bool from_file;
 
 void btf_use_file(const char *path)
 {
-	open_options.btf_custom_path = path;
+	whole_path = path;
 	from_file = true;
 }
 
 const char *btf_path(void)
 {
-	return open_options.btf_custom_path;
+	return whole_path;
 }
 
 bool btf_is_built_in(void)
@@ -46,7 +48,7 @@ static int check_file(const char *path, struct error *error)
 int btf_check(struct error *error)
 {
 	if (from_file)
-		return check_file(open_options.btf_custom_path, error);
+		return check_file(whole_path, error);
 	if (btf_is_built_in())
 		return 0;
 	return error_set(
@@ -61,5 +63,12 @@ int btf_check(struct error *error)
  */
 const struct bpf_object_open_opts *btf_open_options(void)
 {
-	return &open_options;
+	static struct bpf_object_open_opts options = { .sz = sizeof(options) };
+	static char subset_path[32];
+	int fd = *subset_path ? -1 : btf_subset_open(whole_path);
+
+	if (fd >= 0)
+		snprintf(subset_path, sizeof(subset_path), "/proc/self/fd/%d", fd);
+	options.btf_custom_path = *subset_path ? subset_path : whole_path;
+	return &options;
 }

@@ -1,0 +1,8 @@
+/*
+ * libbpf reads all of the kernel's types for each object that it loads, and searches them all for
+ * each type that it relocates. The few hundred that our programs name do as well, in far less time.
+ */
+#pragma once
+
+/* A descriptor of a raw BTF with those types of the one at `path`, or a negative errno. */
+int btf_subset_open(const char *path);
