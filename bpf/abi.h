@@ -39,6 +39,7 @@ struct settings {
 enum walk_options {
 	WALK_ENTRIES = 1 << 0,	 /* emit WORD_ENTRY */
 	WALK_ADDRESSES = 1 << 1, /* emit WORD_ADDRESS */
+	WALK_LEASES = 1 << 2,	 /* see walk/cpython_lease.h */
 	WALK_OUTER = 1 << 3,	 /* go on from a subinterpreter into the one that called it */
 	WALK_TASKS = 1 << 4,	 /* add the chain of tasks; see abi/asyncio.h */
 	WALK_GC_TOTALS = 1 << 5, /* emit WORD_GC_TOTAL */

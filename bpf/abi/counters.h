@@ -17,6 +17,8 @@
 	     "Lower the rate with -r, or choose a narrower target.")                               \
 	LOSS(TORN, "torn", 1, "dropped in the middle of a call or return",                         \
 	     "Record for longer, and mind that very short calls are undercounted.")                \
+	LOSS(CODE_FREED, "code_freed", 1, "dropped for code that was freed just afterwards",       \
+	     "Record for longer, or at under 50 Hz.")                                              \
 	LOSS(UNREADABLE, "unreadable", 1, "dropped for unreadable memory", ADVICE_SWAP)            \
 	LOSS(FRAME_CYCLE, "frame_cycle", 1, "dropped for a cyclic frame list", ADVICE_DAMAGE)      \
 	LOSS(THREAD_LIST, "thread_list", 1, "dropped for a cyclic or endless thread list",         \

@@ -14,7 +14,8 @@
 
 #define CPYTHON_FIELDS(FIELD)                                                                      \
 	FIELD(runtime_interpreters)                                                                \
-	FIELD(runtime_current) /* the thread state that holds the one GIL, up to 3.11 */           \
+	FIELD(runtime_current)	  /* the thread state that holds the one GIL, up to 3.11 */        \
+	FIELD(runtime_finalizing) /* where there are leases: see walk/cpython_lease.h */           \
 	FIELD(interpreter_next)                                                                    \
 	FIELD(interpreter_id)                                                                      \
 	FIELD(interpreter_threads)                                                                 \

@@ -64,13 +64,20 @@ struct raw_code_part {
 	__u16 copied; /* whether it is in `data` */
 };
 
+/* Tells a code object from the others that have its address before or after it. */
+struct code_identity {
+	__u64 address;
+	__u32 fingerprint;
+	__u32 lines; /* a hash of its line table, where the fingerprint does not cover that */
+};
+
 struct raw_code {
 	__u32 kind;
 	__u32 pid;
 	__u16 cpu;
 	__u16 slot;
 	__u32 first_line;
-	__u64 address;
+	struct code_identity identity;
 	struct raw_code_part parts[CODE_PARTS];
 	__u8 data[CODE_PARTS * CODE_PART_MAX]; /* the copied parts, end to end */
 };
@@ -128,6 +135,7 @@ enum word_tag {
 		    */
 
 /* Flags in the value of a WORD_CODE, above its slot. */
+#define CODE_LEASED (1ULL << 53) /* user space has yet to prove it: see walk/cpython_lease.h */
 #define CODE_COMPILED (1ULL << 54)
 #define CODE_INLINED (1ULL << 55)
 #define CODE_SLOT(value) ((__u16)((value) >> 32))

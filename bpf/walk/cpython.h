@@ -86,8 +86,8 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 	__u64 key = cpython_code_key(layout, frame);
 	struct code_slot *slot;
 	__s64 offset = OFFSET_UNKNOWN;
+	__u64 at, leased = 0;
 	__u32 line;
-	__u64 at;
 
 	if (py->depth++ == FRAMES_MAX)
 		return walk_truncate(walk, LOSS_TOO_DEEP);
@@ -95,6 +95,7 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 		return walk_fail(walk, LOSS_TORN);
 
 	request_note_thread_frame(walk, key, py->frame);
+	py->outermost = !frame_field(__u64, frame, layout->frame_previous);
 	at = cpython_find_code(walk, key);
 	if (walk->loss)
 		return STEP_DONE;
@@ -102,6 +103,7 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 	if (at < CODE_SLOTS) {
 		slot = &walk->slots[at];
 		slot->used = walk->serial;
+		leased = slot->stamp ? py->leased : 0;
 		offset = cpython_offset(layout, frame, slot);
 		if (offset < -2 || offset >= BYTECODE_MAX)
 			return walk_fail(walk, LOSS_TORN);
@@ -116,7 +118,7 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 		offset = line;
 	if (py->compiled)
 		walk_push(walk, WORD_COMPILED, !py->steps);
-	walk_push(walk, WORD_CODE, at << 32 | (offset < 0 ? OFFSET_NOT_STARTED : offset));
+	walk_push(walk, WORD_CODE, leased | at << 32 | (offset < 0 ? OFFSET_NOT_STARTED : offset));
 	if (walk_option(walk, WALK_ADDRESSES))
 		walk_push(walk, WORD_ADDRESS, py->frame);
 	return STEP_AGAIN;
@@ -187,15 +189,56 @@ WALK_ROUTINE(cpython_take_run)
 
 		if (caller >= at || frame_field(__u8, frame, layout->frame_owner) != OWNER_THREAD ||
 		    offset >= BYTECODE_MAX || request_is_entry(walk, key) ||
+		    (walk_option(walk, WALK_ENTRIES) && layout->frame_is_entry &&
+		     frame_field(__u8, frame, layout->frame_is_entry)) ||
 		    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
 			break;
 		slot->used = walk->serial;
-		*word = WORD(WORD_CODE, index << 32 | offset);
+		*word = WORD(WORD_CODE, 0) | py->leased | index << 32 | offset;
 		walk->sample.length++;
 		at = caller;
 	}
 	py->depth += walk->sample.length - length;
+	py->may_join &= walk->sample.length == length;
 	py->frame = py->window + at;
+	return 0;
+}
+
+/* The same before 3.11, where each frame takes a read. The one that ends the run is kept. */
+WALK_ROUTINE(cpython_take_objects)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 length = walk->sample.length;
+
+	bounded(length);
+	if (length > WORDS_MAX - RUN_MAX)
+		return 0;
+	WALK_ROLLED for (__u64 *word = walk->sample.words + length, *end = word + RUN_MAX;
+			 word < end; word++)
+	{
+		__u64 key, index, offset, caller;
+		struct code_slot *slot;
+
+		py->window = py->frame;
+		py->window_size = walk_read_span(walk, py->frames, layout->frame_span,
+						 CPYTHON_FRAME_MAX, py->frame);
+		caller = frame_field(__u64, py->frames, layout->frame_previous);
+		key = frame_field(__u64, py->frames, layout->frame_code);
+		offset = (__u64)frame_field(__u32, py->frames, layout->frame_instruction) *
+			 layout->frame_index_unit;
+		index = slot_guess(walk, key);
+		slot = &walk->slots[index];
+		if (!py->window_size || !caller || offset >= BYTECODE_MAX ||
+		    request_is_entry(walk, key) ||
+		    !cpython_is_proved(walk, slot, key, py->generation))
+			break;
+		slot->used = walk->serial;
+		*word = WORD(WORD_CODE, 0) | py->leased | index << 32 | offset;
+		walk->sample.length++;
+		py->frame = caller;
+	}
+	py->depth += walk->sample.length - length;
 	return 0;
 }
 
@@ -205,8 +248,8 @@ WALK_INLINE bool cpython_may_run(struct walk *walk, __u32 owner)
 	const struct cpython_walk *py = &walk->cpython;
 
 	return (py->generation || walk->layout.cpython.code_version) && owner == OWNER_THREAD &&
-	       !py->check_leaf && !py->collecting && py->frame - py->window < py->window_size &&
-	       py->depth <= FRAMES_MAX - RUN_MAX && !walk_option(walk, WALK_ADDRESSES);
+	       !py->check_leaf && !py->collecting && py->depth <= FRAMES_MAX - RUN_MAX &&
+	       !walk_option(walk, WALK_ADDRESSES);
 }
 
 WALK_ROUTINE(cpython_step)
@@ -245,8 +288,12 @@ WALK_ROUTINE(cpython_step)
 
 	walk_count_step(&py->steps, &py->cycle_mark, py->frame);
 	py->frame = frame_field(__u64, frame, layout->frame_previous);
-	if (cpython_may_run(walk, owner))
-		cpython_take_run(walk);
+	if (cpython_may_run(walk, owner)) {
+		if (layout->frame_owner && py->frame - py->window < py->window_size)
+			cpython_take_run(walk);
+		else if (!layout->frame_owner && py->frame && !walk_option(walk, WALK_ENTRIES))
+			cpython_take_objects(walk);
+	}
 	if (py->frame == py->cycle_mark)
 		return walk_fail(walk, LOSS_FRAME_CYCLE);
 	return py->frame && py->frame != py->base ? STEP_AGAIN : STEP_DONE;
@@ -275,6 +322,11 @@ WALK_INLINE void cpython_read_interpreter(struct walk *walk)
 		py->generation = 0;
 	if (py->generation)
 		py->generation = cpython_stamp_of(walk, py->generation);
+	py->leased = 0;
+	if (lease_may_apply(walk)) {
+		py->leased = CODE_LEASED;
+		py->generation = cpython_stamp_of(walk, lease_term(walk) | 1ULL << 40);
+	}
 }
 
 /* Forgets the last stack, and aims at the data stack of the thread state in `thread`. */
@@ -411,4 +463,8 @@ WALK_INLINE void cpython_walk(struct walk *walk)
 	cpython_introduce(walk);
 	if (walk_option(walk, WALK_OUTER) && walk->sample.interpreter && !flaw)
 		cpython_walk_outer(walk);
+
+	/* Frames of suspended tasks are proved one by one. */
+	if (walk->cpython.leased)
+		walk->cpython.leased = walk->cpython.generation = walk->cpython.last_key = 0;
 }

@@ -7,9 +7,12 @@
  *   3.12          by co_version, one read for each frame
  *   before that   by the hashes of its name and its file, two reads for each frame; and by its
  *                 line table, as often as cpython_lines_hold() says
+ *
+ * Most of the reads of the last two are saved by cpython_lease.h.
  */
 #pragma once
 
+#include "bpf/walk/cpython_lease.h"
 #include "bpf/walk/slots.h"
 
 #define TLBC_SHIFT 48
@@ -17,7 +20,7 @@
 
 #define CODE_SIZE 16 /* the offset of a word that never changes: ob_size, or co_argcount */
 
-#define LINES_ALWAYS 1 /* in a slot's `lines` */
+#define LINES_ALWAYS 1 /* in a slot's fingerprint */
 #define LINES_CHECK_PERIOD 64
 #define MODULE_NAME 0x646f6d3c /* "<mod" */
 #define FROZEN_FILE 0x6f72663c /* "<fro" */
@@ -91,7 +94,7 @@ WALK_INLINE __u32 cpython_hash_str(struct walk *walk, __u64 object)
 	return *hash != ~0ULL ? *hash : (__u32)cpython_hash_text(walk);
 }
 
-/* Sums up the line table of the code object in `code`, with LINES_ALWAYS clear. */
+/* Sums up the line table of the code object in `code`. */
 WALK_ROUTINE(cpython_hash_lines)
 {
 	struct raw_code_part part = {
@@ -107,10 +110,10 @@ WALK_ROUTINE(cpython_hash_lines)
 		return 0;
 	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX / 8 && 8 * at < size; at++) hash =
 		walk_mix(hash, words[at]);
-	return hash & ~LINES_ALWAYS;
+	return hash;
 }
 
-/* Of the code object that has been read into `code`. */
+/* Sums up the code object that has been read into `code`, with LINES_ALWAYS clear. */
 WALK_INLINE __u32 cpython_fingerprint(struct walk *walk)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
@@ -122,14 +125,22 @@ WALK_INLINE __u32 cpython_fingerprint(struct walk *walk)
 
 	hash = walk_mix(walk_mix(hash, file), code_field(walk, __u64, layout->code_lines));
 	if (version)
-		return walk_mix(hash, version);
+		return walk_mix(hash, version) & ~LINES_ALWAYS;
 
+	/* A file's name has no hash until a traceback or a warning needs one. */
 	if (file != py->last_file) {
-		py->last_file = file;
-		py->last_file_hash = cpython_hash_str(walk, file);
+		py->last_file = py->candidate = file;
+		py->last_file_hash = cpython_hash_text(walk);
 	}
 	hash = walk_mix(hash, code_field(walk, __u64, CODE_SIZE));
-	return walk_mix(hash, (__u64)cpython_hash_str(walk, name) << 32 | py->last_file_hash);
+	return walk_mix(hash, (__u64)cpython_hash_str(walk, name) << 32 | py->last_file_hash) &
+	       ~LINES_ALWAYS;
+}
+
+WALK_INLINE bool cpython_lines_are_unproved(const struct walk *walk)
+{
+	return !walk->layout.cpython.code_version &&
+	       !walk->layout.cpython.interpreter_code_generation;
 }
 
 /*
@@ -139,21 +150,23 @@ WALK_INLINE __u32 cpython_fingerprint(struct walk *walk)
  */
 WALK_INLINE bool cpython_lines_hold(struct walk *walk, const struct code_slot *slot, __u32 at)
 {
-	if (!(slot->lines & LINES_ALWAYS) && (walk->serial + at) % LINES_CHECK_PERIOD)
+	if (!(slot->fingerprint & LINES_ALWAYS) && (walk->serial + at) % LINES_CHECK_PERIOD)
 		return true;
-	return (__u32)cpython_hash_lines(walk) == (slot->lines & ~LINES_ALWAYS);
+	return !cpython_lines_are_unproved(walk) ||
+	       (__u32)cpython_hash_lines(walk) == walk->histories[at % CODE_SLOTS].lines;
 }
 
-/* What the slot is to keep for that, from the record that has just been sent. */
-WALK_INLINE __u32 cpython_note_lines(struct walk *walk)
+/* Judges by the names in the record that has just been sent. */
+WALK_INLINE enum code_lifetime cpython_lifetime(const struct walk *walk)
 {
 	const struct raw_code *record = &walk->code;
 	__u64 file_at = record->parts[CODE_NAME].size + record->parts[CODE_QUALNAME].size;
 	__u32 file = walk_field(__u32, record->data, file_at, 2 * CODE_PART_MAX);
-	bool always = walk_field(__u32, record->data, 0, CODE_PART_MAX) == MODULE_NAME ||
-		      ((__u8)file == '<' && file != FROZEN_FILE);
 
-	return cpython_hash_lines(walk) | (always ? LINES_ALWAYS : 0);
+	if ((__u8)file == '<' && file != FROZEN_FILE)
+		return LIFETIME_SHORT;
+	return walk_field(__u32, record->data, 0, CODE_PART_MAX) == MODULE_NAME ? LIFETIME_MODULE
+										: LIFETIME_LONG;
 }
 
 /* Appends the part whose number is in `budget` to the record. False if it stays behind. */
@@ -177,7 +190,7 @@ WALK_ROUTINE(cpython_copy_part)
 }
 
 /* Tells user space that `slot` now holds the code object that has been read into `code`. */
-WALK_INLINE bool cpython_describe(struct walk *walk)
+WALK_INLINE bool cpython_describe(struct walk *walk, __u32 fingerprint)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
@@ -189,7 +202,9 @@ WALK_INLINE bool cpython_describe(struct walk *walk)
 	record->pid = walk->sample.pid;
 	record->cpu = walk->cpu;
 	record->slot = py->slot;
-	record->address = code_address(py->key);
+	record->identity.address = code_address(py->key);
+	record->identity.fingerprint = fingerprint;
+	record->identity.lines = cpython_lines_are_unproved(walk) ? cpython_hash_lines(walk) : 0;
 	record->first_line = code_field(walk, __u32, layout->code_first_line);
 	__builtin_memset(record->parts, 0, sizeof(record->parts));
 	record->parts[CODE_NAME].object = code_field(walk, __u64, layout->code_name);
@@ -247,41 +262,62 @@ WALK_INLINE bool cpython_is_proved(const struct walk *walk, const struct code_sl
 	return slot_holds(walk, slot, key) && stamp && slot->stamp == stamp;
 }
 
+/* Gives a slot to the code object that has just been described. */
+WALK_INLINE void cpython_fill_slot(struct walk *walk, struct code_slot *slot,
+				   struct code_history *history)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	enum code_lifetime lifetime = cpython_lifetime(walk);
+	__u64 key = walk->cpython.key;
+
+	*history = (struct code_history){
+		.lines = walk->code.identity.lines,
+		.lifetime = slot_holds(walk, slot, key) ? LIFETIME_SHORT : lifetime,
+	};
+	slot->key = key;
+	slot->instance = walk->instance;
+	slot->fingerprint =
+		walk->code.identity.fingerprint | (lifetime != LIFETIME_LONG) * LINES_ALWAYS;
+	slot->frame_words =
+		layout->code_frame_words ? code_field(walk, __u32, layout->code_frame_words) : 0;
+}
+
+WALK_INLINE bool cpython_read_code(struct walk *walk, __u64 address)
+{
+	return walk_read_span(walk, walk->cpython.code, walk->layout.cpython.code_span,
+			      CPYTHON_CODE_MAX, address);
+}
+
 /* The slow way from `key` to a slot, or to CODE_UNKNOWN. */
 WALK_ROUTINE(cpython_check_code)
 {
-	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
 	__u32 at = slot_choose(walk, py->key), fingerprint;
 	struct code_slot *slot = &walk->slots[at % CODE_SLOTS];
-	bool stamped = layout->code_version || layout->interpreter_code_generation, located;
+	struct code_history *history = &walk->histories[at % CODE_SLOTS];
 
 	if (at >= CODE_SLOTS || cpython_is_proved(walk, slot, py->key, py->stamp))
 		return at;
-	if (!walk_read_span(walk, py->code, layout->code_span, CPYTHON_CODE_MAX,
-			    code_address(py->key)))
+	if (!cpython_read_code(walk, code_address(py->key)))
 		return CODE_UNKNOWN;
 
 	fingerprint = cpython_fingerprint(walk);
-	if (!slot_holds(walk, slot, py->key) || slot->fingerprint != fingerprint ||
-	    (!stamped && !cpython_lines_hold(walk, slot, at))) {
+	if (!slot_holds(walk, slot, py->key) ||
+	    (slot->fingerprint & ~LINES_ALWAYS) != fingerprint ||
+	    !cpython_lines_hold(walk, slot, at)) {
 		py->slot = at;
-		if (!cpython_describe(walk)) {
+		if (!cpython_describe(walk, fingerprint)) {
 			walk->loss = LOSS_RING_FULL;
 			return CODE_UNKNOWN;
 		}
-		slot->key = py->key;
-		slot->instance = walk->instance;
-		slot->fingerprint = fingerprint;
-		slot->frame_words = layout->code_frame_words
-					    ? code_field(walk, __u32, layout->code_frame_words)
-					    : 0;
-		slot->lines = stamped ? 0 : cpython_note_lines(walk);
+		cpython_fill_slot(walk, slot, history);
 	}
-	located = cpython_locate_bytecode(walk, &slot->bytecode);
-	if (stamped)
-		slot->stamp = located ? py->stamp : 0;
-	return located ? at : CODE_UNKNOWN;
+	slot->stamp = 0;
+	if (!cpython_locate_bytecode(walk, &slot->bytecode))
+		return CODE_UNKNOWN;
+	if (!py->leased || lease_renew(walk, history))
+		slot->stamp = py->stamp;
+	return at;
 }
 
 WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)

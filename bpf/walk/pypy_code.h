@@ -78,7 +78,7 @@ WALK_INLINE bool pypy_describe(struct walk *walk, struct code_slot *slot, __u32 
 	record->pid = walk->sample.pid;
 	record->cpu = walk->cpu;
 	record->slot = at;
-	record->address = py->id;
+	record->identity.address = py->id;
 	record->parts[CODE_NAME].copied = named;
 	size += py->data_size;
 	bounded(size);

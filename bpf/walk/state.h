@@ -25,13 +25,18 @@ struct code_slot {
 	__u64 key;	/* the code object's address, and which thread's copy of its bytecode */
 	__u64 bytecode; /* on PyPy, where the code object was last seen */
 	__u32 instance;
-	union {
-		__u32 stamp; /* while this stays the same, so does the fingerprint */
-		__u32 lines; /* where there are no stamps: see cpython_lines_hold() */
-	};
+	__u32 stamp; /* while this stays the same, so does the fingerprint */
 	__u32 fingerprint;
 	__u16 used; /* by this walk */
 	__u16 frame_words;
+};
+
+/* What few samples need of a slot. */
+struct code_history {
+	__u32 lines; /* as in struct code_identity */
+	__u16 term;  /* in which it was last proved; see cpython_lease.h */
+	__u8 terms;  /* how many in a row came before that one */
+	__u8 lifetime;
 };
 
 struct cpython_walk {
@@ -39,13 +44,14 @@ struct cpython_walk {
 	__u64 interpreter, next_interpreter, candidate, cframe;
 	__u64 inner_state; /* while the states of outer interpreters are searched for */
 	__u32 budget, generation;
+	__u64 leased; /* CODE_LEASED if the generation is only a term of time, or else 0 */
 
 	/* The frame that comes next, and what is known of those before it. */
 	__u64 frame, leaf, base, collecting, cycle_mark;
 	__u32 steps, depth;
 	__u64 lowest; /* the last that was on the data stack */
 	__u8 at_entry, check_leaf, data_stack_used, compiled;
-	__u8 lowest_started, translated, may_join;
+	__u8 lowest_started, translated, may_join, outermost;
 	__u16 unit;
 	__u64 translated_type; /* see cpython_frame.h */
 
@@ -101,6 +107,7 @@ struct walk {
 
 	struct raw_sample sample;
 	struct code_slot slots[CODE_SLOTS];
+	struct code_history histories[CODE_SLOTS];
 	union {
 		struct raw_code code;
 		struct raw_process process;

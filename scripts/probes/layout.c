@@ -6,6 +6,11 @@
 static void threads(void)
 {
 	OFFSET(runtime_interpreters, _PyRuntimeState, interpreters.head);
+#if !SINCE(9)
+	OFFSET(runtime_finalizing, _PyRuntimeState, finalizing);
+#elif !SINCE(13)
+	OFFSET(runtime_finalizing, _PyRuntimeState, _finalizing);
+#endif
 	OFFSET(interpreter_next, PyInterpreterState, next);
 	OFFSET(interpreter_id, PyInterpreterState, id);
 	OFFSET(thread_next, PyThreadState, next);

@@ -78,6 +78,17 @@ def test_successive_sources_have_their_own_lines(python):
     }
 
 
+@pytest.mark.pythons("debian", "3.9", "3.8", "3.10", "3.12", "3.13", "3.14", core=("debian", "3.9"))
+def test_a_function_that_ran_for_long_does_not_lend_its_name(python):
+    recording = run(python, "replaced_after_a_while")
+    assert int(recording.stdout) > 1, "no address was used again"
+    pairs = Counter()
+    for stack, count in recording.stacks.under("spin").items():
+        pairs[short_name(stack[-3]), short_name(stack[-2])[:3]] += count
+    assert set(pairs) == {("early", "old"), ("late", "new")}
+    assert pairs["early", "old"] > 0.7 * 1.2 * 997 and pairs["late", "new"] > 0.7 * 0.8 * 997
+
+
 def check_finalizer(recording):
     stacks = recording.stacks.under("spin")
     assert stacks.total() > 0.8 * 0.3 * 997

@@ -36,6 +36,28 @@ def successive_sources():
         exec("\n" * blanks + f"def made{blanks}(): spin(0.1)\nmade{blanks}()", {"spin": spin})
 
 
+def replaced_after_a_while():
+    """A function that has run for long is freed, and short-lived ones take its address."""
+
+    def template(seconds):
+        spin(seconds)
+
+    def early(function):
+        function(1.2)
+
+    def late(function):
+        function(0.02)
+
+    addresses = []
+    for name, caller in [("old", early), *[(f"new{n}", late) for n in range(40)]]:
+        names = dict.fromkeys({"co_name", "co_qualname"} & {*dir(template.__code__)}, name)
+        function = type(template)(template.__code__.replace(**names), globals())
+        addresses.append(id(function.__code__))
+        caller(function)
+        del function
+    print(addresses.count(addresses[0]))
+
+
 def after_a_spree():
     """Uses up its budget for new code, and then runs one more function until that has refilled."""
 

@@ -18,6 +18,7 @@ struct fake_python {
 	struct resolver *resolver;
 	const struct cpython_layout *layout;
 	size_t reads, described; /* by the last walk */
+	uint64_t time_ns;	 /* of the next */
 
 	uint64_t interpreter_state, next_free;
 	uint32_t next_version;

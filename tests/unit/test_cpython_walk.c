@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "tests/unit/fake_python.h"
 
 #include <cmocka.h>
@@ -117,6 +118,88 @@ EACH_RELEASE(a_reused_address_is_noticed_in_the_middle_of_a_known_stack)
 		assert_int_equal(sample.stack.depth, 81);
 		assert_string_equal(sample.stack.frames[40]->name, name_of(100 + round / 2));
 	}
+}
+
+/* Samples once in each of as many terms as earn a lease. Each is later than any proof of it. */
+static void earn_leases(struct fake_python *fake, const struct fake_thread *thread)
+{
+	struct sample sample;
+
+	fake->host.options |= WALK_LEASES;
+	fake->time_ns = (clock_now() + 1000 * NS_PER_S) >> LEASE_TERM_LOG << LEASE_TERM_LOG;
+	for (int term = 0; term <= LEASE_AFTER_TERMS; term++) {
+		fake->time_ns += 1 << LEASE_TERM_LOG;
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	}
+}
+
+static size_t leased_frames(const struct fake_python *fake)
+{
+	const struct raw_sample *raw = &fake->host.walk.sample;
+	size_t count = 0;
+
+	for (uint32_t at = 0; at < raw->length; at++)
+		count += WORD_TAG(raw->words[at]) == WORD_CODE && raw->words[at] & CODE_LEASED;
+	return count;
+}
+
+EACH_RELEASE(a_lease_saves_the_proofs_of_a_term)
+{
+	bool leases = fake->layout->runtime_finalizing;
+	struct sample sample;
+
+	call_distinct(fake, thread, 50, 0);
+	earn_leases(fake, thread);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_distinct(&sample, 50);
+	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
+	assert_in_range(fake->reads, 1, fake->layout->frame_owner ? 5 : 53);
+
+	/* It lapses in a term without a sample. */
+	fake->time_ns += 2 << LEASE_TERM_LOG;
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_int_equal(leased_frames(fake), 0);
+}
+
+EACH_RELEASE(code_that_is_replaced_under_a_lease_never_lends_its_name)
+{
+	uint64_t code = fake_code(fake, "first", 1);
+	struct sample sample;
+	enum loss loss;
+
+	call_distinct(fake, thread, 5, 0);
+	fake_call(fake, thread, code, false);
+	call_distinct(fake, thread, 5, 0);
+	earn_leases(fake, thread);
+	fake_code_replace(fake, code, "other");
+	fake->time_ns++;
+	loss = fake_walk(fake, thread->id, &sample);
+	assert_int_equal(loss, fake->layout->runtime_finalizing ? LOSS_CODE_FREED : LOSS_NONE);
+	assert_int_equal(sample.stack.depth, loss ? 0 : 11);
+
+	/* From the next term it has its name, and that address gets no lease again. */
+	for (int round = 0; round < 3; round++) {
+		earn_leases(fake, thread);
+		fake_code_replace(fake, code, name_of(100 + round));
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+		assert_string_equal(sample.stack.frames[5]->name, name_of(100 + round));
+	}
+}
+
+EACH_RELEASE(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples)
+{
+	uint64_t code = fake_code(fake, "first", 1);
+	struct sample sample;
+
+	if (!fake->layout->runtime_finalizing)
+		return;
+	fake_call(fake, thread, code, true);
+	earn_leases(fake, thread);
+	fake_code_replace(fake, code, "freed");
+	fake_put(fake, fake->instance.anchor + fake->layout->runtime_finalizing, thread->state, 8);
+	fake->time_ns++;
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_string_equal(sample.stack.frames[0]->name, "first");
 }
 
 EACH_RELEASE(the_cache_evicts_without_mixing_names_up)
@@ -240,6 +323,9 @@ int main(void)
 		cmocka_unit_test(a_count_of_code_objects_that_has_run_out_proves_nothing),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
 		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
+		cmocka_unit_test(a_lease_saves_the_proofs_of_a_term),
+		cmocka_unit_test(code_that_is_replaced_under_a_lease_never_lends_its_name),
+		cmocka_unit_test(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples),
 		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),
 		cmocka_unit_test(the_cap_keeps_the_leaf_end),
 		cmocka_unit_test(a_thread_is_found_behind_many_and_then_remembered),

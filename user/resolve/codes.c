@@ -4,6 +4,7 @@
 
 #define JIT_MARKS (CODE_COMPILED | CODE_INLINED)
 #define RETRY_AFTER_NS NS_PER_S
+#define FREED 1
 
 /* A process that has filled slots. */
 struct owner {
@@ -21,6 +22,9 @@ struct slot {
 	uint32_t last_offset;
 
 	uint32_t retry_at; /* without a function: in units of RETRY_AFTER_NS */
+
+	struct code_identity identity;
+	uint64_t proved_ns; /* when user space last found the code there, or FREED */
 };
 
 struct codes {
@@ -77,6 +81,7 @@ void codes_put(struct codes *codes, struct instance *instance, const struct raw_
 	struct function *function = NULL;
 	struct owner *owner = NULL;
 	unsigned int cpu = raw->cpu;
+	struct slot *slot;
 
 	while (codes->slots.count <= cpu)
 		vec_push(&codes->slots, NULL);
@@ -87,7 +92,9 @@ void codes_put(struct codes *codes, struct instance *instance, const struct raw_
 		owner->cpus |= 1ULL << cpu % 64;
 		function = function_get(codes->functions, &owner->account, instance, raw, size);
 	}
-	slot_fill(codes, &codes->slots.items[cpu][raw->slot % CODE_SLOTS], function, owner);
+	slot = &codes->slots.items[cpu][raw->slot % CODE_SLOTS];
+	slot_fill(codes, slot, function, owner);
+	slot->identity = raw->identity;
 }
 
 void codes_forget(struct codes *codes, int pid)
@@ -203,4 +210,32 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 	if (!frame || frame == &frame_unknown)
 		return frame;
 	return line_frame(slot_of(codes, cpu, value)->function, leaf ? 0 : frame->line, FRAME_JIT);
+}
+
+static __attribute__((noinline)) bool slot_prove(struct codes *codes,
+						 const struct instance *instance,
+						 const struct raw_sample *raw, struct slot *slot)
+{
+	uint64_t now = clock_now();
+
+	if (slot->proved_ns == FREED)
+		return false;
+	if (instance->interpreter->ops->code_remains(instance, &slot->identity)) {
+		slot->proved_ns = MAX(now, raw->time_ns);
+		return true;
+	}
+	slot->proved_ns = FREED;
+	if (codes->hooks.describe_again)
+		codes->hooks.describe_again(codes->hooks.context, raw->cpu,
+					    slot - codes->slots.items[raw->cpu]);
+	return false;
+}
+
+bool codes_prove(struct codes *codes, const struct instance *instance, const struct raw_sample *raw,
+		 uint64_t value)
+{
+	struct slot *slot = slot_of(codes, raw->cpu, value);
+
+	return !slot || raw->time_ns <= slot->proved_ns || !slot->function ||
+	       slot_prove(codes, instance, raw, slot);
 }

@@ -29,3 +29,7 @@ struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 /* The same after a WORD_COMPILED. Such code notes its line only to call out, so a leaf has none. */
 struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value,
 				   bool leaf);
+
+/* For a value with CODE_LEASED: whether its code was still there after the sample. */
+bool codes_prove(struct codes *codes, const struct instance *instance, const struct raw_sample *raw,
+		 uint64_t value);

@@ -76,6 +76,11 @@ static void draft_runtime_frames(struct resolver *resolver, struct instance *ins
 
 		switch (WORD_TAG(word)) {
 		case WORD_CODE:
+			if (value & CODE_LEASED &&
+			    !codes_prove(resolver->codes, instance, raw, value)) {
+				draft->flaw = LOSS_CODE_FREED;
+				return;
+			}
 			if (at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED)
 				frame = codes_compiled_frame(resolver->codes, raw->cpu, value,
 							     WORD_VALUE(raw->words[at - 1]));
@@ -122,6 +127,10 @@ enum loss resolver_take_sample(struct resolver *resolver, struct instance *insta
 	draft->flaw = LOSS_NONE;
 	draft->collecting = false;
 	draft_runtime_frames(resolver, instance, raw);
+	if (draft->flaw == LOSS_CODE_FREED) {
+		*sample = (struct sample){ 0 };
+		return LOSS_CODE_FREED;
+	}
 	if (resolver->splicer)
 		splicer_apply(resolver->splicer, instance, raw, draft);
 	natives_resolve(&resolver->natives, instance, raw, draft);

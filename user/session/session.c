@@ -16,6 +16,7 @@
 #include "session/unwind_upload.h"
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
+#define LEASE_RATE_MIN 50 /* below it, proofs in user space cost more than they save */
 #define LISTINGS_MAX 8
 #define WARNINGS_MAX 16
 #define CAUSES_MAX 64
@@ -133,6 +134,10 @@ static void take_sample(struct session *session, const struct raw_sample *raw)
 		return;
 	}
 	loss = resolver_take_sample(session->resolver, record.instance, raw, &record.sample);
+	if (loss == LOSS_CODE_FREED) {
+		session->losses[loss] += raw->count;
+		return;
+	}
 	source_record_read_details(&record);
 	sources_take(&session->sources, &record);
 
@@ -330,6 +335,8 @@ static int open_kernel(struct session *session, const struct source_needs *needs
 		options.settings.walk_options |= WALK_OUTER;
 	if (session->options.async)
 		options.settings.walk_options |= WALK_TASKS;
+	if (session->options.rate >= LEASE_RATE_MIN && !session->options.event_kinds)
+		options.settings.walk_options |= WALK_LEASES;
 	if (targets_are_cgroup(targets)) {
 		options.cgroup_fd = targets_open_cgroup(targets, error);
 		if (options.cgroup_fd < 0)

@@ -89,7 +89,8 @@ static uint32_t span_of(const struct member *members, size_t count, uint32_t lim
 
 static const char *layout_measure(struct cpython_layout *layout)
 {
-	if (!SPAN(STATE_MAX, ALWAYS(runtime_interpreters, 8), MAYBE(runtime_current, 8)) ||
+	if (!SPAN(STATE_MAX, ALWAYS(runtime_interpreters, 8), MAYBE(runtime_current, 8),
+		  MAYBE(runtime_finalizing, 8)) ||
 	    !SPAN(STATE_MAX, ALWAYS(interpreter_next, 8), ALWAYS(interpreter_id, 8),
 		  ALWAYS(interpreter_threads, 8), MAYBE(interpreter_code_generation, 4)))
 		return "an interpreter";

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "bpf/walk/cpython_code.h"
 #include "runtime/cpython/build.h"
 #include "runtime/cpython/lines.h"
 #include "runtime/cpython/str.h"
@@ -26,7 +27,8 @@ static bool still_owns(const struct source *source, enum code_part part)
 		[CODE_LINES] = layout->code_lines,
 	};
 
-	return memory_word(&source->instance->memory, source->raw->address + offsets[part]) ==
+	return memory_word(&source->instance->memory,
+			   source->raw->identity.address + offsets[part]) ==
 	       source->raw->parts[part].object;
 }
 
@@ -100,4 +102,35 @@ struct code *cpython_code_decode(struct instance *instance, const struct raw_cod
 	code->hidden =
 		code->path && !strcmp(code->path, "__init__") && !strcmp(code->name, "__init__");
 	return code;
+}
+
+static bool on_read(void *memory, void *to, size_t size, __u64 address)
+{
+	return !memory_read(memory, address, to, size);
+}
+
+/* All code is freed at the end, and none is made in its place. */
+static bool is_ending(const struct instance *instance)
+{
+	uint64_t offset = instance->interpreter->layout.cpython.runtime_finalizing, thread;
+	int err =
+		memory_read(&instance->memory, instance->anchor + offset, &thread, sizeof(thread));
+
+	return err ? err == -ESRCH || err == -EFAULT : thread != 0;
+}
+
+bool cpython_code_remains(const struct instance *instance, const struct code_identity *identity)
+{
+	static struct host_walk host = { .read = on_read };
+	struct walk *walk = &host.walk;
+
+	host.context = (void *)&instance->memory;
+	walk->layout.cpython = instance->interpreter->layout.cpython;
+	walk->cpython.last_file = 0;
+	if (cpython_read_code(walk, identity->address) &&
+	    cpython_fingerprint(walk) == identity->fingerprint &&
+	    (!cpython_lines_are_unproved(walk) ||
+	     (uint32_t)cpython_hash_lines(walk) == identity->lines))
+		return true;
+	return is_ending(instance);
 }

@@ -5,3 +5,4 @@
 
 struct code *cpython_code_decode(struct instance *instance, const struct raw_code *raw,
 				 size_t size);
+bool cpython_code_remains(const struct instance *instance, const struct code_identity *identity);

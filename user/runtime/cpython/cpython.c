@@ -20,6 +20,7 @@ const struct runtime_ops cpython_ops = {
 	.find_eval = cpython_find_eval,
 	.check = cpython_check,
 	.decode = cpython_code_decode,
+	.code_remains = cpython_code_remains,
 	.thread_name = cpython_thread_name,
 	.threads = cpython_list_threads,
 	.locals = cpython_locals,

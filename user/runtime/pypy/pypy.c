@@ -38,7 +38,7 @@ static struct code *pypy_decode(struct instance *instance, const struct raw_code
 	size_t used = 0;
 
 	if (!raw->parts[CODE_NAME].copied) {
-		found = pypy_code_list_find(instance, raw->address);
+		found = pypy_code_list_find(instance, raw->identity.address);
 		return found ? code_of(instance, found) : NULL;
 	}
 	for (size_t part = 0; part < CODE_PARTS; part++) {
