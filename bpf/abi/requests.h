@@ -8,6 +8,7 @@
 
 /* Timing an entry takes two of a thread's four watchpoints. */
 #define REQUEST_ENTRIES 2
+#define REQUEST_WORKERS 2
 #define REQUEST_PLANS_MAX 4096
 #define REQUEST_SOCKETS_MAX 32768
 
@@ -17,7 +18,8 @@ enum request_path {
 	PATH_TARGET,	  /* likewise: the path of a URL, or the name of a job */
 	PATH_APPLICATION, /* likewise: what holds the routes */
 	PATH_SPAN,	  /* from the thread's Context to OpenTelemetry's SpanContext */
-	REQUEST_PATHS,
+	PATH_FUTURE, /* and on: from each worker's frame to the future that awaits its result */
+	REQUEST_PATHS = PATH_FUTURE + REQUEST_WORKERS,
 };
 
 enum request_step_kind {
@@ -28,7 +30,7 @@ enum request_step_kind {
 	FOLLOW_VARIABLE,  /* of a Context: key[0] is the ContextVar, and key[1] its hash */
 };
 
-#define REQUEST_STEPS 4
+#define REQUEST_STEPS 5
 #define REQUEST_KEY_BYTES 16
 
 struct request_step {
@@ -78,12 +80,33 @@ struct request_greenlets {
 	__u32 unused;
 };
 
+/*
+ * Where each thread has `otel_thread_ctx_v1`, the pointer to its record of OpenTelemetry's proposal
+ * 4947. With no `slot` that is at `offset` from the thread pointer. Else `offset` is into a block
+ * of the thread's vector of TLS blocks, if the vector is as long as `module`.
+ */
+struct request_thread_record {
+	__s64 offset;
+	__s32 vector;	    /* from the thread pointer, to the address of the vector */
+	__s32 length, slot; /* from that address */
+	__u32 module;
+};
+
+/* The start of that record. */
+struct otel_thread_record {
+	__u8 trace_id[16], span_id[8];
+	__u8 valid;
+};
+
 /* By pid. A forked child inherits its parent's, as it does the watchpoints. */
 struct request_plan {
 	struct request_entry entries[REQUEST_ENTRIES];
+	__u64 workers[REQUEST_WORKERS]; /* the code in which a thread pool runs a task's call, or 0
+					 */
 	struct request_step paths[REQUEST_PATHS][REQUEST_STEPS];
 	struct request_greenlets greenlets;
-	__u32 id;    /* user space's */
+	struct request_thread_record thread_record; /* all zeroes if it has none */
+	__u32 id;				    /* user space's */
 	__u32 timed; /* so a name is read as its request starts, and not at each sample */
 	__u32 thread_context, context_variables;
 #define FIELD(name) __u32 name;
@@ -91,9 +114,20 @@ struct request_plan {
 #undef FIELD
 };
 
+static inline int request_has_thread_record(const struct request_plan *plan)
+{
+	return plan->thread_record.offset || plan->thread_record.slot;
+}
+
 #define REQUEST_METHOD_MAX 16
 #define REQUEST_TARGET_MAX 256
 #define REQUEST_DIGITS 6
+
+enum span_source {
+	SPAN_NONE,
+	SPAN_OF_SDK,
+	SPAN_OF_RECORD,
+};
 
 /* What a sample says of its request. It comes in words of WORD_REQUEST, less its last zeroes. */
 struct raw_request {
@@ -106,10 +140,17 @@ struct raw_request {
 		__u64 socket; /* TRIGGER_REQUEST_SEND and _REPLY: its inode */
 	};
 	__u32 plan;
-	__u32 entry; /* TRIGGER_REQUEST_START and _END */
+	__u16 entry; /* TRIGGER_REQUEST_START and _END */
+	__u16 span_source;
 
 	__u64 application;
-	__u32 trace_id[REQUEST_DIGITS], span_id[REQUEST_DIGITS]; /* 30 bits in each, lowest first */
+	union {
+		struct {
+			__u32 trace_id[REQUEST_DIGITS]; /* 30 bits in each, lowest first */
+			__u32 span_id[REQUEST_DIGITS];
+		};
+		struct otel_thread_record record;
+	};
 	__u8 method[REQUEST_METHOD_MAX];
 	__u16 target_size, target_width; /* in bytes; the width is 0 if it was not read */
 	__u8 target[REQUEST_TARGET_MAX];

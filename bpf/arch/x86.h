@@ -8,6 +8,11 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 	return BPF_CORE_READ(task, thread.fsbase);
 }
 
+static __always_inline __u64 task_tls_base(struct task_struct *task)
+{
+	return task_thread_pointer(task);
+}
+
 #define KERNEL_STACK_SIZE 16384
 
 /* What a task had in its registers when it last left user space, whatever made it do so. */

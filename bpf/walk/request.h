@@ -3,6 +3,12 @@
 
 #include "bpf/walk/cpython.h"
 #include "bpf/walk/request_path.h"
+#include "bpf/walk/request_span.h"
+#include "bpf/walk/request_worker.h"
+
+#ifdef __bpf__
+#include "bpf/task.h"
+#endif
 
 #define PARKED_FRAMES_MAX 256
 #define GREENLET_IMPLEMENTATION 16 /* after its weak references and its dict */
@@ -17,15 +23,19 @@ WALK_INLINE void request_begin(struct walk *walk, const struct request_plan *pla
 	if (!plan) {
 		request->plan.id = request->plan.entries[0].code = request->plan.entries[1].code =
 			0;
+		request->plan.workers[0] = request->plan.workers[1] = 0;
 		return;
 	}
 #ifdef __bpf__
 	bpf_probe_read_kernel(&request->plan, sizeof(*plan), plan);
+	if (request_has_thread_record(plan))
+		request->thread_pointer = task_tls_base(task_current());
 #else
 	request->plan = *plan;
 #endif
 	__builtin_memset(&request->found, 0, REQUEST_SIZE_UP_TO(target) + 4);
 	request->found.plan = plan->id;
+	request->worker_frame = 0;
 	walk->asyncio.chain_length = 0;
 }
 
@@ -103,30 +113,6 @@ REQUEST_ROUTINE(request_read_name)
 	return 0;
 }
 
-WALK_INLINE void request_copy_digits(struct walk *walk, __u64 number, __u32 *digits)
-{
-	const struct request_plan *plan = &walk->request.plan;
-	__u64 count = path_word(walk, number + plan->object_body) >> (plan->int_is_tagged ? 3 : 0);
-
-	if (count <= REQUEST_DIGITS)
-		walk_read_span(walk, digits, 4 * count, 4 * REQUEST_DIGITS,
-			       number + plan->object_body + 8);
-}
-
-/* A SpanContext is a tuple that starts with the two ids. */
-REQUEST_ROUTINE(request_read_span)
-{
-	struct request_walk *request = &walk->request;
-	__u64 span = path_follow(walk, PATH_SPAN, request->found.context);
-
-	if (!span)
-		return 0;
-	span += request->plan.tuple_items;
-	request_copy_digits(walk, path_word(walk, span), request->found.trace_id);
-	request_copy_digits(walk, path_word(walk, span + 8), request->found.span_id);
-	return 0;
-}
-
 /* Adds the piece of `found` at `at`, unless it lies past `count`. */
 REQUEST_ROUTINE(request_push_piece)
 {
@@ -150,9 +136,9 @@ WALK_INLINE void request_push(struct walk *walk)
 	const struct raw_request *found = &request->found;
 
 	request->at = 0;
-	request->count = found->target_width ? REQUEST_SIZE_UP_TO(target) + found->target_size
-			 : found->span_id[0] | found->span_id[1] ? REQUEST_SIZE_UP_TO(method)
-								 : REQUEST_SIZE_UP_TO(application);
+	request->count = found->target_width  ? REQUEST_SIZE_UP_TO(target) + found->target_size
+			 : found->span_source ? REQUEST_SIZE_UP_TO(method)
+					      : REQUEST_SIZE_UP_TO(application);
 	request_push_pieces(walk);
 }
 
@@ -167,6 +153,9 @@ REQUEST_ROUTINE(request_walk)
 	request_identify(walk);
 	if (found->greenlet && !found->frames[0] && !found->frames[1])
 		request_search_main_greenlet(walk);
+	if (request->worker_frame && !found->frames[0] && !found->frames[1] &&
+	    walk->sample.trigger != TRIGGER_REQUEST_START)
+		request_search_awaiters(walk);
 	if (!request->plan.timed || walk->sample.trigger == TRIGGER_REQUEST_START)
 		request_read_name(walk);
 	request_read_span(walk);

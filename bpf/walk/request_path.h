@@ -190,9 +190,13 @@ WALK_INLINE void path_read_variable(struct walk *walk)
 REQUEST_ROUTINE(path_step)
 {
 	struct request_walk *request = &walk->request;
-	__u64 index = request->path++ % (REQUEST_PATHS * REQUEST_STEPS);
-	__u32 *hint = (__u32 *)request->hints + index;
+	__u64 index = request->path++;
+	__u32 *hint;
 
+	bounded(index);
+	if (index >= (__u64)REQUEST_PATHS * REQUEST_STEPS)
+		return STEP_DONE;
+	hint = (__u32 *)request->hints + index;
 	request->step = ((const struct request_step *)request->plan.paths)[index];
 	switch (request->step.kind) {
 	case FOLLOW_WORD:

@@ -8,6 +8,11 @@ struct request_walk {
 	struct raw_request found;
 	__u64 slack; /* lets the last piece of `found` be read as a word */
 
+	__u64 worker_frame;
+	__u32 worker;	      /* which of the plan's that frame runs */
+	__u32 length;	      /* of the sample, before the tasks that await it were followed */
+	__u64 thread_pointer; /* exactly; set only for a plan that has a thread record */
+
 	/* The path that is being followed, and the object that it has come to. */
 	struct request_step step;
 	__u64 object;

@@ -27,6 +27,7 @@ CAUSES = {
     "plain_sleep": {"sleep"},
     "child_tasks": {"network"},
     "to_thread": {"sleep"},
+    "in_executor": {"sleep"},
     "sync_endpoint": {"sleep"},
 }
 IN_DATABASE = ("slow_query", "row_lock", "n_plus_one", "child_tasks")

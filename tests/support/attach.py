@@ -23,8 +23,8 @@ def descriptors(pid):
 class Recorder:
     """A `pybpf record` that is sampling by the time it has been constructed."""
 
-    def __init__(self, processes, directory, *arguments):
-        self.output = directory / "recorder.folded"
+    def __init__(self, processes, directory, *arguments, name="recorder.folded"):
+        self.output = directory / name
         self.process = processes.start(
             PYBPF, "record", "-o", self.output, *arguments, stderr=subprocess.PIPE
         )
@@ -42,3 +42,10 @@ class Recorder:
     def stop(self):
         self.process.send_signal(signal.SIGINT)
         return self.wait()
+
+    def save(self):
+        """Like stop(), for a format that is not folded text. Returns the file's path."""
+        self.process.send_signal(signal.SIGINT)
+        _, stderr = self.process.communicate(timeout=60)
+        assert self.process.returncode == 0, stderr
+        return self.output

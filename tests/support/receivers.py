@@ -46,6 +46,7 @@ LABELS = {
     "k8s.namespace.name": "namespace",
     "thread.id": "tid",
     "thread.name": "thread",
+    "python.request.name": "request",
 }
 
 
@@ -90,6 +91,9 @@ def otlp_window(request, kind="samples"):
                 indices = tables.stack_table[sample.stack_index].location_indices
                 pairs = (tables.attribute_table[at] for at in sample.attribute_indices)
                 own = {label(text[pair.key_strindex], pair.value) for pair in pairs}
+                if sample.link_index:
+                    link = tables.link_table[sample.link_index]
+                    own |= {("trace_id", link.trace_id.hex()), ("span_id", link.span_id.hex())}
                 stack = tuple(frame(tables.location_table[at]) for at in indices)
                 samples[stack, frozenset(shared | own)] += sum(sample.values)
     [span] = spans
@@ -191,7 +195,10 @@ class Pyroscope(Receiver):
 
     def ingest(self, request):
         plain, window = gzip.decompress(request.body), Window.from_pprof(request.body)
-        series = self.series | {labels for _, labels in window.samples}
+        series = self.series | {
+            frozenset(label for label in labels if label[0] not in ("trace_id", "span_id"))
+            for _, labels in window.samples
+        }
         if len(plain) > 2 << 20:
             return self.refusal(429, "resource_exhausted: push rate limit (4.0 MiB) exceeded")
         for broken, message in [

@@ -51,6 +51,25 @@ static void test_equal_frames_are_one(void **state)
 	profile_free(profile);
 }
 
+static void test_spans_are_bounded_and_no_part_of_the_key(void **state)
+{
+	struct profile *profile = profile_new(NULL);
+	struct sample sample = { .count = 2, .stack = { &(struct frame *){ &frames[0] }, 1 } };
+
+	for (uint32_t span = 1; span <= PROFILE_LINKS_MAX + 10; span++) {
+		memcpy(sample.span.span, &span, sizeof(span));
+		profile_add(profile, &sample);
+	}
+	sample.span = profile_link(profile, 1)->span;
+	profile_add(profile, &sample);
+	assert_int_equal(profile_entry_count(profile), 1);
+	assert_int_equal(profile_total(profile), 2 * (PROFILE_LINKS_MAX + 11));
+	assert_int_equal(profile_link_count(profile), PROFILE_LINKS_MAX);
+	assert_int_equal(profile_link(profile, 1)->count, 4);
+	assert_int_equal(profile_unlinked(profile, 0), 20);
+	profile_free(profile);
+}
+
 static void test_a_memo_does_not_outlive_its_profile(void **state)
 {
 	for (size_t first = 0; first < 2; first++) {
@@ -282,6 +301,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_equal_frames_are_one),
+		cmocka_unit_test(test_spans_are_bounded_and_no_part_of_the_key),
 		cmocka_unit_test(test_a_memo_does_not_outlive_its_profile),
 		cmocka_unit_test(test_a_full_profile_keeps_its_total),
 		cmocka_unit_test(test_a_full_timeline_keeps_counting),

@@ -66,8 +66,9 @@ static void a_path_stays_text_and_has_no_query(void **state)
 
 static void ids_are_made_of_30_bit_digits(void **state)
 {
-	struct span_ids ids = mark_span(
-		&(struct raw_request){ .trace_id = { 1, 0, 0, 0, 0xab }, .span_id = { 2, 1 } });
+	struct span_ids ids = mark_span(&(struct raw_request){ .span_source = SPAN_OF_SDK,
+							       .trace_id = { 1, 0, 0, 0, 0xab },
+							       .span_id = { 2, 1 } });
 
 	assert_string_equal(span_trace_text(&ids), "ab000000000000000000000000000001");
 	assert_string_equal(span_text(&ids), "0000000040000002");

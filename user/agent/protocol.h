@@ -16,6 +16,7 @@ struct payload {
 struct packing {
 	bool compress;
 	bool fixed_version; /* the label `version` is the config's, not a service's */
+	bool fixed_request; /* likewise `request` */
 };
 
 enum verdict {

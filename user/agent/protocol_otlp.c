@@ -21,10 +21,7 @@ static struct profile *copy_part(const struct profile *window, const struct spli
 
 	profile_info_copy(profile_info(copy), profile_about(window));
 	for (const struct split_item *item = part->items; item < part->items + part->count; item++)
-		if (item->is_event)
-			copier_add_event(copier, *profile_event(window, item->id));
-		else
-			copier_add_entry(copier, item->id, profile_entry(window, item->id)->count);
+		split_item_copy(window, item, copier);
 	copier_free(copier);
 	return copy;
 }
@@ -36,7 +33,8 @@ static struct payload pack(const struct split *split, size_t part, struct packin
 	struct protobuf request = { 0 };
 	struct payload payload = { .headers = headers };
 
-	otlp_encode(copy ?: split->window, &(struct otlp_options){ part, packing.fixed_version },
+	otlp_encode(copy ?: split->window,
+		    &(struct otlp_options){ part, packing.fixed_version, packing.fixed_request },
 		    &request);
 	profile_free(copy);
 	if (!packing.compress)

@@ -16,11 +16,20 @@
 
 /* Each set of labels is a series, and a tenant may have 5,000 over all of its hosts. */
 #define NAMES_MAX 16
+#define REQUEST_NAMES_MAX 128
 
 static const char *const headers[] = { "Content-Type: application/octet-stream", NULL };
 
 /* A program may make up any number of these. */
-static const char *const named[] = { LABEL_THREAD, "task" };
+static const struct named_label {
+	const char *key;
+	size_t most;   /* for one service in one window */
+	bool numbered; /* its names may differ by a serial number alone */
+} named[] = {
+	{ LABEL_THREAD, NAMES_MAX, true },
+	{ "task", NAMES_MAX, true },
+	{ LABEL_REQUEST, REQUEST_NAMES_MAX, false },
+};
 
 /* Where there are too many labels these go, in this order, and then the last of the fixed ones. */
 static const char *const expendable[] = {
@@ -59,23 +68,39 @@ static char *without_numbers(const char *name)
 	return plain;
 }
 
-static bool has_too_many(const struct profile *window, const char *service, const char *key)
+static const struct named_label *named_label_of(const char *key)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(named); i++)
+		if (!strcmp(named[i].key, key))
+			return &named[i];
+	return NULL;
+}
+
+/* For free(). */
+static char *series_text(const struct named_label *kind, const char *text)
+{
+	return kind && kind->numbered ? without_numbers(text) : xstrdup(text);
+}
+
+static bool has_too_many(const struct profile *window, const char *service,
+			 const struct named_label *kind)
 {
 	struct table names = { 0 };
 	bool too_many;
 
-	for (uint32_t id = 0; id < profile_labels_count(window) && names.count <= NAMES_MAX; id++) {
+	for (uint32_t id = 0; id < profile_labels_count(window) && names.count <= kind->most;
+	     id++) {
 		const struct labels *labels = profile_labels(window, id);
-		const struct label *label = labels_find(labels, key);
+		const struct label *label = labels_find(labels, kind->key);
 		char *name;
 
 		if (!label || !label->text || strcmp(labels_service(labels), service))
 			continue;
-		name = without_numbers(label->text);
+		name = series_text(kind, label->text);
 		table_intern(&names, name, strlen(name));
 		free(name);
 	}
-	too_many = names.count > NAMES_MAX;
+	too_many = names.count > kind->most;
 	table_release(&names, free);
 	return too_many;
 }
@@ -110,13 +135,13 @@ static uint32_t relabel(const void *context, const struct labels *labels, struct
 	uint32_t id;
 
 	vec_for_each(&labels->list, label) {
-		int which = position(named, label->key);
+		const struct named_label *kind = named_label_of(label->key);
 		char *text;
 
 		if (!label->text || strlen(label->text) > LABEL_VALUE_MAX ||
-		    (which >= 0 && left_out[which]))
+		    (kind && left_out[kind - named]))
 			continue;
-		text = which >= 0 ? without_numbers(label->text) : xstrdup(label->text);
+		text = series_text(kind, label->text);
 		labels_set_text(&kept, label->key, text);
 		free(text);
 	}
@@ -128,10 +153,11 @@ static uint32_t relabel(const void *context, const struct labels *labels, struct
 }
 
 /* Pyroscope would cut off the leaf, and charge its time to a caller. This cuts out the middle. */
-static void add_shortened(const struct profile *window, struct profile_entry entry,
+static void add_shortened(const struct profile *window, const struct split_item *item,
 			  const bool *left_out, struct profile *to)
 {
-	uint32_t frames[DEPTH_MAX];
+	struct profile_entry entry = *profile_entry(window, item->id);
+	uint32_t frames[DEPTH_MAX], id;
 
 	for (uint32_t at = 0; at < DEPTH_MAX; at++) {
 		uint32_t from = at < DEPTH_MAX / 2 ? at : entry.depth - DEPTH_MAX + at;
@@ -143,7 +169,11 @@ static void add_shortened(const struct profile *window, struct profile_entry ent
 	entry.frames = frames;
 	entry.depth = DEPTH_MAX;
 	entry.labels = relabel(left_out, profile_labels(window, entry.labels), to);
-	profile_put_entry(to, &entry);
+	entry.count = split_item_count(window, item);
+	id = profile_put_entry(to, &entry);
+	if (item->link)
+		profile_put_link(to, &(struct profile_link){ profile_link(window, item->link)->span,
+							     id, entry.count });
 }
 
 static struct profile *copy_part(const struct profile *window, const struct split_part *part,
@@ -154,16 +184,14 @@ static struct profile *copy_part(const struct profile *window, const struct spli
 	struct copier *copier = copier_new(window, copy, relabel, left_out);
 
 	for (size_t i = 0; i < ARRAY_SIZE(named); i++)
-		left_out[i] = has_too_many(window, service, named[i]);
+		left_out[i] = has_too_many(window, service, &named[i]);
 	profile_info_copy(profile_info(copy), profile_about(window));
 	for (const struct split_item *item = part->items; item < part->items + part->count;
 	     item++) {
-		const struct profile_entry *entry = profile_entry(window, item->id);
-
-		if (entry->depth > DEPTH_MAX)
-			add_shortened(window, *entry, left_out, copy);
+		if (profile_entry(window, item->id)->depth > DEPTH_MAX)
+			add_shortened(window, item, left_out, copy);
 		else
-			copier_add_entry(copier, item->id, entry->count);
+			split_item_copy(window, item, copier);
 	}
 	copier_free(copier);
 	return copy;

@@ -33,6 +33,8 @@ static struct profile *profile_selection(const struct profile *from,
 	profile_info_copy(profile_info(to), profile_about(from));
 	for (size_t i = 0; i < profile_entry_count(from); i++)
 		copier_add_entry(copier, i, profile_entry(from, i)->count);
+	for (uint32_t id = 1; id <= profile_link_count(from); id++)
+		copier_add_link(copier, id, profile_link(from, id)->count);
 	for (size_t i = 0; selection->timeline && i < profile_tick_count(from); i++)
 		copier_add_tick(copier, *profile_tick(from, i));
 	for (size_t i = 0; selection->timeline && i < profile_event_count(from); i++)

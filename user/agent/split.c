@@ -9,6 +9,7 @@
 #define FRAME_ID_BYTES 3
 #define LABEL_BYTES 16
 #define FRAME_BYTES 64
+#define LINK_BYTES (2 * LABEL_BYTES + 52) /* with its two ids in hexadecimal */
 
 /* Counts the bytes of the part that is being filled. Each profile in it has its own tables. */
 struct meter {
@@ -46,7 +47,41 @@ static int item_compare(const void *left, const void *right)
 		return a->pid < b->pid ? -1 : 1;
 	if (a->is_event != b->is_event)
 		return a->is_event - b->is_event;
-	return (a->id > b->id) - (a->id < b->id);
+	if (a->id != b->id)
+		return a->id < b->id ? -1 : 1;
+	return (a->link > b->link) - (a->link < b->link);
+}
+
+uint64_t split_item_count(const struct profile *window, const struct split_item *item)
+{
+	return item->link ? profile_link(window, item->link)->count
+			  : profile_unlinked(window, item->id);
+}
+
+void split_item_copy(const struct profile *window, const struct split_item *item,
+		     struct copier *copier)
+{
+	if (item->is_event) {
+		copier_add_event(copier, *profile_event(window, item->id));
+		return;
+	}
+	copier_add_entry(copier, item->id, split_item_count(window, item));
+	if (item->link)
+		copier_add_link(copier, item->link, split_item_count(window, item));
+}
+
+/* `groups` is NULL unless the parts go by service. */
+static void list_samples(struct split *split, struct split_item item, struct table *groups)
+{
+	const struct profile_entry *entry = profile_entry(split->window, item.id);
+
+	if (!split_item_count(split->window, &item))
+		return;
+	if (groups)
+		item.group = group_of(split->window, entry, groups);
+	else
+		item.pid = pid_of(split->window, entry->labels);
+	vec_push(&split->items, item);
 }
 
 static void list_items(struct split *split, bool by_service)
@@ -54,22 +89,17 @@ static void list_items(struct split *split, bool by_service)
 	const struct profile *window = split->window;
 	struct table groups = { 0 };
 
-	for (uint32_t id = 0; id < profile_entry_count(window); id++) {
-		const struct profile_entry *entry = profile_entry(window, id);
-		struct split_item item = { .id = id };
-
-		if (!entry->count)
-			continue;
-		if (by_service)
-			item.group = group_of(window, entry, &groups);
-		else
-			item.pid = pid_of(window, entry->labels);
-		vec_push(&split->items, item);
-	}
+	for (uint32_t id = 0; id < profile_entry_count(window); id++)
+		list_samples(split, (struct split_item){ .id = id }, by_service ? &groups : NULL);
+	for (uint32_t id = 1; id <= profile_link_count(window); id++)
+		list_samples(
+			split,
+			(struct split_item){ .id = profile_link(window, id)->entry, .link = id },
+			by_service ? &groups : NULL);
 	for (uint32_t id = 0; !by_service && id < profile_event_count(window); id++)
 		vec_push(&split->items,
 			 (struct split_item){ 0, pid_of(window, profile_event(window, id)->labels),
-					      true, id });
+					      true, id, 0 });
 	vec_sort(&split->items, item_compare);
 	table_release(&groups, free);
 }
@@ -123,7 +153,7 @@ static size_t meter_item(struct meter *meter, const struct split_item *item)
 		return SAMPLE_BYTES + meter_stack(meter, event->frames, event->depth) +
 		       meter_labels(meter, event->labels);
 	return SAMPLE_BYTES + meter_stack(meter, entry->frames, entry->depth) +
-	       meter_labels(meter, entry->labels);
+	       meter_labels(meter, entry->labels) + (item->link ? LINK_BYTES : 0);
 }
 
 /* Takes as many of `count` items as fit, and at least one. */

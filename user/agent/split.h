@@ -1,7 +1,7 @@
 /* Divides a window into parts that each fit in one request. */
 #pragma once
 
-#include "aggregate/profile.h"
+#include "aggregate/copier.h"
 
 #define SPLIT_SAMPLES_MAX 16000 /* Pyroscope's limit for one profile */
 
@@ -13,12 +13,21 @@ struct split_rules {
 	size_t bytes_max;
 };
 
+/* One sample of a request: an event, a link, or what an entry has unlinked. */
 struct split_item {
 	uint32_t group; /* a part is within one group */
 	int pid;
 	bool is_event;
-	uint32_t id; /* for profile_entry() or profile_event() */
+	uint32_t id;   /* for profile_entry() or profile_event() */
+	uint32_t link; /* for profile_link(), or 0 */
 };
+
+/* Of an item that is no event. */
+uint64_t split_item_count(const struct profile *window, const struct split_item *item);
+
+/* The copier is from the window. */
+void split_item_copy(const struct profile *window, const struct split_item *item,
+		     struct copier *copier);
 
 /* A window with nothing in it has no parts. The same window always gives the same parts. */
 struct split {

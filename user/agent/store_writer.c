@@ -198,6 +198,7 @@ void store_writer_configure(struct store_writer *writer, struct config *config)
 		.compress = config_number(config, SETTING_OTLP_COMPRESSION),
 		.fixed_version = labels_find(&config->labels, LABEL_VERSION) ||
 				 labels_find(&config->labels, "service.version"),
+		.fixed_request = labels_find(&config->labels, LABEL_REQUEST),
 	};
 
 	pthread_mutex_lock(&writer->lock);

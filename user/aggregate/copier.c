@@ -10,7 +10,7 @@ struct copier {
 	relabel_fn *relabel;
 	const void *context;
 
-	uint32_t *frames, *labels, *entries; /* the ids in `to`, by those in `from` */
+	uint32_t *frames, *labels, *entries, *links; /* the ids in `to`, by those in `from` */
 	VEC(uint32_t) stack;
 };
 
@@ -37,6 +37,7 @@ struct copier *copier_new(const struct profile *from, struct profile *to, relabe
 		.frames = unseen_ids(profile_frame_count(from)),
 		.labels = unseen_ids(profile_labels_count(from)),
 		.entries = unseen_ids(profile_entry_count(from)),
+		.links = xcalloc(profile_link_count(from) + 1, sizeof(uint32_t)),
 	};
 	return copier;
 }
@@ -46,6 +47,7 @@ void copier_free(struct copier *copier)
 	free(copier->frames);
 	free(copier->labels);
 	free(copier->entries);
+	free(copier->links);
 	vec_release(&copier->stack);
 	free(copier);
 }
@@ -83,9 +85,20 @@ void copier_add_entry(struct copier *copier, size_t id, uint64_t count)
 		copier->entries[id] = profile_put_entry(copier->to, &entry);
 }
 
+void copier_add_link(struct copier *copier, uint32_t id, uint64_t count)
+{
+	struct profile_link link = *profile_link(copier->from, id);
+
+	link.entry = copier->entries[link.entry];
+	link.count = count;
+	if (link.entry != UNSEEN)
+		copier->links[id] = profile_put_link(copier->to, &link);
+}
+
 void copier_add_tick(struct copier *copier, struct profile_tick tick)
 {
 	tick.entry = copier->entries[tick.entry];
+	tick.link = copier->links[tick.link];
 	if (tick.count && tick.entry != UNSEEN)
 		profile_put_tick(copier->to, &tick);
 }

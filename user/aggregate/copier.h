@@ -16,6 +16,13 @@ void copier_free(struct copier *copier);
 /* Adds `count` samples like the entry that has this id in `from`. */
 void copier_add_entry(struct copier *copier, size_t id, uint64_t count);
 
-/* These have the ids of `from`. A tick is left out unless its entry has been added. */
+/* Says of `count` of the samples that have been added for a link's entry that they are in its span.
+ */
+void copier_add_link(struct copier *copier, uint32_t id, uint64_t count);
+
+/*
+ * These have the ids of `from`. A tick is left out unless its entry has been added, and loses its
+ * link unless that has.
+ */
 void copier_add_tick(struct copier *copier, struct profile_tick tick);
 void copier_add_event(struct copier *copier, struct profile_event event);

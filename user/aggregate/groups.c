@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "aggregate/links.h"
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -154,9 +155,8 @@ static void add_recorded_time(struct groups *groups, uint64_t start_ns, uint64_t
 	}
 }
 
-void groups_add(void *context, const struct profile *profile)
+static void add_input(struct groups *groups, const struct profile *profile)
 {
-	struct groups *groups = context;
 	struct profile_sum part = { .filter = groups->filter,
 				    .options.timeline = groups->result.every_ns > 0 };
 	const struct profile_info *info;
@@ -173,6 +173,16 @@ void groups_add(void *context, const struct profile *profile)
 				  info->start_wall_ns + info->duration_ns);
 	}
 	sum_release(&part);
+}
+
+void groups_add(void *context, const struct profile *profile)
+{
+	struct groups *groups = context;
+	const char *key = groups->result.label;
+	struct profile *labelled = key && label_is_link(key) ? profile_label_links(profile) : NULL;
+
+	add_input(groups, labelled ?: profile);
+	profile_free(labelled);
 }
 
 static int groups_check(const struct groups *groups, struct error *error)

@@ -186,7 +186,7 @@ void history_fill(const struct history *history, uint64_t position, history_test
 			continue;
 		if (serial_cache_find(&entries, id, &entry))
 			profile_add_tick(profile, &(struct profile_tick){ sample->end_ns, entry,
-									  sample->count });
+									  .count = sample->count });
 		else
 			serial_cache_put(&entries, &id, history_sample_add_to(sample, profile));
 	}

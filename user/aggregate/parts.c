@@ -113,6 +113,26 @@ void parts_add(part_list *parts, const struct request_part *part)
 	vec_push(parts, added);
 }
 
+void parts_shorten(part_list *parts, const char *what, uint64_t duration_ns)
+{
+	size_t kept = 0;
+
+	vec_for_each(parts, part) {
+		uint64_t taken_ns =
+			strcmp(part->what, what) ? 0 : MIN(part->duration_ns, duration_ns);
+
+		duration_ns -= taken_ns;
+		part->duration_ns -= taken_ns;
+		if (part->duration_ns || part->count) {
+			parts->items[kept++] = *part;
+			continue;
+		}
+		free(part->peer);
+		stack_release(&part->stack);
+	}
+	parts->count = kept;
+}
+
 void parts_release(part_list *parts)
 {
 	vec_for_each(parts, part) {

@@ -16,6 +16,9 @@ const struct frame *stack_site(const struct stack *stack);
 
 /* It copies what it keeps. */
 void parts_add(part_list *parts, const struct request_part *part);
+/* Takes up to `duration_ns` off the parts of this kind. */
+void parts_shorten(part_list *parts, const char *what, uint64_t duration_ns);
+
 void parts_release(part_list *parts);
 
 /*

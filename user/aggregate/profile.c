@@ -8,8 +8,14 @@
 
 struct stored_entry {
 	struct profile_entry entry;
+	uint64_t linked;
 	uint32_t id;
 	uint32_t frames[];
+};
+
+struct stored_link {
+	struct profile_link link;
+	uint32_t id;
 };
 
 struct stored_frame {
@@ -32,7 +38,8 @@ struct profile {
 	VEC(struct frame *) frames;
 	VEC(struct labels *) labels;
 	VEC(struct stored_entry *) entries;
-	struct table frame_table, labels_table, entry_table;
+	VEC(struct stored_link *) links;
+	struct table frame_table, labels_table, entry_table, link_table;
 	struct serial_cache ids; /* of the frames and labels of samples */
 
 	VEC(struct profile_tick) ticks;
@@ -71,6 +78,7 @@ void profile_free(struct profile *profile)
 	table_release(&profile->frame_table, frame_free);
 	table_release(&profile->labels_table, labels_free);
 	table_release(&profile->entry_table, NULL);
+	table_release(&profile->link_table, free);
 	table_release(&profile->shares, free);
 	vec_for_each(&profile->entries, entry)
 		free(*entry);
@@ -83,6 +91,7 @@ void profile_free(struct profile *profile)
 	vec_release(&profile->frames);
 	vec_release(&profile->labels);
 	vec_release(&profile->entries);
+	vec_release(&profile->links);
 	vec_release(&profile->ticks);
 	vec_release(&profile->events);
 	vec_release(&profile->scratch);
@@ -170,6 +179,7 @@ static struct stored_entry *entry_find_or_add(struct profile *profile,
 	own = xmalloc(sizeof(*own) + size);
 	memcpy(own->frames, entry->frames, size);
 	own->entry = (struct profile_entry){ own->frames, entry->depth, entry->labels, 0 };
+	own->linked = 0;
 	own->id = profile->entries.count;
 	profile->slots += entry->depth;
 	vec_push(&profile->entries, own);
@@ -206,6 +216,33 @@ static uint32_t entry_count_in(struct profile *profile, const struct profile_ent
 uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *entry)
 {
 	return entry_count_in(profile, entry, true);
+}
+
+static bool link_matches(const void *item, const void *key)
+{
+	const struct profile_link *a = item, *b = key;
+
+	return a->entry == b->entry && !memcmp(&a->span, &b->span, sizeof(a->span));
+}
+
+uint32_t profile_put_link(struct profile *profile, const struct profile_link *link)
+{
+	uint64_t hash = hash_bytes(&link->span, sizeof(link->span), link->entry);
+	uint64_t count = MIN(link->count, profile_unlinked(profile, link->entry));
+	struct stored_link *own = table_find(&profile->link_table, hash, link_matches, link);
+
+	if (!count || (!own && profile->links.count == PROFILE_LINKS_MAX))
+		return 0;
+	if (!own) {
+		own = xmalloc(sizeof(*own));
+		*own = (struct stored_link){ { link->span, link->entry, 0 },
+					     profile->links.count + 1 };
+		vec_push(&profile->links, own);
+		table_insert(&profile->link_table, hash, own);
+	}
+	own->link.count += count;
+	profile->entries.items[link->entry]->linked += count;
+	return own->id;
 }
 
 void profile_put_tick(struct profile *profile, const struct profile_tick *tick)
@@ -310,7 +347,7 @@ uint32_t profile_add(struct profile *profile, const struct sample *sample)
 		       *share_of(profile, sample->process) < PROFILE_PROCESS_SHARE_MAX;
 	size_t entries = profile->entries.count;
 	struct profile_entry entry = { .count = sample->count };
-	struct profile_tick tick = { sample->time_ns, 0, MIN(sample->count, UINT32_MAX) };
+	struct profile_tick tick = { sample->time_ns, .count = MIN(sample->count, UINT32_MAX) };
 
 	if (!sample->count)
 		return 0;
@@ -324,6 +361,9 @@ uint32_t profile_add(struct profile *profile, const struct sample *sample)
 	entry.depth = profile->scratch.count;
 	entry.labels = labels_id(profile, sample->labels);
 	tick.entry = entry_count_in(profile, &entry, may_add);
+	if (span_is_set(&sample->span))
+		tick.link = profile_put_link(
+			profile, &(struct profile_link){ sample->span, tick.entry, sample->count });
 	profile_put_tick(profile, &tick);
 	if (profile->entries.count > entries && sample->process)
 		*share_of(profile, sample->process) += fullness(profile) - before;
@@ -412,7 +452,8 @@ size_t profile_size(const struct profile *profile)
 {
 	return profile->text_size + profile->slots * sizeof(uint32_t) +
 	       profile->entries.count *
-		       (sizeof(struct stored_entry) + 4 * sizeof(struct table_slot));
+		       (sizeof(struct stored_entry) + 4 * sizeof(struct table_slot)) +
+	       profile->links.count * (sizeof(struct stored_link) + 4 * sizeof(struct table_slot));
 }
 
 uint64_t profile_timed_total(const struct profile *profile)
@@ -433,6 +474,21 @@ size_t profile_entry_count(const struct profile *profile)
 const struct profile_entry *profile_entry(const struct profile *profile, size_t id)
 {
 	return &profile->entries.items[id]->entry;
+}
+
+size_t profile_link_count(const struct profile *profile)
+{
+	return profile->links.count;
+}
+
+const struct profile_link *profile_link(const struct profile *profile, uint32_t id)
+{
+	return &profile->links.items[id - 1]->link;
+}
+
+uint64_t profile_unlinked(const struct profile *profile, size_t entry)
+{
+	return profile->entries.items[entry]->entry.count - profile->entries.items[entry]->linked;
 }
 
 bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry)

@@ -22,6 +22,9 @@
 #define PROFILE_TICKS_MAX (1 << 20)
 #define PROFILE_EVENTS_MAX (1 << 16)
 
+/* Past this, a sample in a new span is counted without its ids. */
+#define PROFILE_LINKS_MAX (1 << 17)
+
 /* What was recorded, and how. */
 struct profile_info {
 	struct measure measure;
@@ -45,11 +48,19 @@ struct profile_entry {
 	uint64_t count;
 };
 
+/* The part of an entry's count that was sampled in one span of a trace. */
+struct profile_link {
+	struct span_ids span;
+	uint32_t entry; /* for profile_entry() */
+	uint64_t count;
+};
+
 /* One sample on the timeline. It stands for the `count` that ends at `time_ns`. */
 struct profile_tick {
 	uint64_t time_ns; /* on the clock of profile_info.start_ns */
 	uint32_t entry;	  /* for profile_entry() */
 	uint32_t count;
+	uint32_t link; /* for profile_link(), or 0 */
 };
 
 /* The stack of another thread that an event involves, such as the holder of what it waited for. */
@@ -107,6 +118,13 @@ const struct frame *profile_frame(const struct profile *profile, uint32_t id);
 size_t profile_labels_count(const struct profile *profile);
 const struct labels *profile_labels(const struct profile *profile, uint32_t id);
 
+/* Links are numbered from 1, so that 0 can stand for none. */
+size_t profile_link_count(const struct profile *profile);
+const struct profile_link *profile_link(const struct profile *profile, uint32_t id);
+
+/* The part of an entry's count that is in no link. */
+uint64_t profile_unlinked(const struct profile *profile, size_t entry);
+
 /* Whether its leaf says that the thread was off the CPU. */
 bool profile_entry_waits(const struct profile *profile, const struct profile_entry *entry);
 
@@ -126,3 +144,6 @@ uint32_t profile_put_labels(struct profile *profile, const struct labels *labels
 uint32_t profile_put_entry(struct profile *profile, const struct profile_entry *entry);
 void profile_put_tick(struct profile *profile, const struct profile_tick *tick);
 void profile_put_event(struct profile *profile, const struct profile_event *event);
+
+/* It takes its count from what its entry has unlinked. Returns its id, or 0 if it was left out. */
+uint32_t profile_put_link(struct profile *profile, const struct profile_link *link);

@@ -134,6 +134,7 @@ static void shape_stack(struct shaper *shaper, const uint32_t *frames, uint32_t 
 static void shape_samples(struct shaper *shaper, const struct profile *from)
 {
 	uint32_t *entries = xcalloc(profile_entry_count(from), sizeof(*entries));
+	uint32_t *links = xcalloc(profile_link_count(from) + 1, sizeof(*links));
 
 	for (size_t i = 0; i < profile_entry_count(from); i++) {
 		struct profile_entry entry = *profile_entry(from, i);
@@ -144,10 +145,17 @@ static void shape_samples(struct shaper *shaper, const struct profile *from)
 		entry.labels = shaper->labels[entry.labels].id;
 		entries[i] = profile_put_entry(shaper->to, &entry);
 	}
+	for (uint32_t id = 1; id <= profile_link_count(from); id++) {
+		struct profile_link link = *profile_link(from, id);
+
+		link.entry = entries[link.entry];
+		links[id] = profile_put_link(shaper->to, &link);
+	}
 	for (size_t i = 0; i < profile_tick_count(from); i++) {
 		struct profile_tick tick = *profile_tick(from, i);
 
 		tick.entry = entries[tick.entry];
+		tick.link = links[tick.link];
 		profile_put_tick(shaper->to, &tick);
 	}
 	for (size_t i = 0; i < profile_event_count(from); i++) {
@@ -164,6 +172,7 @@ static void shape_samples(struct shaper *shaper, const struct profile *from)
 		profile_put_event(shaper->to, &event);
 	}
 	free(entries);
+	free(links);
 }
 
 static bool has_subinterpreters(const struct profile *profile)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "aggregate/copier.h"
+#include "aggregate/links.h"
 
 /* One profile on its way into the sum. */
 struct transfer {
@@ -79,12 +80,28 @@ static bool wants_untimed(struct transfer *transfer, uint64_t first_tick_ns, uin
 	return true;
 }
 
+/* Of the count of an entry or a link: what has ticks, and what of that is in the range. */
+struct share {
+	uint64_t timed, wanted;
+};
+
+/* `shares` is by link. Rounding cannot add to the sum here, as a link only divides its entry. */
+static void transfer_links(struct transfer *transfer, const struct share *shares, bool untimed)
+{
+	for (uint32_t id = 1; id <= profile_link_count(transfer->from); id++) {
+		uint64_t count = profile_link(transfer->from, id)->count;
+		uint64_t rest =
+			untimed ? rescale(transfer, count - MIN(count, shares[id].timed)) : 0;
+
+		copier_add_link(transfer->copier, id, shares[id].wanted + rest);
+	}
+}
+
 static void transfer_samples(struct transfer *transfer)
 {
 	const struct profile *from = transfer->from;
-	struct share {
-		uint64_t timed, wanted;
-	} *shares = xcalloc(profile_entry_count(from), sizeof(*shares));
+	struct share *shares = xcalloc(profile_entry_count(from), sizeof(*shares));
+	struct share *link_shares = xcalloc(profile_link_count(from) + 1, sizeof(*link_shares));
 	uint32_t *counts = xcalloc(profile_tick_count(from), sizeof(*counts));
 	uint64_t first_tick = UINT64_MAX, last_tick = 0;
 	bool untimed;
@@ -99,6 +116,8 @@ static void transfer_samples(struct transfer *transfer)
 		counts[i] = MIN(count, UINT32_MAX);
 		shares[tick->entry].timed += tick->count;
 		shares[tick->entry].wanted += count;
+		link_shares[tick->link].timed += tick->count;
+		link_shares[tick->link].wanted += count;
 		first_tick = MIN(first_tick, time);
 		last_tick = MAX(last_tick, time);
 	}
@@ -113,6 +132,8 @@ static void transfer_samples(struct transfer *transfer)
 		if (wants_stack(transfer, entry->frames, entry->depth))
 			copier_add_entry(transfer->copier, i, shares[i].wanted + rest);
 	}
+	if (!transfer->sum->drop_labels)
+		transfer_links(transfer, link_shares, untimed);
 	for (size_t i = 0; i < profile_tick_count(from); i++) {
 		struct profile_tick tick = *profile_tick(from, i);
 
@@ -121,6 +142,7 @@ static void transfer_samples(struct transfer *transfer)
 		copier_add_tick(transfer->copier, tick);
 	}
 	free(shares);
+	free(link_shares);
 	free(counts);
 }
 
@@ -176,6 +198,18 @@ static void transfer_all(struct profile_sum *sum, const struct profile *from,
 	sum->overflow += profile_overflow(sum->profile) - overflow;
 	free(transfer.verdicts);
 	copier_free(transfer.copier);
+}
+
+static void transfer_input(struct profile_sum *sum, const struct profile *from,
+			   const struct filter *filter)
+{
+	struct profile *labelled = NULL;
+
+	vec_for_each(&filter->labels, wanted)
+		if (!labelled && label_is_link(wanted->key))
+			labelled = profile_label_links(from);
+	transfer_all(sum, labelled ?: from, filter);
+	profile_free(labelled);
 }
 
 /* Fills the sum afresh from itself, at this rate and by the rules that now hold. */
@@ -305,7 +339,7 @@ static int add_as(struct profile_sum *sum, const struct profile *profile,
 		sum->timed = info->measure;
 	widen_span(own, info, &filter->range);
 	note_services(sum, profile);
-	transfer_all(sum, profile, filter);
+	transfer_input(sum, profile, filter);
 	if (sum->observe)
 		sum->observe(sum->observer, profile);
 	sum->inputs++;

@@ -104,33 +104,45 @@ bool elf_symbol(const struct elf_file *file, unsigned int table, const char *nam
 	return false;
 }
 
-static bool is_glob_dat(const GElf_Rela *relocation)
-{
-	return GELF_R_TYPE(relocation->r_info) == R_X86_64_GLOB_DAT ||
-	       GELF_R_TYPE(relocation->r_info) == R_AARCH64_GLOB_DAT;
-}
-
-uint64_t elf_got_entry(const struct elf_file *file, const char *name)
+static bool find_relocation(const struct elf_file *file, const char *section_name, const char *name,
+			    uint32_t type, GElf_Rela *relocation)
 {
 	GElf_Shdr header, table;
-	Elf_Scn *section = elf_section(file, ".rela.dyn", &header), *dynamic;
+	Elf_Scn *section = elf_section(file, section_name, &header), *dynamic;
 	Elf_Data *relocations, *symbols;
-	GElf_Rela relocation;
 	GElf_Sym symbol;
 
 	dynamic = section ? elf_getscn(file->elf, header.sh_link) : NULL;
 	if (!dynamic || !gelf_getshdr(dynamic, &table) || !is_small(file, elf_ndxscn(section)) ||
 	    !is_small(file, header.sh_link) || !is_small(file, table.sh_link))
-		return 0;
+		return false;
 	relocations = elf_getdata(section, NULL);
 	symbols = elf_getdata(dynamic, NULL);
-	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-		if (is_glob_dat(&relocation) &&
-		    gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol) &&
+	for (int i = 0; gelf_getrela(relocations, i, relocation); i++) {
+		if (GELF_R_TYPE(relocation->r_info) == type &&
+		    gelf_getsym(symbols, GELF_R_SYM(relocation->r_info), &symbol) &&
 		    !strcmp(elf_strptr(file->elf, table.sh_link, symbol.st_name) ?: "", name))
-			return relocation.r_offset;
+			return true;
 	}
-	return 0;
+	return false;
+}
+
+bool elf_relocation(const struct elf_file *file, const char *name, uint32_t x86_type,
+		    uint32_t arm64_type, GElf_Rela *relocation)
+{
+	uint32_t type = file->header.e_machine == EM_AARCH64 ? arm64_type : x86_type;
+
+	return find_relocation(file, ".rela.dyn", name, type, relocation) ||
+	       find_relocation(file, ".rela.plt", name, type, relocation);
+}
+
+uint64_t elf_got_entry(const struct elf_file *file, const char *name)
+{
+	GElf_Rela relocation;
+
+	return elf_relocation(file, name, R_X86_64_GLOB_DAT, R_AARCH64_GLOB_DAT, &relocation)
+		       ? relocation.r_offset
+		       : 0;
 }
 
 bool elf_text_segment(const struct elf_file *file, GElf_Phdr *segment)

@@ -30,5 +30,9 @@ bool elf_text_segment(const struct elf_file *file, GElf_Phdr *segment);
 /* Reads what the file has for a link-time address. Returns how much there was, up to `size`. */
 size_t elf_read(const struct elf_file *file, uint64_t address, void *to, size_t size);
 
+/* The first dynamic relocation that names the symbol, of the type for the file's machine. */
+bool elf_relocation(const struct elf_file *file, const char *name, uint32_t x86_type,
+		    uint32_t arm64_type, GElf_Rela *relocation);
+
 /* The link-time address of the word that the loader sets to a symbol's address, or 0. */
 uint64_t elf_got_entry(const struct elf_file *file, const char *name);

@@ -19,6 +19,7 @@ enum {
 	TYPE_NAME = 1, TYPE_UNIT,
 	SAMPLE_STACK = 1, SAMPLE_ATTRIBUTES, SAMPLE_LINK, SAMPLE_VALUES, SAMPLE_TIMES,
 	STACK_LOCATIONS = 1,
+	LINK_TRACE = 1, LINK_SPAN,
 	MAPPING_START = 1, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_FILE, MAPPING_ATTRIBUTES,
 	LOCATION_MAPPING = 1, LOCATION_ADDRESS, LOCATION_LINES, LOCATION_ATTRIBUTES,
 	LINE_FUNCTION = 1, LINE_NUMBER,
@@ -64,6 +65,7 @@ static const struct convention {
 	{ LABEL_THREAD, "thread.name", true },
 	{ LABEL_INTERPRETER, "python.interpreter.id", true },
 	{ "task", "python.task.name", true },
+	{ LABEL_REQUEST, "python.request.name", true },
 };
 
 struct group {
@@ -90,8 +92,9 @@ struct encoder {
 
 bool otlp_label_is_reserved(const char *key)
 {
-	/* A config may give a whole host one version. */
-	if (!strcmp(key, LABEL_VERSION) || !strcmp(key, "service.version"))
+	/* A config may give a whole host one version, and was always free to use `request`. */
+	if (!strcmp(key, LABEL_VERSION) || !strcmp(key, "service.version") ||
+	    !strcmp(key, LABEL_REQUEST))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
 		if (!strcmp(key, conventions[i].label) || !strcmp(key, conventions[i].attribute))
@@ -101,7 +104,8 @@ bool otlp_label_is_reserved(const char *key)
 
 static struct convention convention_of(const struct encoder *encoder, const char *label)
 {
-	if (encoder->options->fixed_version && !strcmp(label, LABEL_VERSION))
+	if ((encoder->options->fixed_version && !strcmp(label, LABEL_VERSION)) ||
+	    (encoder->options->fixed_request && !strcmp(label, LABEL_REQUEST)))
 		return (struct convention){ label, label, false };
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
 		if (!strcmp(label, conventions[i].label))
@@ -230,6 +234,15 @@ static uint64_t stack_index(struct encoder *encoder, const uint32_t *frames, uin
 	return index_of(encoder, STACKS, &stack);
 }
 
+static uint64_t link_index(struct encoder *encoder, const struct span_ids *span)
+{
+	struct protobuf link = { 0 };
+
+	protobuf_bytes(&link, LINK_TRACE, span->trace, sizeof(span->trace));
+	protobuf_bytes(&link, LINK_SPAN, span->span, sizeof(span->span));
+	return index_of(encoder, LINKS, &link);
+}
+
 static void owner_fill(struct encoder *encoder, struct owner *owner, const struct labels *labels)
 {
 	size_t list = protobuf_begin(&owner->attributes, SAMPLE_ATTRIBUTES);
@@ -259,9 +272,9 @@ static void owner_fill(struct encoder *encoder, struct owner *owner, const struc
 	protobuf_release(&resource);
 }
 
-/* `entry->count` is the value. A time of 0 is left out. */
+/* `entry->count` is the value. A link or a time of 0 is left out. */
 static void add_sample(struct encoder *encoder, enum series series,
-		       const struct profile_entry *entry, uint64_t wall_ns)
+		       const struct profile_entry *entry, uint64_t link, uint64_t wall_ns)
 {
 	struct owner *owner = &encoder->owners[entry->labels];
 	struct protobuf *out;
@@ -273,10 +286,22 @@ static void add_sample(struct encoder *encoder, enum series series,
 	sample = protobuf_begin(out, PROFILE_SAMPLES);
 	protobuf_number(out, SAMPLE_STACK, stack_index(encoder, entry->frames, entry->depth));
 	protobuf_append(out, owner->attributes.bytes.items, owner->attributes.bytes.count);
+	protobuf_number(out, SAMPLE_LINK, link);
 	write_list_of_one(out, SAMPLE_VALUES, entry->count);
 	if (wall_ns)
 		protobuf_bytes(out, SAMPLE_TIMES, &(uint64_t){ htole64(wall_ns) }, sizeof(wall_ns));
 	protobuf_end(out, sample);
+}
+
+/* Adds `count` of the samples of an entry. */
+static void add_time(struct encoder *encoder, uint32_t id, uint64_t count, uint64_t link)
+{
+	struct profile_entry entry = *profile_entry(encoder->profile, id);
+	bool waiting = profile_entry_waits(encoder->profile, &entry);
+
+	entry.count = waiting ? count * encoder->info->measure.period_ns : count;
+	if (entry.count)
+		add_sample(encoder, waiting ? SERIES_OFF_CPU : SERIES_CPU, &entry, link, 0);
 }
 
 static void add_samples(struct encoder *encoder)
@@ -284,13 +309,12 @@ static void add_samples(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 	const struct profile_info *info = encoder->info;
 
-	for (size_t i = 0; i < profile_entry_count(profile); i++) {
-		struct profile_entry entry = *profile_entry(profile, i);
-		bool waiting = profile_entry_waits(profile, &entry);
+	for (size_t i = 0; i < profile_entry_count(profile); i++)
+		add_time(encoder, i, profile_unlinked(profile, i), 0);
+	for (uint32_t id = 1; id <= profile_link_count(profile); id++) {
+		const struct profile_link *link = profile_link(profile, id);
 
-		entry.count *= waiting ? info->measure.period_ns : 1;
-		if (entry.count)
-			add_sample(encoder, waiting ? SERIES_OFF_CPU : SERIES_CPU, &entry, 0);
+		add_time(encoder, link->entry, link->count, link_index(encoder, &link->span));
 	}
 	for (size_t i = 0; i < profile_event_count(profile); i++) {
 		const struct profile_event *event = profile_event(profile, i);
@@ -303,7 +327,7 @@ static void add_samples(struct encoder *encoder)
 		add_sample(encoder, SERIES_PAUSES + event->kind,
 			   &(struct profile_entry){ event->frames, event->depth, event->labels,
 						    event->duration_ns },
-			   end - info->start_ns + info->start_wall_ns);
+			   0, end - info->start_ns + info->start_wall_ns);
 	}
 }
 

@@ -10,6 +10,7 @@
 struct otlp_options {
 	size_t part;	    /* of a window that takes several requests, so that their ids differ */
 	bool fixed_version; /* the label `version` is the user's own, and keeps its name */
+	bool fixed_request; /* likewise `request` */
 };
 
 /*

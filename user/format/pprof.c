@@ -208,7 +208,18 @@ static void write_time(struct writer *writer, uint64_t time_ns)
 		    writer->nanoseconds);
 }
 
-/* The ticks of one entry are a list through `next`, in which 0 is the end and 1 the first tick. */
+static void write_span(struct writer *writer, const struct span_ids *span)
+{
+	struct span_texts texts = span_format(span);
+
+	write_label(&writer->out, string_id(writer, LABEL_TRACE_ID), PPROF_LABEL_TEXT,
+		    string_id(writer, texts.trace), 0);
+	write_label(&writer->out, string_id(writer, LABEL_SPAN_ID), PPROF_LABEL_TEXT,
+		    string_id(writer, texts.span), 0);
+}
+
+/* The ticks of one entry or link are a list through `next`, in which 0 is the end and 1 the first
+ * tick. */
 struct tick_run {
 	uint32_t first, end;
 	uint64_t count;
@@ -240,8 +251,8 @@ static void write_ticks(struct writer *writer, const struct tick_run *run, const
 }
 
 /* An entry with many ticks takes several samples. The last also has whatever has no time. */
-static void write_entry(struct writer *writer, struct profile_entry entry, uint32_t first,
-			const uint32_t *next)
+static void write_entry(struct writer *writer, struct profile_entry entry,
+			const struct span_ids *span, uint32_t first, const uint32_t *next)
 {
 	uint64_t left = entry.count;
 
@@ -253,6 +264,8 @@ static void write_entry(struct writer *writer, struct profile_entry entry, uint3
 		entry.count = first ? MIN(run.count, left) : left;
 		left -= entry.count;
 		sample = begin_sample(writer, &entry);
+		if (span)
+			write_span(writer, span);
 		write_ticks(writer, &run, next);
 		protobuf_end(&writer->out, sample);
 	} while (first);
@@ -262,17 +275,32 @@ static void write_samples(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	uint32_t *first = xcalloc(profile_entry_count(profile), sizeof(*first));
+	uint32_t *first_linked = xcalloc(profile_link_count(profile) + 1, sizeof(*first_linked));
 	uint32_t *next = xcalloc(profile_tick_count(profile), sizeof(*next));
 
 	for (size_t at = profile_tick_count(profile); at; at--) {
-		uint32_t entry = profile_tick(profile, at - 1)->entry;
+		const struct profile_tick *tick = profile_tick(profile, at - 1);
+		uint32_t *head = tick->link ? &first_linked[tick->link] : &first[tick->entry];
 
-		next[at - 1] = first[entry];
-		first[entry] = at;
+		next[at - 1] = *head;
+		*head = at;
 	}
-	for (size_t i = 0; i < profile_entry_count(profile); i++)
-		write_entry(writer, *profile_entry(profile, i), first[i], next);
+	for (size_t i = 0; i < profile_entry_count(profile); i++) {
+		struct profile_entry entry = *profile_entry(profile, i);
+
+		entry.count = profile_unlinked(profile, i);
+		if (entry.count)
+			write_entry(writer, entry, NULL, first[i], next);
+	}
+	for (uint32_t id = 1; id <= profile_link_count(profile); id++) {
+		const struct profile_link *link = profile_link(profile, id);
+		struct profile_entry entry = *profile_entry(profile, link->entry);
+
+		entry.count = link->count;
+		write_entry(writer, entry, &link->span, first_linked[id], next);
+	}
 	free(first);
+	free(first_linked);
 	free(next);
 }
 

@@ -299,12 +299,33 @@ static void add_event_thread(struct reader *reader)
 	append_stack(reader);
 }
 
+/* In our own files the last two labels may be a link. It is taken off them. */
+static bool take_span(struct reader *reader, struct span_ids *span)
+{
+	struct pprof_index *index = &reader->index;
+	const struct raw_label *pair;
+
+	if (!index->ours || reader->labels->count < 2)
+		return false;
+	pair = reader->labels->list + reader->labels->count - 2;
+	if (strcmp(pprof_string(index, pair[0].key), LABEL_TRACE_ID) != 0 ||
+	    strcmp(pprof_string(index, pair[1].key), LABEL_SPAN_ID) != 0 ||
+	    !span_parse(pprof_string(index, pair[0].text), pprof_string(index, pair[1].text), span))
+		return false;
+	reader->labels->count -= 2;
+	return true;
+}
+
 static void add_sample(struct reader *reader, uint64_t value)
 {
 	struct profile *profile = reader->index.profile;
+	struct span_ids span;
+	bool has_span = take_span(reader, &span);
 	struct profile_entry entry = { reader->stack.items, reader->stack.count, labels_id(reader),
 				       value };
 	uint32_t id = profile_put_entry(profile, &entry);
+	uint32_t link =
+		has_span ? profile_put_link(profile, &(struct profile_link){ span, id, value }) : 0;
 
 	/* Another tool may have scaled the value since: ticks never stand for more than it. */
 	for (size_t i = 0; i < reader->times.count; i++) {
@@ -314,7 +335,7 @@ static void add_sample(struct reader *reader, uint64_t value)
 			break;
 		value -= count;
 		profile_put_tick(profile,
-				 &(struct profile_tick){ reader->times.items[i], id, count });
+				 &(struct profile_tick){ reader->times.items[i], id, count, link });
 	}
 }
 

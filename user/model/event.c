@@ -89,7 +89,7 @@ void event_attributes(const struct thread_event *event, struct labels *attribute
 	if (event->request)
 		labels_set_text(attributes, "name", event->request->name);
 	if (event->request && span_is_set(&event->request->span))
-		labels_set_text(attributes, "trace_id", span_trace_text(&event->request->span));
+		labels_set_text(attributes, LABEL_TRACE_ID, span_trace_text(&event->request->span));
 	if (event->kind == EVENT_GC)
 		collection_attributes(&event->collection, attributes);
 	if (event->kind == EVENT_DEATH)

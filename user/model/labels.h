@@ -10,6 +10,9 @@
 #define LABEL_THREAD "thread"		/* the thread's name */
 #define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
 #define LABEL_REQUEST "request"		/* its name */
+/* A file has these two, in hexadecimal. A profile holds them as links, apart from its labels. */
+#define LABEL_TRACE_ID "trace_id"
+#define LABEL_SPAN_ID "span_id"
 /* The agent adds these. */
 #define LABEL_SERVICE "service"
 #define LABEL_VERSION "version" /* of the service */

@@ -19,3 +19,6 @@ struct span_texts {
 };
 
 struct span_texts span_format(const struct span_ids *ids);
+
+/* The reverse. False unless both texts are as span_format() gives them, of ids that are set. */
+bool span_parse(const char *trace, const char *span, struct span_ids *ids);

@@ -18,11 +18,13 @@ tests/targets/ground. `server.faults` lists those that a server has: FAULTS, and
 
     blocking_sleep                  Django and event loops: a sleep that stops a loop or a hub
     child_tasks                     event loops: gather() of slow_query and a shorter slow_http
-    to_thread, sync_endpoint        event loops, FastAPI: sleep_in_thread, in another thread
+    to_thread, in_executor          event loops: sleep_in_thread, in another thread
+    sync_endpoint                   FastAPI: likewise
 
 held_lock and exhausted_pool wait for hold_lock and hold_connection, which the request starts in a
 thread or task. On an event loop held_lock and the faults that compute block the loop. n_plus_one
 makes 60 queries that share its time. Django also has /leak and /churn, which take no duration.
+FastAPI also has /cpu_in_endpoint, /cpu_in_thread and /cpu_in_child, which compute off their task.
 """
 
 import pytest

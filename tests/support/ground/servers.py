@@ -15,7 +15,7 @@ FAULTS = (
     *("slow_query", "row_lock", "slow_http", "slow_regex", "held_lock", "exhausted_pool"),
     *("full_collection", "burn_cpu", "plain_sleep", "n_plus_one"),
 )
-LOOP_FAULTS = (*FAULTS, "blocking_sleep", "child_tasks", "to_thread")
+LOOP_FAULTS = (*FAULTS, "blocking_sleep", "child_tasks", "to_thread", "in_executor")
 
 
 @dataclass(frozen=True)

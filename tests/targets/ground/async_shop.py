@@ -90,6 +90,10 @@ async def to_thread(ms):
     await asyncio.to_thread(sleep_in_thread, ms)
 
 
+async def in_executor(ms):
+    await asyncio.get_running_loop().run_in_executor(None, sleep_in_thread, ms)
+
+
 def blocking_sleep(ms):
     time.sleep(ms / 1000)
 
@@ -102,7 +106,7 @@ def on_the_loop(fault):
 
 
 AWAITED = (slow_query, row_lock, n_plus_one, slow_http, exhausted_pool, plain_sleep)
-AWAITED += (child_tasks, to_thread)
+AWAITED += (child_tasks, to_thread, in_executor)
 BLOCKING = (faults.burn_cpu, faults.slow_regex, faults.full_collection, faults.held_lock)
 BLOCKING += (blocking_sleep,)
 

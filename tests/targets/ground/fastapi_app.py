@@ -1,8 +1,10 @@
 """The shop on FastAPI, for uvicorn."""
 
+import asyncio
 import contextlib
 
 import async_shop
+import faults
 import worker
 from fastapi import FastAPI
 
@@ -34,6 +36,34 @@ async def order(id: int):
 @app.get("/sync_endpoint")
 def sync_endpoint(ms: int):
     async_shop.sleep_in_thread(ms)
+
+
+def compute(ms):
+    for _ in faults.until(ms):
+        sum(range(2000))
+
+
+@app.get("/cpu_in_endpoint")
+def cpu_in_endpoint(ms: int):
+    compute(ms)
+
+
+def cpu_in_thread(ms):
+    compute(ms)
+
+
+@app.get("/cpu_in_thread")
+async def start_thread(ms: int):
+    await asyncio.to_thread(cpu_in_thread, ms)
+
+
+async def cpu_in_child(ms):
+    compute(ms)
+
+
+@app.get("/cpu_in_child")
+async def start_child(ms: int):
+    await asyncio.gather(cpu_in_child(ms))
 
 
 def plant(name, fault):

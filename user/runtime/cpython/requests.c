@@ -9,13 +9,15 @@
 #include "runtime/cpython/greenlet.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/routes.h"
+#include "runtime/thread_record.h"
 
 #define NAME_CHARACTERS 256
 #define RELEASES_CODE_SINCE 12 /* before it, a frame that a traceback keeps has the reference */
 
 /*
  * The frameworks whose entries have no common shape. A path starts with a variable of the entry's
- * frame. Then ".name" is an attribute, "[name" an item, and ":module:Class:name" a slot.
+ * frame. Then ".name" is an attribute, "[name" an item, ":module:Class:name" a slot, and "0" the
+ * first item of a list.
  */
 static const struct framework {
 	const char *module, *entry;
@@ -36,6 +38,17 @@ static const struct framework {
 	  .paths = { { "self", ".request", ".method" },
 		     { "self", ".request", ".path" },
 		     { "self", ".application" } } },
+};
+
+/* The thread pools that tasks hand calls to. Each path ends as request_worker.h expects. */
+static const struct worker {
+	const char *module, *function;
+	const char *path[REQUEST_STEPS];
+} workers[REQUEST_WORKERS] = {
+	{ "anyio._backends._asyncio", "WorkerThread.run", { "future" } },
+	{ "concurrent.futures.thread",
+	  "_WorkItem.run",
+	  { "self", ".future", "._done_callbacks", "0" } },
 };
 
 static struct request_step key_step(enum request_step_kind kind, const char *key)
@@ -72,11 +85,19 @@ static void compile_path(const struct program *program, uint64_t code,
 	*steps++ = (struct request_step){ FOLLOW_WORD, .offset = layout->frame_locals + 8 * index };
 	if (in_cell)
 		*steps++ = (struct request_step){ FOLLOW_WORD, .offset = layout->object_body };
-	for (size_t at = 1; steps < end && words[at]; at++)
-		*steps++ = words[at][0] == ':'
-				   ? slot_step(program, words[at] + 1)
-				   : key_step(words[at][0] == '.' ? FOLLOW_ATTRIBUTE : FOLLOW_KEY,
-					      words[at] + 1);
+	for (size_t at = 1; steps < end && words[at]; at++) {
+		const char *word = words[at];
+
+		if (*word == ':') {
+			*steps++ = slot_step(program, word + 1);
+		} else if (*word != '0') {
+			*steps++ = key_step(*word == '.' ? FOLLOW_ATTRIBUTE : FOLLOW_KEY, word + 1);
+		} else if (steps + 1 < end) {
+			*steps++ =
+				(struct request_step){ FOLLOW_WORD, .offset = layout->list_items };
+			*steps++ = (struct request_step){ FOLLOW_WORD, .offset = 0 };
+		}
+	}
 }
 
 /* From 3.11 the instructions before the first RESUME only set up the frame. */
@@ -302,6 +323,25 @@ static void plan_greenlets(const struct program *program, struct request_survey 
 	vec_release(&threads);
 }
 
+static void plan_workers(const struct program *program, struct request_plan *plan)
+{
+	bool awaits = (program_code_flags(program, plan->entries[0].code) |
+		       program_code_flags(program, plan->entries[1].code)) &
+		      CODE_COROUTINE;
+
+	if (!awaits || !program->heap->instance->interpreter->layout.asyncio.object_span)
+		return;
+	for (size_t at = 0; at < REQUEST_WORKERS; at++) {
+		const struct worker *row = &workers[at];
+
+		plan->workers[at] = program_find_code(program, program_module(program, row->module),
+						      row->function);
+		if (plan->workers[at])
+			compile_path(program, plan->workers[at], row->path,
+				     plan->paths[PATH_FUTURE + at]);
+	}
+}
+
 static void plan_surroundings(const struct program *program, struct request_survey *survey)
 {
 	struct request_plan *plan = &survey->plan;
@@ -311,8 +351,12 @@ static void plan_surroundings(const struct program *program, struct request_surv
 #undef FIELD
 	plan->thread_context = program->layout.thread_context;
 	plan->context_variables = program->layout.context_variables;
-	plan_greenlets(program, survey);
+	if (plan->entries[0].code)
+		plan_greenlets(program, survey);
+	plan_workers(program, plan);
 	plan_span(program, plan);
+	if (!request_has_thread_record(plan))
+		thread_record_locate(&program->heap->instance->memory, &plan->thread_record);
 }
 
 static void survey_process(const struct instance *instance, const name_list *functions,
@@ -325,8 +369,7 @@ static void survey_process(const struct instance *instance, const name_list *fun
 		plan_function(&program, functions->items[at], at, survey);
 	if (!functions->count)
 		plan_server(&program, survey);
-	if (survey->plan.entries[0].code)
-		plan_surroundings(&program, survey);
+	plan_surroundings(&program, survey);
 	program_close(&program);
 }
 

@@ -24,6 +24,7 @@ struct call_look {
 	uint64_t polls;
 	part_list held;
 	uint64_t held_digest, held_polls;
+	uint64_t handed_over_ns; /* what was left out, as another thread was seen to work for it */
 };
 
 struct call {
@@ -38,6 +39,7 @@ struct call {
 	uint64_t finished_ns;	     /* when that was first seen */
 	struct span_ids span;
 	part_list parts;
+	uint64_t threads_ns; /* of the parts, what was sampled on other threads */
 
 	VEC(struct exchange) exchanges; /* the last on each socket */
 	uint64_t progress;		/* how many it has begun */

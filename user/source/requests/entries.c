@@ -159,6 +159,19 @@ static void note_functions(struct entries *entries, const struct server *server,
 	}
 }
 
+static bool has_entry(const struct server *server)
+{
+	return server->shared && server->survey.plan.entries[0].code;
+}
+
+/* Samples get their spans even in a process whose requests pybpf does not know, such as gRPC's. */
+static bool takes_spans_alone(const struct entries *entries, const struct server *server,
+			      const struct request_plan *plan)
+{
+	return !entries->program && !has_entry(server) &&
+	       (plan->paths[PATH_SPAN][0].kind || request_has_thread_record(plan));
+}
+
 /* An entry is looked for anew until a request bears it out: the first choice may have been early.
  */
 static void survey_server(struct entries *entries, struct server *server)
@@ -172,7 +185,7 @@ static void survey_server(struct entries *entries, struct server *server)
 		ops_of(server)->survey(server->instance, &entries->functions, &survey);
 	if (entries->functions.count)
 		note_functions(entries, server, &survey);
-	if (!survey.plan.entries[0].code)
+	if (!survey.plan.entries[0].code && !takes_spans_alone(entries, server, &survey.plan))
 		return;
 	if (!server->shared ||
 	    memcmp(survey.plan.entries, plan->entries, sizeof(plan->entries)) != 0)
@@ -193,7 +206,8 @@ static void schedule_server(const struct entries *entries, struct server *server
 	uint64_t now_ns = clock_now(), age_ns = now_ns - server->instance->process.known_ns;
 	uint64_t most_ns =
 		entries->program && !server->shared ? TIMING_PAUSE_MAX_NS : NAMING_PAUSE_MAX_NS;
-	uint64_t pause_ns = server->shared ? MAX(age_ns, HEIR_PAUSE_NS) : age_ns / SURVEY_AGE_PARTS;
+	uint64_t pause_ns =
+		has_entry(server) ? MAX(age_ns, HEIR_PAUSE_NS) : age_ns / SURVEY_AGE_PARTS;
 
 	server->survey_due_ns = now_ns + MIN(MAX(pause_ns, SURVEY_PAUSE_MIN_NS), most_ns);
 }

@@ -34,10 +34,15 @@ static void write_number(uint8_t *to, size_t size, const __u32 digits[REQUEST_DI
 
 struct span_ids mark_span(const struct raw_request *mark)
 {
-	struct span_ids ids;
+	struct span_ids ids = { 0 };
 
-	write_number(ids.trace, sizeof(ids.trace), mark->trace_id);
-	write_number(ids.span, sizeof(ids.span), mark->span_id);
+	if (mark->span_source == SPAN_OF_SDK) {
+		write_number(ids.trace, sizeof(ids.trace), mark->trace_id);
+		write_number(ids.span, sizeof(ids.span), mark->span_id);
+	} else if (mark->span_source == SPAN_OF_RECORD) {
+		memcpy(ids.trace, mark->record.trace_id, sizeof(ids.trace));
+		memcpy(ids.span, mark->record.span_id, sizeof(ids.span));
+	}
 	return ids;
 }
 

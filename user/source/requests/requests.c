@@ -74,6 +74,11 @@ static void on_call_ended(void *context, struct call *call, uint64_t end_ns, boo
 	};
 
 	suspended_settle(outlet->server, call, !unfinished);
+
+	/* A task that awaits an executor's future does not show that a thread is working for it. */
+	if (call->threads_ns > call->look.handed_over_ns)
+		parts_shorten(&call->parts, wait_reason_name(WAIT_AWAIT),
+			      call->threads_ns - call->look.handed_over_ns);
 	if (event.duration_ns < host->options->threshold_ns)
 		host->emit_event(host, &event);
 	else
@@ -323,6 +328,7 @@ static void requests_observe(void *source, const struct sample *sample)
 	if (!call || (!sample->request && sample->time_ns <= call->start_ns))
 		return;
 	part = part_of(sample, call, requests->host->period_ns);
+	call->threads_ns += sample->tid != call->tid ? part.duration_ns : 0;
 	if (part.duration_ns)
 		calls_add_part(&server->calls, call, &part);
 }

@@ -239,9 +239,10 @@ static void count_call(struct suspended *suspended, struct server *server, struc
 		enum wait_reason reason;
 		struct request_part part = part_of(call, &suspension->task, &reason);
 
+		part.duration_ns = (now_ns - suspended->looked_ns) / shares;
+		call->look.handed_over_ns += suspension->in_thread ? part.duration_ns : 0;
 		if (suspension->in_thread || (telling && reason == WAIT_AWAIT))
 			continue;
-		part.duration_ns = (now_ns - suspended->looked_ns) / shares;
 		if (held)
 			parts_add(&call->look.held, &part);
 		else
