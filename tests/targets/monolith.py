@@ -17,7 +17,7 @@ def make(number):
     names = {"co_name": f"step_{number}", "co_filename": f"/srv/shop/part_{number // 20}.py"}
     if sys.version_info >= (3, 11):
         names["co_qualname"] = names["co_name"]
-    return types.FunctionType(space["step"].__code__.replace(**names), {})
+    return types.FunctionType(space["step"].__code__.replace(**names), space)
 
 
 steps = [make(number) for number in range(COUNT)]
