@@ -24,10 +24,15 @@ import measure
 from measure import PYBPF, ROOT, Command, cell
 
 sys.path.append(str(ROOT / "tests"))
+from support.ground import Backends, Server  # noqa: E402
+from support.pythons import Python  # noqa: E402
 from support.releases import RELEASES, release  # noqa: E402
 
 BPF_ENABLE_STATS = 32
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+DJANGO = 0  # the proving ground's, under a saturated gunicorn worker
+SETTLE_S = 0.8  # until the hot functions have their leases
+VERSIONS = ("3.14", "3.15", "3.13", "3.12", "debian", "3.11", "3.10", "3.9", "3.8")
 DISCARD: Command = ["-f", "folded", "-o", "/dev/null"]
 
 
@@ -36,7 +41,11 @@ class Case:
     python: str
     flags: tuple[str, ...]
     rate: int = 997
-    depth: int = 50
+    depth: int = 50  # or DJANGO
+
+    @property
+    def cells(self) -> list[str]:
+        return [self.python, " ".join(self.flags), str(self.rate), str(self.depth or "Django")]
 
     @property
     def command(self) -> Command:
@@ -44,9 +53,11 @@ class Case:
 
 
 CASES = (
-    *(Case(python, ("record",)) for python in ("3.14", "3.13", "3.12", "debian", "3.9")),
-    Case("3.14", ("record",), depth=500),
-    Case("3.14", ("record",), rate=99),
+    *(Case(python, ("record",)) for python in VERSIONS),
+    *(Case(python, ("record",), rate) for python in ("3.14", "debian", "3.9") for rate in (99, 19)),
+    *(Case(python, ("record",), depth=500) for python in ("3.14", "debian")),
+    Case("debian", ("record",), depth=DJANGO),
+    Case("debian", ("record", "--native"), depth=DJANGO),
     Case("3.14", ("record", "--native")),
     Case("3.14", ("record", "--mode", "wall")),
     Case("3.14", ("latency",)),
@@ -79,7 +90,7 @@ def one_round(program: Path, case: Case, pid: int, seconds: float) -> tuple[floa
             if process.poll() is not None:
                 raise measure.Failure(f"{program} {case.flags[0]} failed")
             time.sleep(0.01)
-        time.sleep(latency.SETTLE_S)
+        time.sleep(SETTLE_S)
 
         def clocks() -> list[float]:
             own = process.pid
@@ -96,28 +107,37 @@ def one_round(program: Path, case: Case, pid: int, seconds: float) -> tuple[floa
         )
 
 
+@contextlib.contextmanager
+def target_of(case: Case) -> Iterator[int]:
+    if case.depth != DJANGO:
+        with measure.spinning(case.python, case.depth) as target:
+            yield target.pid
+        return
+    with (
+        Backends() as backends,
+        Server(backends, "gunicorn-sync", Python(case.python), 1) as server,
+        server.under_load(),
+    ):
+        yield server.workers[0]
+
+
 def compare(case: Case, programs: list[Path], rounds: int, seconds: float) -> list[str]:
     results = defaultdict(list)
-    with measure.spinning(case.python, case.depth) as target:
+    seconds *= 3 if case.rate < 50 else 1
+    with target_of(case) as pid:
         for number in range(rounds):
             for program in programs[:: -1 if number % 2 else 1]:
-                results[program].append(one_round(program, case, target.pid, seconds))
+                results[program].append(one_round(program, case, pid, seconds))
     old, new = ([*map(statistics.median, zip(*results[p], strict=True))] for p in programs)
     pairs = [f"{a:.1f} → {b:.1f}" for a, b in zip(old, new, strict=True)]
     ratio = (new[0] + new[1]) / (old[0] + old[1])
-    return [
-        case.python,
-        " ".join(case.flags),
-        str(case.rate),
-        str(case.depth),
-        *pairs,
-        cell(ratio, ".2f"),
-    ]
+    return [*case.cells, *pairs, cell(ratio, ".2f")]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="the first case")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases whose row matches")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.0)
     arguments = parser.parse_args()
@@ -128,8 +148,9 @@ def main() -> int:
     rows = [["target", "command", "Hz", "depth", "kernel µs", "user µs", "MB", "time ratio"]]
     with timing_programs():
         for case in CASES[: 1 if arguments.quick else None]:
-            measure.progress(f"{case.python} {' '.join(case.flags)}")
-            rows.append(compare(case, programs, arguments.rounds, arguments.seconds))
+            if re.search(arguments.only, name := " ".join(case.cells)):
+                measure.progress(name)
+                rows.append(compare(case, programs, arguments.rounds, arguments.seconds))
     measure.progress("")
     measure.print_table(f"For each sample, from {RELEASES[-1]} to this build", rows, text_columns=2)
     return 0
