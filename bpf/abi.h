@@ -30,7 +30,8 @@ struct settings {
 	__u32 pid_namespace; /* its inode, or 0 for the initial one */
 	__u32 wake_above;    /* bytes in the ring at which user space is woken early */
 	__u32 walk_options;
-	__u32 announce_at_once;	       /* wake user space for each new process */
+	__u32 announce_at_once; /* wake user space for each new process */
+	__u32 ignore_execs; /* a new program is recognised by its first sample, and not before */
 	__u32 copy_environment;	       /* into each RECORD_PROCESS, for the name of its service */
 	__u32 page_size, address_bits; /* of user space */
 	__u32 typed_pointers; /* the kernel has BTF of its own, so its helpers can give them */

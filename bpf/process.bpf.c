@@ -88,7 +88,7 @@ int pybpf_exec(void *context)
 	    BPF_CORE_READ(cred, gid.val) != BPF_CORE_READ(cred, egid.val))
 		COUNT(privileged, 1);
 
-	walk = walk_acquire();
+	walk = settings.ignore_execs ? NULL : walk_acquire();
 	if (walk) {
 		walk->sample.pid = pid;
 		process_recognise(walk);

@@ -320,6 +320,7 @@ static int open_kernel(struct session *session, const struct source_needs *needs
 		.settings = {
 			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
 			.follow_children = !targets->no_children,
+			.ignore_execs = session->options.paused, /* their search is slow to verify */
 			.copy_environment = session->options.service_labels,
 			.announce_at_once = needs->prompt_processes,
 			.walk_options = needs->walk_options,

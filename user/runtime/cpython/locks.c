@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "runtime/cpython/object.h"
+#include "runtime/paged.h"
 
 #define REFERENCE_TAGS 3ULL
 #define FRAME_WORDS_MAX 512
@@ -26,6 +27,7 @@ struct with_block {
 };
 
 struct search {
+	struct instance *paged;
 	struct cpython_heap heap;
 	const struct cpython_layout *layout;
 	thread_list threads;
@@ -216,8 +218,11 @@ static void add_claims(struct search *search, const struct cpython_thread *threa
 			uint64_t lock =
 				lock_entered(search, slots.first + 8 * at, at + 1 == slots.count);
 
+			if (!lock || lock == lent)
+				continue;
 			/* A thread that runs may have left the statement meanwhile. */
-			if (lock && lock != lent && guarded_slots(search, frame).count > at)
+			paged_refresh(search->paged);
+			if (guarded_slots(search, frame).count > at)
 				vec_push(&search->claims, (struct with_block){ lock, thread->id });
 		}
 		frame = word(search, frame + search->layout->frame_previous);
@@ -262,7 +267,8 @@ static void explain(struct search *search, struct futex_wait *wait, uint64_t fra
 
 void cpython_locks(const struct instance *instance, struct futex_wait *waits, size_t count)
 {
-	struct search search = { cpython_heap_of(instance),
+	struct instance *paged = paged_new(instance);
+	struct search search = { paged, cpython_heap_of(paged),
 				 .layout = &instance->interpreter->layout.cpython };
 	address_list interpreters = { 0 };
 
@@ -276,4 +282,5 @@ void cpython_locks(const struct instance *instance, struct futex_wait *waits, si
 	vec_release(&interpreters);
 	vec_release(&search.threads);
 	vec_release(&search.claims);
+	free(paged);
 }

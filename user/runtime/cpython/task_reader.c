@@ -4,17 +4,10 @@
 
 #include "bpf/walk/runtime.h"
 #include "runtime/cpython/asyncio.h"
+#include "runtime/paged.h"
 
-/* The fuzzers keep whatever is read, and whole pages would bury what matters. */
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-#define PAGE_BYTES 64
-#else
-#define PAGE_BYTES 4096
-#endif
-#define PAGE_SLOTS 512
 #define WAITERS_MAX (1 << 20) /* of one task, or callbacks on the way to them */
 #define ALL_WAITERS_MAX (1 << 24)
-#define READS_MAX (1ULL << 28) /* enough for a million tasks */
 #define FUTURE_DEPTH_MAX FUTURES_MAX
 
 struct task_reader {
@@ -22,45 +15,16 @@ struct task_reader {
 	const struct instance *instance;
 	const struct task_query *query;
 
-	struct instance paged; /* the same, but for its memory */
+	struct instance *paged;
 	struct cpython_heap heap;
-	uint64_t epoch, reads, waiters;
-	struct page {
-		uint64_t address, epoch;
-		int err;
-	} pages[PAGE_SLOTS];
-	uint8_t contents[PAGE_SLOTS][PAGE_BYTES];
+	uint64_t waiters;
 };
-
-static int read_paged(const struct memory *memory, uint64_t address, void *to, size_t size)
-{
-	struct task_reader *reader =
-		(void *)((char *)memory - offsetof(struct task_reader, paged.memory));
-
-	if (++reader->reads > READS_MAX)
-		return -E2BIG;
-	for (size_t done = 0, count; done < size; done += count, address += count) {
-		uint64_t start = address - address % PAGE_BYTES;
-		size_t slot = hash_number(start) % PAGE_SLOTS;
-		struct page *page = &reader->pages[slot];
-
-		if (page->address != start || page->epoch != reader->epoch)
-			*page = (struct page){ start, reader->epoch,
-					       memory_read(&reader->instance->memory, start,
-							   reader->contents[slot], PAGE_BYTES) };
-		if (page->err)
-			return page->err;
-		count = MIN(size - done, start + PAGE_BYTES - address);
-		memcpy((char *)to + done, reader->contents[slot] + (address - start), count);
-	}
-	return 0;
-}
 
 static bool on_read(void *context, void *to, size_t size, __u64 address)
 {
 	struct task_reader *reader = context;
 
-	return !memory_read(&reader->paged.memory, address, to, size);
+	return !memory_read(&reader->paged->memory, address, to, size);
 }
 
 static void on_emit(void *context, const void *record, size_t size)
@@ -77,10 +41,8 @@ struct task_reader *reader_new(const struct instance *instance, const struct tas
 
 	reader->instance = instance;
 	reader->query = query;
-	reader->paged = *instance;
-	reader->paged.memory.read = read_paged;
-	reader->heap = cpython_heap_of(&reader->paged);
-	reader->epoch = 1;
+	reader->paged = paged_new(instance);
+	reader->heap = cpython_heap_of(reader->paged);
 	reader->host.options = WALK_TASKS;
 	reader->host.read = on_read;
 	reader->host.emit = on_emit;
@@ -94,6 +56,8 @@ struct task_reader *reader_new(const struct instance *instance, const struct tas
 
 void reader_free(struct task_reader *reader)
 {
+	if (reader)
+		free(reader->paged);
 	free(reader);
 }
 
@@ -109,12 +73,12 @@ const struct task_layout *reader_layout(const struct task_reader *reader)
 
 void reader_refresh(struct task_reader *reader)
 {
-	reader->epoch++;
+	paged_refresh(reader->paged);
 }
 
 bool reader_is_spent(const struct task_reader *reader)
 {
-	return reader->reads > READS_MAX;
+	return paged_is_spent(reader->paged);
 }
 
 bool reader_left_out_waiters(const struct task_reader *reader)

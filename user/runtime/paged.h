@@ -1,0 +1,13 @@
+/* An instance whose memory is read a page at a time, for a search that makes many small reads. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+/* For free(). It must not outlast the instance. */
+struct instance *paged_new(const struct instance *instance);
+
+/* Forgets the pages, so that the next reads see the present. */
+void paged_refresh(struct instance *paged);
+
+/* Whether it has been read so often that it refuses to go on. */
+bool paged_is_spent(const struct instance *paged);
