@@ -1,5 +1,6 @@
 /* Lists the threads of the Python processes, with what it takes to walk one that is off the CPU. */
 #include "bpf/abi/thread_list.h"
+#include "bpf/abi/syscalls.h"
 #include "bpf/peer.h"
 #include "vmlinux/thread_list.h"
 
@@ -31,6 +32,7 @@ static __always_inline char state_of(struct task_struct___iterated *task)
 static __always_inline bool thread_describe(struct task_struct *task, struct raw_thread *thread)
 {
 	struct task_struct___iterated *scheduled = (void *)task;
+	__u64 arguments[2];
 
 	if (!task || BPF_CORE_READ(task, flags) & (PF_EXITING | PF_KTHREAD))
 		return false;
@@ -48,6 +50,9 @@ static __always_inline bool thread_describe(struct task_struct *task, struct raw
 	if (bpf_core_field_exists(scheduled->on_cpu))
 		thread->on_cpu = BPF_CORE_READ_BITFIELD_PROBED(scheduled, on_cpu);
 	thread->on_cpu |= switches_of(scheduled) != thread->switches;
+	if (!thread->on_cpu &&
+	    registers_syscall(task_saved_registers(task), arguments) == __NR_futex)
+		thread->futex = arguments[0];
 	return true;
 }
 

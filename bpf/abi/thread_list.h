@@ -9,6 +9,7 @@ struct raw_thread {
 	__u32 tid;
 	__u64 thread_pointer;
 	__u64 switches;			   /* how often it has left a CPU */
+	__u64 futex;			   /* that it has left the CPU to wait on, or 0 */
 	struct native_registers registers; /* in user space */
 	__u8 on_cpu;
 	char state; /* R, S, D or T */

@@ -223,8 +223,8 @@ static size_t read_collector(struct instance *instance, uint32_t variant)
 	struct error error;
 	size_t count;
 
-	if (ops->is_gil)
-		ops->is_gil(instance, instance->anchor + variant);
+	if (ops->gil_at)
+		ops->gil_at(instance, instance->anchor + variant);
 	if (ops->gc_flags)
 		ops->gc_flags(instance, &flags);
 	if (ops->gc_stats)

@@ -67,8 +67,7 @@ static bool samples_differently(const struct config *old, const struct config *n
 		if (setting_table[id].resamples && config_number(old, id) != config_number(new, id))
 			return true;
 	/* For the sake of one metric, a command's session is left as it is. */
-	return old->session.other_modes != new->session.other_modes &&
-	       !new->session.targets.command;
+	return old->session.gil_totals != new->session.gil_totals && !new->session.targets.command;
 }
 
 static int listen_as(struct agent *agent, const struct config *config, struct error *error)

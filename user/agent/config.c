@@ -285,8 +285,10 @@ static void derive_session(struct config *config, const struct flags *flags)
 	if (config_number(config, SETTING_STALLS))
 		session->event_kinds |= 1 << EVENT_STALL;
 	session->threshold_ns = config_number(config, SETTING_THRESHOLD);
-	/* They need a hook in the scheduler, and only /metrics shows them. */
-	if (config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS))
+	/* Only /metrics shows them. They are exact where the scheduler is hooked in any case. */
+	session->gil_totals =
+		config_text(config, SETTING_LISTEN) && !config_number(config, SETTING_NO_GIL_WAITS);
+	if (session->gil_totals && session->event_kinds)
 		session->other_modes = 1 << MODE_GIL;
 	session->service_labels = session->deaths = true;
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;

@@ -224,7 +224,7 @@ static void write_services(struct exposition *to, const struct recorder *recorde
 	declare(to, "pybpf_service_deaths_total", "Its processes that a signal has killed.");
 	vec_for_each(&services->totals, totals)
 		write_deaths(to, *totals);
-	if (!session_counts(&recorder->options, MODE_GIL))
+	if (!recorder->options.gil_totals && !session_counts(&recorder->options, MODE_GIL))
 		return;
 	declare(to, "pybpf_service_gil_wait_seconds_total",
 		"Time that its threads waited for the GIL.");

@@ -75,7 +75,7 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_NO_AUTH] = { "no-auth", TYPE_SWITCH, "no",
 			      .doc = "Serve beyond loopback with no token" },
 	[SETTING_NO_GIL_WAITS] = { "no-gil-waits", TYPE_SWITCH, "no",
-				   .doc = "Leave GIL waits out of /metrics, and save their hook in the scheduler" },
+				   .doc = "Leave GIL waits out of /metrics, and save the polling for them" },
 };
 
 int error_blame(struct error *error, const char *origin)

@@ -297,7 +297,8 @@ static int run_session(struct live *live)
 	int failed, status;
 
 	/* The columns of the GIL and the collector need these samples, whichever are shown. */
-	options.other_modes = 1 << MODE_CPU | 1 << MODE_GIL;
+	options.other_modes = 1 << MODE_CPU;
+	options.gil_totals = true;
 	options.gil_only = false;
 	options.deaths = options.deadlocks = true;
 	live->top->samples.no_idle = options.no_idle;

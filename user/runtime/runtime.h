@@ -124,8 +124,8 @@ struct runtime_ops {
 	/* Optional: fills in a zeroed report, whose ranges are the caller's to release. */
 	void (*jit)(const struct instance *instance, struct jit_report *report);
 
-	/* With layout.latency.gil_size: whether the address lies in one of the process's GILs. */
-	bool (*is_gil)(const struct instance *instance, uint64_t address);
+	/* With layout.latency.gil_size: the GIL of the process that the address lies in, or 0. */
+	uint64_t (*gil_at)(const struct instance *instance, uint64_t address);
 
 	/* Optional: fills in what each of these waits is for. */
 	void (*locks)(const struct instance *instance, struct futex_wait *waits, size_t count);

@@ -46,6 +46,14 @@ static void emit_event(struct source_host *host, const struct thread_event *whol
 		outlet->hooks.event(outlet->hooks.context, &event);
 }
 
+static void emit_total(struct source_host *host, const struct sample *sample)
+{
+	struct outlet *outlet = (struct outlet *)host;
+
+	if (outlet->hooks.sample)
+		outlet->hooks.sample(outlet->hooks.context, sample);
+}
+
 void outlet_init(struct outlet *outlet, const struct session_options *options,
 		 const struct session_hooks *hooks)
 {
@@ -57,6 +65,7 @@ void outlet_init(struct outlet *outlet, const struct session_options *options,
 			.now = clock_now,
 			.emit_sample = emit_sample,
 			.emit_event = emit_event,
+			.emit_total = emit_total,
 		},
 		.hooks = *hooks,
 	};

@@ -26,6 +26,16 @@ static bool watches_containers(const struct session_options *options)
 	return options->container_count;
 }
 
+static bool polls_gil(const struct session_options *options)
+{
+	return options->gil_totals && !session_counts(options, MODE_GIL);
+}
+
+static bool reports_deadlocks(const struct session_options *options)
+{
+	return options->deadlocks;
+}
+
 static bool reports_deaths(const struct session_options *options)
 {
 	return options->deaths;
@@ -45,6 +55,8 @@ static const struct row {
 	{ &source_waits, .modes = MODE(OFFCPU) | MODE(GIL),
 	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) | KIND(REQUEST) },
 	{ &source_gil, .event_kinds = KIND(GIL) },
+	{ &source_gil_polled, .condition = polls_gil },
+	{ &source_deadlocks, .condition = reports_deadlocks },
 	{ &source_gc, .condition = always },
 	{ &source_pools, .condition = session_counts_native_threads },
 	{ &source_stalls, .event_kinds = KIND(STALL) },

@@ -25,9 +25,10 @@ struct session_options {
 	unsigned int rate;
 	enum mode mode;
 	unsigned int other_modes; /* 1 << each whose samples are wanted too, if they can be had */
-	bool gil_only;		  /* leave out the samples of threads that do not hold the GIL */
-	bool no_idle;		  /* and those of threads that had nothing to do */
-	bool own_stacks;	  /* leave out [native thread], and the frames of others above it */
+	bool gil_totals; /* the waits for the GIL are wanted, if only as each process's total */
+	bool gil_only;	 /* leave out the samples of threads that do not hold the GIL */
+	bool no_idle;	 /* and those of threads that had nothing to do */
+	bool own_stacks; /* leave out [native thread], and the frames of others above it */
 
 	bool paused; /* take no samples until session_resume() */
 	bool full_filenames;

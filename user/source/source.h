@@ -47,6 +47,10 @@ struct source_host {
 	/* A sample goes into the history even if it has no count, or nobody wants it. */
 	void (*emit_sample)(struct source_host *host, const struct sample *sample);
 	void (*emit_event)(struct source_host *host, const struct thread_event *event);
+
+	/* Time of a whole process, with no thread, stack or labels. It goes to the consumer alone.
+	 */
+	void (*emit_total)(struct source_host *host, const struct sample *sample);
 };
 
 #define DETAIL_ABSENT (-1)
@@ -102,8 +106,7 @@ struct source_ops {
 
 extern const struct source_ops source_cpu, source_faults, source_waits, source_gil, source_gc;
 extern const struct source_ops source_stalls, source_tasks, source_pools, source_additions;
-extern const struct source_ops source_deaths;
-extern const struct source_ops source_requests;
+extern const struct source_ops source_deaths, source_deadlocks, source_gil_polled, source_requests;
 
 /* The earliest time at which anything of this process can have been seen. */
 static inline uint64_t source_first_seen(const struct source_host *host,

@@ -34,21 +34,21 @@ static address_list interpreters_of(const struct instance *instance)
 	return interpreters;
 }
 
-bool cpython_is_gil(const struct instance *instance, uint64_t address)
+uint64_t cpython_gil_at(const struct instance *instance, uint64_t address)
 {
 	const struct latency_layout *layout = &instance->interpreter->layout.latency;
-	address_list interpreters;
-	bool found = false;
+	uint64_t gil = instance->anchor + layout->runtime_gil;
+	address_list interpreters = { 0 };
 
-	if (layout->runtime_gil || !layout->gil_size)
-		return address - (instance->anchor + layout->runtime_gil) < layout->gil_size;
-	interpreters = interpreters_of(instance);
-	vec_for_each(&interpreters, interpreter)
-		found |= address - memory_word(&instance->memory,
-					       *interpreter + layout->interpreter_gil) <
-			 layout->gil_size;
+	if (!layout->runtime_gil && layout->gil_size)
+		interpreters = interpreters_of(instance);
+	vec_for_each(&interpreters, interpreter) {
+		gil = memory_word(&instance->memory, *interpreter + layout->interpreter_gil);
+		if (address - gil < layout->gil_size)
+			break;
+	}
 	vec_release(&interpreters);
-	return found;
+	return address - gil < layout->gil_size ? gil : 0;
 }
 
 static uint64_t collector_of(const struct instance *instance, uint64_t interpreter)

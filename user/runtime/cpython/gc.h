@@ -6,7 +6,7 @@
 /* Whatever cannot be believed is left zero, and pybpf does without it. */
 void cpython_latency_derive(const struct cpython_build *build, struct latency_layout *layout);
 
-bool cpython_is_gil(const struct instance *instance, uint64_t address);
+uint64_t cpython_gil_at(const struct instance *instance, uint64_t address);
 void cpython_gc_flags(const struct instance *instance, flag_list *flags);
 int cpython_gc_stats(const struct instance *instance, bool all_interpreters,
 		     gc_record_list *records, struct error *error);

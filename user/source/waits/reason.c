@@ -182,7 +182,7 @@ bool call_read(const struct instance *instance, int tid, char state, struct bloc
 	if (syscall == __NR_futex) {
 		call->futex = arguments[0];
 		call->has_timeout = arguments[3];
-		if (ops->is_gil && ops->is_gil(instance, call->futex))
+		if (ops->gil_at && ops->gil_at(instance, call->futex))
 			call->flags |= WAITED_FOR_GIL;
 	} else if (call_find_file(instance, arguments, call)) {
 		call->file_mode = file_mode(tid, call->fd);

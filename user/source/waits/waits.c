@@ -14,16 +14,10 @@
 /* A thread that was woken less than this many periods ago has little time to lose. */
 #define WAKING_PERIODS 4
 
-/* The search for deadlocks is made this often at most, and takes one part in so many of a CPU. */
-#define SEARCH_INTERVAL_NS (5 * NS_PER_S)
-#define SEARCH_CPU_PARTS 2000
-
 struct waits {
 	struct source_host *host;
 	struct wait_account *account;
 	struct unlocks *unlocks;
-	uint64_t next_search_ns;
-	pid_list deadlocked;	   /* of which the user has been told */
 	struct snapshot *snapshot; /* from the first time that it is needed */
 	bool snapshot_failed;	   /* the last time */
 };
@@ -41,8 +35,7 @@ static void waits_configure(const struct session_options *options, struct source
 
 static void *waits_open(struct source_host *host, struct error *error)
 {
-	struct waits waits = { host, wait_account_new(host), unlocks_new(),
-			       .next_search_ns = host->now() + SEARCH_INTERVAL_NS };
+	struct waits waits = { host, wait_account_new(host), unlocks_new(), .snapshot = NULL };
 
 	return xmemdup(&waits, sizeof(waits));
 }
@@ -54,7 +47,6 @@ static void waits_close(void *source)
 	snapshot_free(waits->snapshot);
 	wait_account_free(waits->account);
 	unlocks_free(waits->unlocks);
-	vec_release(&waits->deadlocked);
 	free(waits);
 }
 
@@ -144,43 +136,6 @@ static struct candidate candidate_of(const thread_view_list *views, const struct
 	return (struct candidate){ wait, blockage->reason };
 }
 
-static void tell_of_deadlocks(struct waits *waits)
-{
-	vec_for_each(snapshot_threads(waits->snapshot), view) {
-		int pid = view->sample.process->pid;
-
-		if (!view->blockage.deadlocked || pids_include(&waits->deadlocked, pid))
-			continue;
-		log_info("process %d has a deadlock; `pybpf dump -p %d` shows it", pid, pid);
-		vec_push(&waits->deadlocked, pid);
-		pids_sort(&waits->deadlocked);
-	}
-}
-
-/* The call of each thread of a new snapshot, for free(); or NULL. */
-static struct blocking_call *look_at_threads(struct waits *waits)
-{
-	struct blocking_call *calls;
-
-	if (!take_snapshot(waits))
-		return NULL;
-	calls = blockages_find(waits->snapshot, waits->host->tracker);
-	if (waits->host->options->deadlocks)
-		tell_of_deadlocks(waits);
-	return calls;
-}
-
-static void search_for_deadlocks(struct waits *waits)
-{
-	uint64_t cpu_ns = clock_thread_cpu();
-	bool loads_programs = !waits->snapshot;
-
-	free(look_at_threads(waits));
-	cpu_ns = loads_programs ? 0 : clock_thread_cpu() - cpu_ns;
-	waits->next_search_ns =
-		waits->host->now() + MAX(SEARCH_INTERVAL_NS, SEARCH_CPU_PARTS * cpu_ns);
-}
-
 /* `thread` was read after the stack, and shows whether that is of its wait. False if it is waking.
  */
 static bool count_thread(struct waits *waits, struct candidate *candidate,
@@ -212,12 +167,13 @@ static bool count_blocked(struct waits *waits, bool run_ended)
 {
 	VEC(struct candidate) candidates = { 0 };
 	thread_wait_list threads = { 0 };
-	struct blocking_call *calls = look_at_threads(waits);
+	struct blocking_call *calls;
 	const thread_view_list *views;
 	bool whole = true;
 
-	if (!calls)
+	if (!take_snapshot(waits))
 		return false;
+	calls = blockages_find(waits->snapshot, waits->host->tracker);
 	views = snapshot_threads(waits->snapshot);
 	for (size_t at = 0; at < views->count; at++)
 		vec_push(&candidates, candidate_of(views, &views->items[at], &calls[at]));
@@ -242,8 +198,6 @@ static bool waits_after_drain(void *source, enum flush why)
 	/* A thread that waits for the GIL wakes every few milliseconds by itself. */
 	if (why == FLUSH_WINDOW && session_counts(options, MODE_OFFCPU))
 		count_blocked(waits, false);
-	if (why == FLUSH_TICK && options->deadlocks && now_ns >= waits->next_search_ns)
-		search_for_deadlocks(waits);
 	if (why == FLUSH_END && (session_counts(options, MODE_OFFCPU) ||
 				 options->mode == MODE_GIL || options->event_kinds))
 		whole = count_blocked(waits, true);
