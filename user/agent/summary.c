@@ -128,7 +128,7 @@ static void write_deaths(FILE *out, const struct profile *window, const struct l
 		const struct label *oom = labels_find(&event->attributes, "oom");
 		char *text;
 
-		if (strcmp(event_kind_name(event->kind), "death") != 0)
+		if (event->kind != EVENT_DEATH)
 			continue;
 		text = xasprintf("%" PRIu64 " %s",
 				 event->time_ns - info->start_ns + info->start_wall_ns,

@@ -1,9 +1,9 @@
 #include "aggregate/shape.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/table.h"
-#include "base/text.h"
 
 #define NO_FRAME UINT32_MAX
 
@@ -15,7 +15,7 @@ enum root {
 	ROOT_COUNT
 };
 
-static const char *const root_prefixes[] = { "[process ", "[thread ", "[interpreter " };
+static const enum marker root_markers[] = { MARKER_PROCESS, MARKER_THREAD, MARKER_INTERPRETER };
 
 struct shaped_labels {
 	uint32_t id;
@@ -36,23 +36,23 @@ struct shaper {
 bool frame_is_root(const struct frame *frame)
 {
 	for (int root = 0; root < ROOT_COUNT; root++)
-		if (frame->kind == FRAME_MARKER &&
-		    text_starts_with(frame->name, root_prefixes[root]))
+		if (frame->marker == root_markers[root])
 			return true;
 	return false;
 }
 
 static uint32_t root_frame(struct profile *profile, enum root root, const struct label *label)
 {
-	char *name;
+	struct frame *frame;
+	char number[24];
 	uint32_t id;
 
 	if (!label)
 		return NO_FRAME;
-	name = label->text ? xasprintf("%s%s]", root_prefixes[root], label->text)
-			   : xasprintf("%s%" PRId64 "]", root_prefixes[root], label->number);
-	id = profile_put_frame(profile, &(struct frame){ .name = name, .kind = FRAME_MARKER });
-	free(name);
+	snprintf(number, sizeof(number), "%" PRId64, label->number);
+	frame = marker_new(root_markers[root], label->text ?: number);
+	id = profile_put_frame(profile, frame);
+	free(frame);
 	return id;
 }
 
@@ -115,8 +115,7 @@ static void shape_stack(struct shaper *shaper, const uint32_t *frames, uint32_t 
 	for (int root = 0; root < ROOT_COUNT && depth; root++) {
 		uint32_t outermost = shaper->frames[frames[depth - 1]];
 
-		if (text_starts_with(profile_frame(shaper->to, outermost)->name,
-				     root_prefixes[root])) {
+		if (profile_frame(shaper->to, outermost)->marker == root_markers[root]) {
 			shaped.roots[root] = outermost;
 			depth--;
 		}

@@ -156,7 +156,7 @@ static struct frame parse_colon_frame(char *text)
 	char *colon;
 
 	if (!strcmp(text, ":GC:") || !strcmp(text, "<GC>"))
-		return (struct frame){ .name = "[gc]", .kind = FRAME_MARKER };
+		return frame_collector;
 	if (!strcmp(text, ":INVALID:"))
 		return frame_unknown;
 	if (!strcmp(text, "<native>"))
@@ -181,14 +181,15 @@ static uint32_t frame_id(struct reader *reader, struct span text, bool colons)
 	struct known_frame *known = table_find(&reader->known[colons], hash, spans_equal, &text);
 	struct known_frame fresh = { .text = text };
 	struct frame frame;
-	char *printable;
+	char *printable, *subject;
 
 	if (known)
 		return known->id;
 	printable = text_printable_bytes(text.at, span_size(text));
 	frame = colons ? parse_colon_frame(printable) : parse_frame(printable);
-	frame_restore_marker(&frame);
+	subject = frame_restore_marker(&frame);
 	fresh.id = profile_put_frame(reader->profile, &frame);
+	free(subject);
 	free(printable);
 	if (reader->known[colons].count < PROFILE_FRAMES_MAX)
 		table_insert(&reader->known[colons], hash, xmemdup(&fresh, sizeof(fresh)));

@@ -293,7 +293,7 @@ static void add_frame(struct pprof_index *index, const struct place *place,
 {
 	uint64_t line[PPROF_LINE_NUMBER + 1], function[PPROF_FUNCTION_FIRST_LINE + 1];
 	struct frame frame = { 0 };
-	char address[24];
+	char address[24], *subject;
 
 	pprof_numbers(index, line_bytes, line, ARRAY_SIZE(line));
 	record_numbers(index, &index->functions, line[PPROF_LINE_FUNCTION], function,
@@ -312,10 +312,11 @@ static void add_frame(struct pprof_index *index, const struct place *place,
 		frame.offset = place->offset;
 	}
 	(index->ours ? complete_own_frame : complete_foreign_frame)(&frame, place);
-	frame_restore_marker(&frame);
+	subject = frame_restore_marker(&frame);
 	pprof_spend(index, 32 + strlen(place->object) / 4 +
 				   (place->build_id ? strlen(place->build_id) / 4 : 0));
 	vec_push(&index->frames, profile_put_frame(index->profile, &frame));
+	free(subject);
 }
 
 /* It has several lines where a compiler inlined, and none where it has no symbol. */

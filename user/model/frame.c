@@ -13,20 +13,54 @@ struct frame frame_unknown = { .name = "[unknown]", .kind = FRAME_MARKER };
 struct frame frame_compiler = { "[jit compiler]", .kind = FRAME_MARKER, .marker = MARKER_COMPILER };
 struct frame frame_collector = { "[gc]", .kind = FRAME_MARKER, .marker = MARKER_COLLECTOR };
 
-void frame_restore_marker(struct frame *frame)
-{
-	static const char *const prefixes[] = {
-		[MARKER_WAIT] = "[wait ",
-		[MARKER_TASK] = "[task ",
-		[MARKER_COLLECTOR] = "[gc]",
-		[MARKER_COMPILER] = "[jit compiler]",
-		[MARKER_NATIVE_THREAD] = "[native thread ",
-		[MARKER_REQUEST] = "[request ",
-	};
+static const char *const marker_names[] = {
+	[MARKER_OTHER] = "",
+	[MARKER_WAIT] = "wait",
+	[MARKER_TASK] = "task",
+	[MARKER_COLLECTOR] = "gc",
+	[MARKER_COMPILER] = "jit compiler",
+	[MARKER_REQUEST] = "request",
+	[MARKER_NATIVE_THREAD] = "native thread",
+	[MARKER_PROCESS] = "process",
+	[MARKER_THREAD] = "thread",
+	[MARKER_INTERPRETER] = "interpreter",
+};
 
-	for (size_t marker = MARKER_OTHER + 1; marker < ARRAY_SIZE(prefixes); marker++)
-		if (frame->kind == FRAME_MARKER && text_starts_with(frame->name, prefixes[marker]))
-			frame->marker = marker;
+const char *marker_name(enum marker marker)
+{
+	return marker_names[marker];
+}
+
+struct frame *marker_new(enum marker marker, const char *subject)
+{
+	char *name = xasprintf("[%s %s]", marker_names[marker], subject);
+	struct frame *frame = frame_copy(&(struct frame){
+		.name = name, .subject = subject, .kind = FRAME_MARKER, .marker = marker });
+
+	free(name);
+	return frame;
+}
+
+char *frame_restore_marker(struct frame *frame)
+{
+	if (frame->kind != FRAME_MARKER || *frame->name != '[' || !text_ends_with(frame->name, "]"))
+		return NULL;
+	for (size_t marker = MARKER_OTHER + 1; marker < ARRAY_SIZE(marker_names); marker++) {
+		bool has_subject = marker != MARKER_COLLECTOR && marker != MARKER_COMPILER;
+		const char *rest;
+		char *subject;
+
+		if (!text_starts_with(frame->name + 1, marker_names[marker]))
+			continue;
+		rest = frame->name + 1 + strlen(marker_names[marker]);
+		if (*rest != (has_subject ? ' ' : ']'))
+			continue;
+		frame->marker = marker;
+		frame->subject = subject =
+			has_subject ? xstrndup(rest + 1, strlen(rest) - 2) : NULL;
+		return subject;
+	}
+	return NULL;
 }
 
 const char *frame_kind_name(enum frame_kind kind)

@@ -24,6 +24,9 @@ enum marker {
 	MARKER_COMPILER,
 	MARKER_REQUEST,
 	MARKER_NATIVE_THREAD,
+	MARKER_PROCESS,
+	MARKER_THREAD,
+	MARKER_INTERPRETER,
 };
 
 /*
@@ -39,7 +42,7 @@ struct frame {
 	const char *file;	/* as shown: relative to the import root, or a library's name */
 	const char *path;	/* whole, as the target knows it */
 	const char *build_id;	/* native, in hexadecimal */
-	const char *subject;	/* a marker's: the name of its task */
+	const char *subject;	/* a marker's: its task's name, its wait's reason, and so on */
 	uint64_t offset;	/* native without a symbol: the offset in the file */
 	uint32_t line;		/* 0 where none is known */
 	uint32_t first_line;	/* of the function */
@@ -58,8 +61,17 @@ extern struct frame frame_compiler;
 /* Shared marker: the collector is at work for the next frame. */
 extern struct frame frame_collector;
 
-/* Files keep only a marker's name, so their readers call this to restore `marker`. */
-void frame_restore_marker(struct frame *frame);
+/* "wait", "task", "gc" and so on; "" for MARKER_OTHER. */
+const char *marker_name(enum marker marker);
+
+/* The marker "[NAME SUBJECT]", for free(). */
+struct frame *marker_new(enum marker marker, const char *subject);
+
+/*
+ * Files keep only a marker's name, so their readers call this to restore `marker` and `subject`.
+ * Returns the subject or NULL, for free() once the frame has been copied.
+ */
+char *frame_restore_marker(struct frame *frame);
 
 /* "python", "native", "kernel" or "marker". */
 const char *frame_kind_name(enum frame_kind kind);

@@ -29,12 +29,7 @@ const char *task_name_merged(const char *name)
 
 struct frame *task_marker(const char *name)
 {
-	char *text = xasprintf("[task %s]", name);
-	struct frame *marker = frame_copy(&(struct frame){
-		.name = text, .subject = name, .kind = FRAME_MARKER, .marker = MARKER_TASK });
-
-	free(text);
-	return marker;
+	return marker_new(MARKER_TASK, name);
 }
 
 /* Many libraries have an `asyncio` of their own, but only this one is in lib/python3.x. */

@@ -4,7 +4,8 @@
 	{                                                                                          \
 		text,                                                                              \
 		{                                                                                  \
-			"[wait " text "]", .kind = FRAME_MARKER, .marker = MARKER_WAIT             \
+			"[wait " text "]", .subject = (text), .kind = FRAME_MARKER,                \
+					   .marker = MARKER_WAIT                                   \
 		}                                                                                  \
 	}
 

@@ -30,9 +30,9 @@ export function shortenFile(file) {
  * @param {RawFrame} frame
  * @returns {Category}
  */
-export function categoryOf([name, , , , , kind, , library]) {
+export function categoryOf([, , , , , kind, , library, marker]) {
   if (kind === "python") return library ? "library" : "application";
   if (kind === "native" || kind === "kernel") return kind;
-  if (name.startsWith("[wait ")) return "waiting";
-  return name === "[gc]" ? "gc" : "marker";
+  if (marker === "wait") return "waiting";
+  return marker === "gc" ? "gc" : "marker";
 }

@@ -5,8 +5,8 @@ import { intern } from "./util.js";
 /** @import { Profile } from "./profile.js" */
 
 const FIRST = ["service", "process", "thread", "task"];
-const PART_OF_THREAD = new Set(["pid", "tid", "command", "thread"]);
-const MARKER = /^\[(process|thread|task) (.*)\]$/;
+const PART_OF_THREAD = new Set(["pid", "tid", "command", "thread", "app_package", "thread_idle"]);
+const MARKERS = new Set(["process", "thread", "task"]);
 
 /**
  * @typedef {object} Choice one value of a facet
@@ -46,8 +46,8 @@ export function findFacets(profile) {
   });
   const labelled = FIRST.filter((key) => facets.get(key)?.size && key !== "task");
   for (const { id, func } of profile.symbols.frames) {
-    const found = func.category === "marker" && MARKER.exec(func.name);
-    if (found && !labelled.includes(found[1])) choice(found[1], found[2]).frame = id;
+    const { marker, subject } = func;
+    if (MARKERS.has(marker) && !labelled.includes(marker)) choice(marker, subject).frame = id;
   }
 
   for (const [key, choices] of facets) {

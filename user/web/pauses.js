@@ -30,7 +30,8 @@ export function colourOfKind(kind) {
  * @param {Pause} pause
  */
 function subjectOf({ kind, attributes, frames }) {
-  const marked = /^\[wait (.*)\]$/.exec(frames.at(-1)?.func.name ?? "")?.[1];
+  const leaf = frames.at(-1)?.func;
+  const marked = leaf?.marker === "wait" ? leaf.subject : undefined;
   const subject = attributes.name ?? attributes.signal ?? attributes.reason ?? marked;
   return subject && subject !== kind ? ` (${subject})` : "";
 }

@@ -37,6 +37,20 @@ static int64_t microseconds_in(const struct profile *profile, uint64_t time_ns)
 	return (int64_t)(time_ns - profile_about(profile)->start_ns) / 1000;
 }
 
+static json_t *frame_value(const struct frame *frame, const char *package)
+{
+	json_t *value = json_pack("[oooIIsio]", text_value(frame->name), text_value(frame->file),
+				  text_value(frame->path), (json_int_t)frame->line,
+				  (json_int_t)frame->first_line, frame_kind_name(frame->kind),
+				  frame->flags, text_value(package));
+
+	if (frame->marker) {
+		json_array_append_new(value, json_string(marker_name(frame->marker)));
+		json_array_append_new(value, text_value(frame->subject));
+	}
+	return value;
+}
+
 static void write_frames(const struct profile *profile, const struct ownership_rules *rules,
 			 FILE *out)
 {
@@ -49,13 +63,7 @@ static void write_frames(const struct profile *profile, const struct ownership_r
 
 		if (owners[i] == OWNER_LIBRARY && !*frame_package(frame, package))
 			memcpy(package, "/", sizeof("/"));
-		write_value(separator(i),
-			    json_pack("[oooIIsio]", text_value(frame->name),
-				      text_value(frame->file), text_value(frame->path),
-				      (json_int_t)frame->line, (json_int_t)frame->first_line,
-				      frame_kind_name(frame->kind), frame->flags,
-				      text_value(package)),
-			    out);
+		write_value(separator(i), frame_value(frame, package), out);
 	}
 	fputc(']', out);
 	free(owners);

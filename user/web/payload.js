@@ -4,7 +4,8 @@
 
 /**
  * @typedef {[name: string, file: string, path: string, line: number, firstLine: number,
- *            kind: string, flags: number, library: string]} RawFrame
+ *            kind: string, flags: number, library: string, marker?: string, subject?: string]
+ *          } RawFrame a marker is "wait", "task" and so on, and its subject the reason or the name
  */
 
 /**

@@ -7,7 +7,7 @@ import { hashText, intern } from "./util.js";
 /** @import { Category } from "./category.js" */
 /** @import { Labels, Payload, RawFrame, RawProfile } from "./payload.js" */
 
-const ROOT = /^\[(process|thread|interpreter) /;
+const ROOTS = new Set(["process", "thread", "interpreter"]);
 const FLAG_JIT = 1;
 const FLAG_INLINED = 2;
 
@@ -19,6 +19,8 @@ const FLAG_INLINED = 2;
  * @property {string} path
  * @property {string} label unique, and as folded text spells it
  * @property {string} library its package, where it is a library's
+ * @property {string} marker what it stands for, where it is no code: "wait", "task" and so on
+ * @property {string} subject a marker's reason or name
  * @property {string} root "process", "thread" or "interpreter" where it marks one
  * @property {number} firstLine
  * @property {Category} category
@@ -61,22 +63,27 @@ class Symbols {
 
   /** @param {RawFrame} raw */
   add(raw) {
-    const [name, given, whole, line, firstLine, kind, flags, library] = raw;
+    const [name, given, whole, line, firstLine, kind, flags, library, marker = "", subject = ""] =
+      raw;
     const label = kind === "kernel" ? `${name}_[k]` : given ? `${name} (${given})` : name;
     const func = intern(this.funcByLabel, label, () => {
       const category = categoryOf(raw);
       const file = category === "library" ? shortenFile(given) : given;
       const path = whole || given;
-      const root = (kind === "marker" && ROOT.exec(name)?.[1]) || "";
+      const meaning = { marker, subject, root: ROOTS.has(marker) ? marker : "", category };
       const id = this.funcs.length;
-      return (this.funcs[id] = { id, name, file, path, label, library, root, firstLine, category });
+      return (this.funcs[id] = { id, name, file, path, label, library, firstLine, ...meaning });
     });
     return this.#frame(func, line, flags);
   }
 
-  /** @param {string} name */
-  marker(name) {
-    return this.add([name, "", "", 0, 0, "marker", 0, ""]);
+  /**
+   * @param {string} marker
+   * @param {string} [subject]
+   */
+  marker(marker, subject = "") {
+    const name = `[${subject ? `${marker} ${subject}` : marker}]`;
+    return this.add([name, "", "", 0, 0, "marker", 0, "", marker, subject]);
   }
 
   /**
@@ -221,9 +228,8 @@ export class Profile {
     const present = new Set(this.symbols.funcs.map((func) => func.root));
     /** The frames that split the graph, unless the stacks came with such frames. */
     this.roots = this.threads.map(({ name, process }) => ({
-      process:
-        process && !present.has("process") ? this.symbols.marker(`[process ${process}]`).id : -1,
-      thread: name && !present.has("thread") ? this.symbols.marker(`[thread ${name}]`).id : -1,
+      process: process && !present.has("process") ? this.symbols.marker("process", process).id : -1,
+      thread: name && !present.has("thread") ? this.symbols.marker("thread", name).id : -1,
     }));
   }
 

@@ -43,10 +43,14 @@ export function timeSpan(ms) {
   return ms ? `${Number((ms / size).toPrecision(3))} ${unit}` : "0";
 }
 
-/** @param {number} bytes */
+/**
+ * In powers of 1000, as in the text tables.
+ * @param {number} bytes
+ */
 function byteSize(bytes) {
-  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
-  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const rounded = Number(bytes.toPrecision(3));
+  const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), 4);
+  return `${rounded / 1000 ** power} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
 /**

@@ -1,41 +1,16 @@
-"""The HTML page, driven in Chromium. Every test also fails on a console message or a request."""
+"""The page's flame graph, tables, search, keyboard and address, driven in Chromium."""
 
-import base64
-import gzip
 import json
 import random
-import re
 from collections import Counter
 
-import pytest
 from playwright.sync_api import expect
 
-from support.browser import LANE, Viewer, chromium
+from support.pages import AFTER, BEFORE, FOLDED, PAYLOAD, read_payload, story
 from support.pybpf import pybpf
 from support.pythons import Python
 from support.timeline import Timeline
 
-SITE = "/venv/lib/python3.12/site-packages"
-
-# 1000 samples. Row 2 holds, from the left, handle 50%, render 30% and walk 15%.
-FOLDED = f"""\
-main (app.py:3);handle (app.py:10);query ({SITE}/orm/query.py:7);send ({SITE}/orm/wire.py:9) 300
-main (app.py:3);handle (app.py:10);deflate (libz.so.1) 120
-main (app.py:3);handle (app.py:10);deflate (libz.so.1);clear_page_[k] 80
-main (app.py:3);render (app.py:20);escape (app.py:31)_[j] 200
-main (app.py:3);render (app.py:20);[wait sleep] 100
-main (app.py:3);walk (app.py:40);walk (app.py:40);escape (app.py:30) 150
-main (app.py:4) 50
-"""
-BEFORE = """\
-m (a.py:1);slow (a.py:5) 3000
-m (a.py:1);same (a.py:9) 5000
-m (a.py:1);gone (a.py:7) 2000
-"""
-AFTER = """\
-m (a.py:2);slow (a.py:8) 9900
-m (a.py:2);same (a.py:12) 10100
-"""
 SPIN = """\
 import os, time
 def spin():
@@ -44,64 +19,6 @@ def spin():
 spin()
 print(os.getpid())
 """
-
-WEB = {"pid": 10, "tid": 10, "thread": "MainThread", "command": "web.py", "service": "shop"}
-POOL = {**WEB, "tid": 11, "thread": "pool"}
-MAILER = {"pid": 20, "tid": 20, "thread": "MainThread", "command": "mail.py", "service": "mail"}
-PAYLOAD = re.compile(r'(?<=type="application/octet-stream">)[^<]*')
-
-
-def add_pauses(timeline):
-    timeline.pause("stall", "loop (/s/web.py:1);parse (/s/web.py:5)", 1000, 2000, **WEB)
-    timeline.pause("gc", "loop (/s/web.py:1);load (/s/web.py:9);[gc]", 7000, 7200, **WEB)
-    timeline.pause("gil", "work (/s/web.py:20)", 3000, 3500, **POOL)
-    return timeline
-
-
-def story():
-    """Ten seconds and 2000 samples, in three threads."""
-    timeline = Timeline(10_000, "web.py --port 80", "2003 samples taken; 3 lost to a full buffer")
-    timeline.run("loop (/s/web.py:1);[task fetch];parse (/s/web.py:5)", 0, 4000, **WEB)
-    timeline.run("loop (/s/web.py:1);[task store];load (/s/web.py:9)", 4000, 10_000, **WEB)
-    timeline.wait("work (/s/web.py:20);[wait lock]", 0, 8000, **POOL)
-    timeline.run("send (/s/mail.py:2)", 8000, 10_000, **MAILER)
-    return bytes(add_pauses(timeline))
-
-
-def read_payload(page):
-    return json.loads(gzip.decompress(base64.b64decode(PAYLOAD.search(page.read_text())[0])))
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with chromium() as browser:
-        yield Viewer(browser.new_page())
-
-
-@pytest.fixture
-def viewer(tab):
-    tab.page.set_viewport_size({"width": 1280, "height": 720})
-    tab.page.emulate_media(color_scheme="light")
-    tab.problems.clear()
-    yield tab
-    assert tab.problems == []
-
-
-@pytest.fixture
-def write_page(tmp_path):
-    def write(*inputs, command="report", options=()):
-        paths = [tmp_path / f"input{i}" for i in range(len(inputs))]
-        for path, content in zip(paths, inputs, strict=True):
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        pybpf(command, "-o", tmp_path / "page.html", *options, *paths)
-        return tmp_path / "page.html"
-
-    return write
-
-
-@pytest.fixture
-def show(viewer, write_page):
-    return lambda *inputs, **how: viewer.open(write_page(*inputs, **how).as_uri())
 
 
 def test_record_writes_the_page_by_default(viewer, tmp_path):
@@ -279,76 +196,6 @@ def test_header(show):
     assert viewer.texts(".loss") == ["3 lost to a full buffer"]
 
 
-def test_dragging_a_range_filters_the_graph(show):
-    viewer = show(story())
-    lanes = ["MainThread 10 web.py 10", "pool 11 web.py 10", "MainThread 20 mail.py 20"]
-    assert viewer.texts("#lane-names div") == lanes
-    assert viewer.pixel("#track-canvas", 0.5, 1.7 * LANE) == viewer.colour("waiting")
-    assert viewer.pixel("#track-canvas", 0.9, 1.7 * LANE) == viewer.colour("sunken")
-    viewer.drag(0.7, 0.5)
-    # Two seconds each of `load`, and of the one long wait.
-    samples = int(re.search(r"(\d+) samples", viewer.text("#status"))[1])
-    assert samples == pytest.approx(400, abs=4)
-    assert set(viewer.texts("[aria-label='Hottest functions'] .name")) == {"load", "[wait lock]"}
-    viewer.page.click("#magnify")
-    assert {"5.4 s", "6.8 s"} < set(viewer.texts("#axis span"))
-    assert viewer.pixel("#track-canvas", 0.9, 1.7 * LANE) == viewer.colour("waiting")
-    viewer.drag(0.25, 0.5)
-    assert re.fullmatch(r"5\.[45]\d+ s – (5\.9|6\.0)\d+ s ×", viewer.text("#range"))
-    viewer.page.click("#range")
-    assert "2,000 samples" in viewer.text("#status")
-
-
-def test_pauses(show):
-    viewer = show(story())
-    for kind, across, lane in ("stall", 0.15, 0), ("gc", 0.71, 0), ("gil", 0.32, 1):
-        mark = viewer.pixel("#track-canvas", across, lane * LANE + 2)
-        assert mark == viewer.colour(f"pause-{kind}")
-    viewer.point("#track-canvas", 0.32, LANE + 2)
-    assert viewer.text("#tooltip") == "GIL wait of 500 ms at 3.000 s work (web.py)"
-    viewer.drag(0.71, 0.71)
-    assert viewer.text("#details h2") == "Collection of 200 ms"
-    assert viewer.texts("[aria-label=Stack] .name") == ["[gc]", "load", "loop"]
-    viewer.page.click("#tab-pauses")
-    assert viewer.texts("#pauses tbody tr")[0] == "1 s Stall 1.000 s MainThread 10 parse web.py:5"
-    viewer.page.click("#pauses >> text=Stall")
-    viewer.page.click("text=Show what ran meanwhile")
-    assert viewer.text("#status") == "all · 100.0% · 200 samples, 2 s"
-
-
-def test_a_profile_of_only_pauses_is_weighed_by_their_durations(show):
-    viewer = show(bytes(add_pauses(Timeline(10_000, "web.py", "0 samples taken"))))
-    assert viewer.text("#status") == "all · 100.0% · 1.7 s"
-    assert viewer.press("ArrowDown", "ArrowDown") == "parse web.py:5 · 58.8% · 1 s"
-
-
-def test_filters_and_splits(show):
-    viewer = show(story())
-    for facet, value, samples in (
-        ("service", "mail", "200"),
-        ("process", "web.py 10", "1,800"),
-        ("thread", "pool 11", "800"),
-        ("task", "store", "600"),
-    ):
-        viewer.page.select_option(f"[aria-label={facet}]", value)
-        assert f" {samples} samples" in viewer.text("#status")
-        viewer.page.select_option(f"[aria-label={facet}]", "")
-    viewer.page.select_option("[aria-label=service]", "mail")
-    assert len(viewer.texts("#lane-names div")) == 1
-    viewer.page.select_option("[aria-label=task]", "store")
-    assert viewer.page.is_visible("text=No samples here")
-    viewer.page.click("#processes")
-    viewer.press("Escape", "t")
-    assert viewer.press("ArrowDown").startswith("[process web.py 10] · 90.0%")
-    assert viewer.press("ArrowDown").startswith("[thread MainThread 10] · 50.0%")
-
-
-def test_roots_from_the_command_line_stay_on_top(show):
-    viewer = show(story(), options=["--threads"])
-    assert viewer.press("i", "t", "ArrowDown").startswith("[thread MainThread] · 60.0%")
-    assert viewer.press("ArrowDown").startswith("load")
-
-
 def test_the_address_keeps_the_view(show):
     viewer = show(story())
     viewer.drag(0.2, 0.9)
@@ -419,44 +266,6 @@ def test_a_damaged_page_says_so(viewer, write_page):
     viewer.page.wait_for_selector("text=get a fresh copy")
 
 
-def test_comparison(show):
-    viewer = show(BEFORE, AFTER, command="diff")
-    assert "50.0% → 50.5% (+0.5 points, within noise)" in viewer.hover(0.2, 2)
-    assert "slow a.py 30.0% → 49.5% (+19.5 points)" in viewer.hover(0.8, 2)
-    assert viewer.box_colour(0.2, 2) == viewer.colour("marker")
-    red, _, blue, _ = viewer.box_colour(0.7, 2)
-    assert red > blue
-    assert viewer.texts("[aria-label=Grew] .row") == ["+19.5 slow a.py"]
-    assert viewer.texts("[aria-label=Shrank] .row") == ["−20.0 gone a.py"]
-    viewer.page.click("#earlier")
-    assert viewer.box_colour(0.97, 2) == viewer.colour("shrank")
-    viewer.press("2")
-    assert viewer.texts("#functions .name") == ["slow", "same", "m", "gone"]
-
-
-@pytest.mark.parametrize("options", [[], ["--absolute"]])
-def test_noise_is_judged_as_the_command_judges_it(show, tmp_path, options):
-    dice = random.Random(2)
-    sizes = [dice.choice([3, 30, 300]) for _ in range(150)]
-    sides = [
-        "".join(f"f{i} (a.py:1) {dice.randint(size // 3, size)}\n" for i, size in enumerate(sizes))
-        for _ in range(2)
-    ]
-    viewer = show(*sides, command="diff", options=options)
-    judged = json.loads(pybpf("diff", "--json", *options, *sorted(tmp_path.glob("input*"))).stdout)
-    expected = {row["name"] for row in judged["functions"] if row["own"]["noise"]}
-    viewer.press("2")
-    assert 0 < len(expected) < len(sizes)
-    assert set(viewer.texts("#functions tr:has(.noise) .name")) == expected
-
-
-def test_comparison_by_amounts_and_without_change(show):
-    viewer = show(BEFORE, AFTER, command="diff", options=["--absolute"])
-    assert "same a.py 50.0% → 101.0% (+51.0 points)" in viewer.hover(0.2, 2)
-    viewer = show(BEFORE, BEFORE.replace("3000", "3050"), command="diff")
-    assert viewer.text("#details") == "No change beyond noise."
-
-
 def test_back_undoes_a_search_in_one_step(show):
     viewer = show(FOLDED)
     viewer.press("i", "/", *"walk", "Enter", "/", *"send", "Enter")
@@ -465,94 +274,6 @@ def test_back_undoes_a_search_in_one_step(show):
         viewer.page.go_back()
         expect(viewer.page.locator("#search")).to_have_value(search)
         assert viewer.page.get_attribute("#invert", "aria-pressed") == "true"
-
-
-def deployed(pid, parse, extra_thread=None):
-    """In the thread "pool", `parse` and `load` take 10 s between them. The ids are new each run."""
-    web = {"pid": pid, "tid": pid, "thread": "MainThread", "command": "web.py", "service": "shop"}
-    pool = {**web, "tid": pid + 1, "thread": "pool"}
-    mail = {**web, "pid": pid + 5, "tid": pid + 5, "command": "mail.py", "service": "mail"}
-    timeline = Timeline(10_000, "shop", "none lost")
-    timeline.run("work (/s/web.py:1);[task fetch];parse (/s/web.py:5)", 0, parse, **pool)
-    timeline.run("work (/s/web.py:1);[task fetch];load (/s/web.py:9)", parse, 10_000, **pool)
-    timeline.run("loop (/s/web.py:20);[task serve];poll (/s/web.py:22)", 0, 10_000, **web)
-    timeline.run("send (/s/mail.py:2)", 0, 5000, **mail)
-    if extra_thread:
-        timeline.run("flush (/s/web.py:30)", 0, 5000, **{**web, "tid": 9, "thread": extra_thread})
-    return bytes(timeline)
-
-
-def test_a_comparison_filters_both_sides_by_name(show):
-    viewer = show(deployed(10, 2000), deployed(70, 6800), command="diff")
-    for facet, value, growth in (
-        ("thread", "pool", "+48.0"),
-        ("process", "web.py", "+24.0"),
-        ("service", "shop", "+24.0"),
-        ("task", "fetch", "+48.0"),
-    ):
-        viewer.page.select_option(f"[aria-label={facet}]", value)
-        assert viewer.texts("[aria-label=Grew] .row") == [f"{growth} parse web.py"]
-        viewer.page.select_option(f"[aria-label={facet}]", "")
-    viewer.page.select_option("[aria-label=process]", "mail.py")
-    assert "20.0% → 20.0%" in viewer.text("#details .note")
-    assert "No change beyond noise among them." in viewer.text("#details")
-
-
-def test_a_thread_that_only_one_side_has_is_a_change(show):
-    sides = deployed(10, 2000), deployed(70, 2000, extra_thread="flusher")
-    viewer = show(*sides, command="diff")
-    viewer.page.select_option("[aria-label=thread]", "flusher")
-    assert viewer.text("#details .note").startswith("Only the later profile has such samples")
-    assert viewer.texts("[aria-label=Grew] .row") == ["+16.7 flush web.py"]
-    viewer = show(*sides[::-1], command="diff")
-    viewer.page.select_option("[aria-label=thread]", "flusher")
-    assert viewer.texts("[aria-label=Shrank] .row") == ["−16.7 flush web.py"]
-
-
-@pytest.mark.parametrize(
-    ("keys", "options"), [("t", []), ("p", []), ("pt", []), ("", ["--processes", "--threads"])]
-)
-def test_a_split_comparison_leaves_unchanged_code_grey(show, keys, options):
-    viewer = show(deployed(10, 2000), deployed(70, 6800), command="diff", options=options)
-    viewer.press(*keys)
-    for query, verdict in ("poll", "40.0% → 40.0%"), ("parse", "8.0% → 27.2%"):
-        viewer.page.fill("#search", query)
-        assert verdict in viewer.press("Enter")
-    viewer.press("Escape")
-    for across in 0.1, 0.5, 0.9:
-        assert viewer.box_colour(across, 1) == viewer.colour("marker")
-
-
-def test_overlapping_pauses_can_each_be_seen_and_chosen(show):
-    timeline = Timeline(10_000, "web.py", "none lost")
-    timeline.run("loop (/s/web.py:1)", 0, 10_000, **WEB)
-    timeline.pause("stall", "loop (/s/web.py:1)", 1000, 5010, **WEB)
-    timeline.pause("wait", "loop (/s/web.py:1);[wait network]", 1000, 5000, **WEB)
-    viewer = show(bytes(timeline))
-    titles = {"stall": "Stall of 4.01 s", "wait": "Wait of 4 s (network)"}
-    for down, (kind, title) in zip((2, 8), titles.items(), strict=True):
-        assert viewer.pixel("#track-canvas", 0.3, down) == viewer.colour(f"pause-{kind}")
-        viewer.point("#track-canvas", 0.3, down)
-        viewer.page.mouse.down()
-        viewer.page.mouse.up()
-        assert viewer.text("#details h2") == title
-    viewer.press("3")
-    assert viewer.texts("#pauses td.kind") == ["Stall", "Wait (network)"]
-
-
-def test_an_event_of_an_unknown_kind_is_drawn_named_and_chosen(viewer, write_page):
-    page = write_page(story())
-    payload = read_payload(page)
-    event = next(pause for pause in payload["profile"]["pauses"] if pause["kind"] == "stall")
-    event.update(kind="page_faults", attributes={"name": "<b>", "major_faults": 7})
-    encoded = base64.b64encode(gzip.compress(json.dumps(payload).encode())).decode()
-    page.write_text(PAYLOAD.sub(encoded, page.read_text()))
-    viewer.open(page.as_uri())
-    assert viewer.pixel("#track-canvas", 0.15, 2) == viewer.colour("pause-other")
-    assert "Page faults" in viewer.text("#pause-legend")
-    viewer.drag(0.15, 0.15)
-    assert viewer.text("#details h2") == "Page faults of 1 s (<b>)"
-    assert "Major faults 7" in viewer.text("#details dl")
 
 
 def focused(viewer):
