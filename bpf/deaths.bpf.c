@@ -114,7 +114,11 @@ __noinline int death_walk(__u64 address)
 		return 0;
 	walk->thread = (struct thread_memo){ .instance = walk->instance };
 	walk->thread_pointer = task_thread_pointer(task);
+	if (walk_option(walk, WALK_REQUESTS))
+		request_begin(walk, bpf_map_lookup_elem(&request_plans, &walk->sample.pid));
 	walk_runtime(walk);
+	if (walk_option(walk, WALK_REQUESTS))
+		request_walk(walk);
 	return 0;
 }
 

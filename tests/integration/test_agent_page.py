@@ -1,15 +1,18 @@
 """The agent's page in Chromium: its overview, its form and its addresses, over made-up stores."""
 
 import gzip
+import json
 import re
 import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from support.agent import Agent, start_service
+from support.agent import CLEAN_ENVIRONMENT, Agent, start_service
 from support.browser import Viewer, chromium
+from support.pauses import ask
 from support.pprof import SECOND, Pprof
+from support.pythons import Python
 from support.stores import (
     DAY,
     HOUR,
@@ -289,6 +292,28 @@ def test_a_death_is_marked_and_leads_to_the_last_seconds(processes, viewer, tmp_
     viewer.open(serve_store(processes, store).url)
     viewer.follow(f"[aria-label^='A process of api died at {shown(start + 7 * SECOND)} (SIGSEGV)']")
     assert viewer.texts("[aria-label='Hottest functions'] .name") == ["last_work"]
+
+
+def test_a_real_death_is_marked_and_leads_to_its_stack(processes, viewer, tmp_path):
+    environment = {**CLEAN_ENVIRONMENT, "OTEL_SERVICE_NAME": "fragile"}
+    parent = processes.target(Python("debian"), "dying.py", env=environment)
+    agent = Agent(processes, tmp_path, "--listen", "0", "--interval", "0.2", "-p", parent.pid)
+    before = time.time_ns()
+    child = json.loads(ask(parent, "segfault"))
+    seconds = {shown(ns) for ns in (*range(before, time.time_ns(), SECOND), time.time_ns())}
+    wait_until(
+        lambda: any("SIGSEGV" in path.read_text() for path in tmp_path.glob("summaries/*")),
+        "the death's summary",
+    )
+    viewer.open(f"http://127.0.0.1:{agent.port}/")
+    [mark] = viewer.page.locator("#overview-marks button").all()
+    said = re.match(r"A process of fragile died at (.*) \(SIGSEGV\)", mark.get_attribute("title"))
+    assert said[1] in seconds
+    viewer.follow("#overview-marks button")
+    viewer.page.click("#tab-pauses")
+    viewer.page.click("#pauses tbody tr")
+    assert viewer.text("#details h2") == "Death (SIGSEGV)"
+    assert f"dying.py:{child['line']}" in viewer.text("#details")
 
 
 def test_summaries_are_written_mended_and_removed_with_their_windows(processes, viewer, tmp_path):

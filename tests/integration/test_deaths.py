@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 
 from support.agent import Agent
 from support.ground import on_servers
-from support.paths import TARGETS
+from support.paths import PYBPF, TARGETS
 from support.pauses import Watcher, ask, names
 from support.pybpf import pybpf
 from support.pythons import Python
@@ -117,6 +118,47 @@ def test_a_worker_that_gunicorn_times_out(processes, tmp_path, server):
         death = wait_until(lambda: deaths_by_pid(watcher).get(worker), "the worker to die")
     assert (death["signal"], death["sender"]["pid"]) == ("SIGABRT", server.pid)
     assert names(death["frames"])[0] == "plain_sleep"
+
+
+def hang_in_a_request(server):
+    """Returns the connection, once the worker says that it sleeps there."""
+    [worker] = server.workers
+    connection = socket.create_connection(("127.0.0.1", server.port))
+    connection.sendall(b"GET /plain_sleep?ms=60000 HTTP/1.0\r\n\r\n")
+    wait_until(lambda: "plain_sleep" in pybpf("dump", "-p", worker).stdout, "the request")
+    return connection
+
+
+@on_servers("gunicorn-gthread", "gunicorn-sync", "uwsgi", pythons=["debian", "3.13"], workers=1)
+def test_the_agent_keeps_the_request_of_a_death(processes, tmp_path, server):
+    [worker] = server.workers
+    agent = Agent(processes, tmp_path, "--requests", "--interval", 0.3, "-p", server.pid)
+    with server.under_load(clients=1, paths=["/burn_cpu?ms=50"]):
+        wait_until(lambda: any(w.under("[request GET /burn_cpu]") for w in agent.windows()), "one")
+    with hang_in_a_request(server):
+        os.kill(worker, signal.SIGKILL)
+        agent.wait_to_say("during the request GET /plain_sleep")
+    agent.stop()
+    listed = pybpf("report", tmp_path).stdout.partition("DEATHS")[2]
+    assert re.search(
+        rf"pid {worker}: .* during the request GET /plain_sleep\n +plain_sleep", listed
+    )
+
+
+@pytest.mark.parametrize("command", [["record", "-f", "folded"], ["top", "--batch"]])
+@on_servers("gunicorn-gthread", core=(), pythons=["debian"], workers=1)
+def test_an_abort_names_the_request_of_another_thread(processes, server, command):
+    """The main thread handles the signal, and takes the stacks of the rest."""
+    [worker] = server.workers
+    watcher = processes.start(PYBPF, *command, "--requests", "-p", worker, stderr=subprocess.PIPE)
+    server.load(20, clients=1, paths=["/burn_cpu?ms=100"])
+    with hang_in_a_request(server):
+        os.kill(worker, signal.SIGABRT)
+        status = Path(f"/proc/{worker}/status")
+        wait_until(lambda: re.search(r"ShdPnd:\s+0+\n", status.read_text()), "its delivery")
+        os.kill(worker, signal.SIGKILL)
+        told = watcher.communicate(timeout=20)[1]
+    assert re.search(r"killed by SIGABRT .* request GET /plain_sleep\n +plain_sleep", told), told
 
 
 def test_a_crash_loop_is_bounded_and_counted():

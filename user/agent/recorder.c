@@ -53,14 +53,16 @@ static void on_sample(void *context, const struct sample *sample)
 static void note_death(const struct thread_event *death)
 {
 	struct service_totals *totals = death->process->owner;
+	const struct label *request = labels_find(death->labels, LABEL_REQUEST);
 	size_t own = stack_own_frame(&death->stack);
 	char *cause = death_describe(death), *place = NULL;
 
 	totals->deaths[death->death.oom ? 0 : death->death.signal % NSIG]++;
 	if (death->stack.depth)
 		place = frame_spell(death->stack.frames[own < death->stack.depth ? own : 0]);
-	log_info("process %d of %s was %s%s%s", death->process->pid,
-		 labels_service(&death->process->labels), cause, place ? ", in " : "", place ?: "");
+	log_info("process %d of %s was %s%s%s%s%s", death->process->pid,
+		 labels_service(&death->process->labels), cause, place ? ", in " : "", place ?: "",
+		 request ? ", during the request " : "", request ? request->text : "");
 	free(cause);
 	free(place);
 }

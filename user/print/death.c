@@ -38,6 +38,14 @@ static size_t count_alike(const struct thread_stack *threads, size_t count,
 	return alike;
 }
 
+/* Or NULL. */
+static const char *request_of(const struct stack *stack)
+{
+	const struct frame *marker = stack_marker(stack, MARKER_REQUEST);
+
+	return marker ? marker->subject : NULL;
+}
+
 void death_print_others(FILE *out, const struct thread_event *death,
 			const struct pause_style *style)
 {
@@ -45,22 +53,25 @@ void death_print_others(FILE *out, const struct thread_event *death,
 	size_t count = event_other_threads(death, &others);
 
 	for (size_t at = 0; at < count; at++) {
+		const char *request = request_of(&others[at].stack);
 		size_t more;
 
 		if (count_alike(others, at, &others[at].stack))
 			continue;
 		more = count_alike(others + at, count - at, &others[at].stack) - 1;
 		if (more)
-			fprintf(out, "  thread %d and %zu more were in\n", others[at].tid, more);
+			fprintf(out, "  thread %d and %zu more were in", others[at].tid, more);
 		else
-			fprintf(out, "  thread %d was in\n", others[at].tid);
+			fprintf(out, "  thread %d was in", others[at].tid);
+		fprintf(out, "%s%s\n", request ? " request " : "", request ?: "");
 		pause_print_stack(out, &others[at].stack, style, INDENT);
 	}
 }
 
 static json_t *thread_json(int tid, const struct stack *stack)
 {
-	return json_pack("{si so}", "tid", tid, "frames", stack_json(stack));
+	return json_pack("{si ss* so}", "tid", tid, "request", request_of(stack), "frames",
+			 stack_json(stack));
 }
 
 static json_t *sender_json(const struct death *death)

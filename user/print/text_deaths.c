@@ -44,14 +44,15 @@ static void write_death(const struct profile *profile, const struct profile_even
 	const struct profile_info *info = profile_about(profile);
 	uint64_t wall_ns = death->time_ns - info->start_ns + info->start_wall_ns;
 	const char *sender = text_of(attributes, "sender_name");
+	const char *request = text_of(labels, LABEL_REQUEST);
 	int64_t pid = number_of(labels, LABEL_PID);
 
-	fprintf(out, "%s  %s, pid %" PRId64 ": killed by %s%s%s, with %.1f MB resident\n",
+	fprintf(out, "%s  %s, pid %" PRId64 ": killed by %s%s%s, with %.1f MB resident%s%s\n",
 		moment_text(wall_ns),
 		text_of(labels, LABEL_SERVICE) ?: text_of(labels, LABEL_COMMAND) ?: "unknown", pid,
 		number_of(attributes, "oom") ? "the OOM killer" : text_of(attributes, "signal") ?: "?",
 		sender ? " from " : "", sender ?: "",
-		(double)number_of(attributes, "resident_bytes") / 1e6);
+		(double)number_of(attributes, "resident_bytes") / 1e6, request ? ", during the request " : "", request ?: "");
 	write_stack(profile, death, out);
 	fprintf(out,
 		"  its last seconds: --label pid=%" PRId64 " --since @%" PRIu64 " --until @%" PRIu64

@@ -138,7 +138,22 @@ static void deaths_take(void *source, const struct source_record *record)
 	vec_push(&dying->stacks, last);
 }
 
-/* The thread that brought it about; or else the one that was running Python, or the main one. */
+/* The only thread that was in a request, or 0. */
+static int thread_in_request(const struct dying *dying)
+{
+	int found = 0;
+
+	vec_for_each(&dying->stacks, last) {
+		if (!labels_find(&last->labels, LABEL_REQUEST))
+			continue;
+		if (found)
+			return 0;
+		found = last->thread.tid;
+	}
+	return found;
+}
+
+/* The thread that brought it about; or else the one that was at work, or the main one. */
 static int thread_to_blame(const struct dying *dying, const struct termination *termination)
 {
 	if (termination->origin.own_tid)
@@ -146,7 +161,7 @@ static int thread_to_blame(const struct dying *dying, const struct termination *
 	vec_for_each(&dying->stacks, last)
 		if (last->holds_gil)
 			return last->thread.tid;
-	return dying->process->pid;
+	return thread_in_request(dying) ?: dying->process->pid;
 }
 
 static int by_tid(const void *one, const void *other)
