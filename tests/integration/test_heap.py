@@ -177,7 +177,7 @@ def test_heaps_are_profiles_in_bytes_that_can_be_compared(processes, tmp_path):
     assert stacks.total() == pytest.approx(report["reached_bytes"], rel=0.01)
     orders = stacks.functions().where(lambda stack: stack[:2] == ("__main__", "ORDERS"))
     assert orders.total() == report["holders"][0]["bytes"]
-    assert "bytes" in pybpf("report", before, "-f", "text").stdout
+    assert f"{stacks.total() / 1e6:#.3g} MB of heap" in pybpf("report", before, "-f", "text").stdout
 
     print(
         "globals().update(LEAK=[bytes(1000) for _ in range(5000)])", file=target.stdin, flush=True

@@ -89,6 +89,22 @@ def test_rows_cuts_the_tables(labelled):
     assert "(and 2 more)" in pybpf("report", labelled, "--rows", 1).stdout
 
 
+def test_bytes_are_printed_as_sizes(tmp_path):
+    def heap(name, cache):
+        profile = Pprof(kind=("space", "bytes"), period=1).add(["cache"], cache, pid=1)
+        return profile.add(["names"], 412, pid=2).write(tmp_path / name)
+
+    before, after = heap("before", 38_000_000), heap("after", 1_900_000_000)
+    result = pybpf("report", before)
+    assert result.stdout.startswith("38.0 MB of space")
+    assert "38.0 MB from 1 profile" in result.stderr
+    assert "  38.0 MB  38.0 MB  cache" in result.stdout
+    assert "    412 B    412 B  names" in result.stdout
+    assert "1.90 GB  100.0%" in pybpf("report", after, "--group-by", "pid").stdout
+    assert "38.0 MB 1.90 GB  cache" in pybpf("diff", "--absolute", before, after).stdout
+    assert table(before)["total"] == 38_000_412
+
+
 def test_unlike_units(tmp_path):
     cpu = Pprof().add(["a"], 1).write(tmp_path / "one")
     wall = Pprof(kind=("wall", "nanoseconds")).add(["a"], 1).write(tmp_path / "two")

@@ -1,6 +1,4 @@
 /* `pybpf report`: shows, converts, merges and filters saved profiles. */
-#include <inttypes.h>
-
 #include "aggregate/groups.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -78,14 +76,18 @@ static const struct argp report_argp = {
 static void say_what_was_read(const struct profile_sum *merge)
 {
 	const struct profile_info *info = profile_about(merge->profile);
+	const struct measure *measure = &info->measure;
+	bool is_size = measure->unit == UNIT_BYTES;
 	uint64_t total = profile_total(merge->profile);
 	char part[48] = "";
 
 	if (total < merge->unfiltered && !merge->rescaled)
-		snprintf(part, sizeof(part), " of %" PRIu64, merge->unfiltered);
-	log_info("%" PRIu64 "%s %s from %zu profile%s%s%s", total, part,
-		 measure_noun(&info->measure), merge->inputs, merge->inputs == 1 ? "" : "s",
-		 info->tally ? "; when recorded: " : "", info->tally ? info->tally : "");
+		snprintf(part, sizeof(part), " of %.40s",
+			 measure_count_text(measure, merge->unfiltered));
+	log_info("%s%s%s%s from %zu profile%s%s%s", measure_count_text(measure, total), part,
+		 is_size ? "" : " ", is_size ? "" : measure_noun(measure), merge->inputs,
+		 merge->inputs == 1 ? "" : "s", info->tally ? "; when recorded: " : "",
+		 info->tally ? info->tally : "");
 }
 
 /* `groups` is NULL unless they were asked for. */

@@ -101,6 +101,9 @@ char *profile_describe(const struct profile *profile)
 			 round(10.0 * NS_PER_S / period_ns) / 10, duration_text(total * period_ns));
 	if (info->duration_ns)
 		snprintf(span, sizeof(span), " over %s", duration_text(info->duration_ns));
+	if (info->measure.unit == UNIT_BYTES)
+		return xasprintf("%s of %s%s", measure_count_text(&info->measure, total),
+				 info->measure.name, span);
 	return xasprintf("%" PRIu64 " %s%s%s", total,
 			 total == 1 && info->measure.unit == UNIT_PERIODS
 				 ? "sample"

@@ -1,7 +1,10 @@
 #include "model/measure.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/quantity.h"
 
 static const struct {
 	const char *name;
@@ -118,5 +121,16 @@ struct measure_words measure_words(const struct measure *measure, bool in_full)
 	else if (measure->unit != UNIT_PERIODS)
 		snprintf(words.text, sizeof(words.text), "%s/%s", measure->name,
 			 measure_unit_name(measure));
+	return words;
+}
+
+struct measure_words measure_count_words(const struct measure *measure, uint64_t count)
+{
+	struct measure_words words;
+
+	if (measure->unit == UNIT_BYTES)
+		snprintf(words.text, sizeof(words.text), "%s", bytes_text((int64_t)count));
+	else
+		snprintf(words.text, sizeof(words.text), "%" PRIu64, count);
 	return words;
 }

@@ -60,4 +60,8 @@ struct measure_words {
 	char text[2 * MEASURE_TEXT_SIZE];
 };
 
+/* A count for people, with its unit if that is bytes. It too lasts to the end of the expression. */
+#define measure_count_text(measure, count) (measure_count_words(measure, count).text)
+
+struct measure_words measure_count_words(const struct measure *measure, uint64_t count);
 struct measure_words measure_words(const struct measure *measure, bool in_full);

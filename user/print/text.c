@@ -10,6 +10,7 @@
 
 #define FUNCTION_ROWS 25
 #define LINE_ROWS 10
+#define BYTES_WIDTH 7 /* of "38.0 MB" */
 
 struct page {
 	FILE *out;
@@ -42,6 +43,7 @@ static bool is_line(const struct rank *rank)
 
 static void write_row(const struct page *page, const struct rank *rank, bool by_line)
 {
+	const struct measure *measure = &profile_about(page->profile)->measure;
 	struct frame line = *rank->frame;
 	double total = profile_total(page->profile);
 	char *brief = frame_brief_name(&line), *name;
@@ -49,9 +51,10 @@ static void write_row(const struct page *page, const struct rank *rank, bool by_
 	line.name = brief;
 	line.flags = 0;
 	name = by_line ? frame_spell(&line) : function_spell(&line);
-	fprintf(page->out, "%5.1f%%  %5.1f%%  %s%*" PRIu64 "  %*" PRIu64 "%s  %s\n",
-		100 * (rank->own / total), 100 * (rank->total / total), page->dim, page->width,
-		rank->own, page->width, rank->total, page->plain, name);
+	fprintf(page->out, "%5.1f%%  %5.1f%%  %s%*s  %*s%s  %s\n", 100 * (rank->own / total),
+		100 * (rank->total / total), page->dim, page->width,
+		measure_count_text(measure, rank->own), page->width,
+		measure_count_text(measure, rank->total), page->plain, name);
 	free(name);
 	free(brief);
 }
@@ -94,6 +97,8 @@ static void write_tables(const struct profile *profile, const struct format_opti
 	if (options->colour)
 		page = (struct page){ out, profile, "\033[1m", "\033[2m", "\033[0m", 0 };
 	page.width = MAX(5, snprintf(NULL, 0, "%" PRIu64, profile_total(profile)));
+	if (info->measure.unit == UNIT_BYTES)
+		page.width = BYTES_WIDTH;
 	if (info->title)
 		fprintf(out, "%s%s%s\n", page.bold, info->title, page.plain);
 	fputs(summary, out);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "aggregate/diff.h"
+#include "base/quantity.h"
 
 #define CHANGED_ROWS 15
 #define NOISE_ROWS 5
@@ -17,6 +18,7 @@ struct page {
 	FILE *out;
 	const struct format_options *options;
 	struct diff diff;
+	bool sizes; /* the counts are bytes, which say more than their shares */
 };
 
 static const char *colour(const struct page *page, const char *code)
@@ -36,6 +38,12 @@ static void write_change(const struct page *page, const struct change *change)
 				      : change->after / diff->after_total;
 	const char *code = change->noise ? "\033[2m" : change->points > 0 ? "\033[31m" : "\033[34m";
 
+	if (page->sizes) {
+		fprintf(page->out, "%s%+7.2f%s  %7s %7s  ", colour(page, code), change->points,
+			colour(page, "\033[0m"), bytes_text((int64_t)change->before),
+			bytes_text((int64_t)change->after));
+		return;
+	}
 	fprintf(page->out, "%s%+7.2f%c%s %5.1f%% %5.1f%%  ", colour(page, code), change->points,
 		change->noise && change->points ? '~' : ' ', colour(page, "\033[0m"),
 		100 * (change->before / diff->before_total), 100 * after);
@@ -53,6 +61,7 @@ static int largest_first(const void *left, const void *right)
 static size_t write_section(const struct page *page, enum section section, size_t limit)
 {
 	static const char *const headings[] = { "GREW", "SHRANK", "WITHIN NOISE" };
+	const int width = page->sizes ? 7 : 6;
 	const size_t all = page->diff.rows.count;
 	VEC(const struct diff_row *) rows = { 0 };
 	size_t count;
@@ -71,8 +80,9 @@ static size_t write_section(const struct page *page, enum section section, size_
 		vec_sort(&rows, largest_first);
 	count = rows.count;
 	if (count)
-		fprintf(page->out, "\n%s    OWN  BEFORE  AFTER    TOTAL  BEFORE  AFTER  %s%s\n",
-			colour(page, "\033[1m"), headings[section], colour(page, "\033[0m"));
+		fprintf(page->out, "\n%s    OWN %*s %*s    TOTAL %*s %*s  %s%s\n",
+			colour(page, "\033[1m"), width + 1, "BEFORE", width, "AFTER", width + 1,
+			"BEFORE", width, "AFTER", headings[section], colour(page, "\033[0m"));
 	for (size_t i = 0; i < MIN(count, limit); i++) {
 		char *name = function_spell(rows.items[i]->frame);
 
@@ -82,7 +92,7 @@ static size_t write_section(const struct page *page, enum section section, size_
 		free(name);
 	}
 	if (count > limit)
-		fprintf(page->out, "%48s(and %zu more)\n", "", count - limit);
+		fprintf(page->out, "%*s(and %zu more)\n", 24 + 4 * width, "", count - limit);
 	vec_release(&rows);
 	return count;
 }
@@ -102,7 +112,9 @@ void text_write_diff(const struct profile *after, const struct format_options *o
 		[DIFF_AMOUNTS] = "the first profile",
 		[DIFF_RATES] = "the first profile, per second",
 	};
-	struct page page = { .out = out, .options = options };
+	struct page page = { .out = out,
+			     .options = options,
+			     .sizes = profile_about(after)->measure.unit == UNIT_BYTES };
 	size_t rows = options->rows ? options->rows : CHANGED_ROWS, changed;
 
 	diff_build(&page.diff, options->before, after, options->basis);

@@ -1,7 +1,6 @@
 #include "print/text_groups.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "aggregate/groups.h"
@@ -12,6 +11,7 @@
 struct layout {
 	FILE *out;
 	const struct grouping *grouping;
+	const struct measure *measure;
 	uint64_t total, period_ns;
 	bool rates;	/* each row's time is known, and so how busy it was */
 	double longest; /* the size of the row with the longest bar */
@@ -56,7 +56,7 @@ static void write_group(const struct layout *layout, const struct group *group)
 		fputs(moment_text(group->start_ns), out);
 	if (grouping->every_ns % NS_PER_S)
 		fprintf(out, ".%03d", (int)(group->start_ns % NS_PER_S / NS_PER_MS));
-	fprintf(out, "%12" PRIu64 "  %5.1f%%", group->total,
+	fprintf(out, "%12s  %5.1f%%", measure_count_text(layout->measure, group->total),
 		100.0 * group->total / (layout->total ?: 1));
 	if (layout->rates)
 		fprintf(out, "  %7.2f", size_of(layout, group));
@@ -79,6 +79,7 @@ void text_write_groups(const struct profile *profile, const struct format_option
 	struct layout layout = {
 		.out = out,
 		.grouping = grouping,
+		.measure = &info->measure,
 		.total = profile_total(profile),
 		.period_ns = info->measure.period_ns,
 		.rates = info->measure.period_ns && info->duration_ns,
