@@ -61,7 +61,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		inquiry->json = true;
 		return 0;
 	case OPTION_ROWS:
-		inquiry->rows = options_count(state, "--rows", arg);
+		inquiry->rows = options_rows(state, arg);
 		return 0;
 	case OPTION_MAX_MEMORY:
 		inquiry->budget = options_count(state, "--max-memory", arg) * MEGABYTE;
@@ -83,7 +83,7 @@ static const struct argp argp = {
 			{ "duration", 'd', "TIME",
 			  .doc = "Rank by growth over this long, and find the lines that add" },
 			{ "rows", OPTION_ROWS, "N",
-			  .doc = "Show so many holders and types (15; with --json, all)" },
+			  .doc = "How many holders and types; 0 for all. The default is 15, or with --json all" },
 			{ "json", 'j', .doc = "Print an array of processes" },
 			{ "max-memory", OPTION_MAX_MEMORY, "MB",
 			  .doc = "Stop a walk that would take more than this (a quarter of the process's, and at least 250)" },

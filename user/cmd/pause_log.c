@@ -85,7 +85,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		settings->session.threshold_ns = options_duration(state, "--threshold", arg);
 		return 0;
 	case OPTION_ROWS:
-		settings->rows = options_count(state, "--rows", arg);
+		settings->rows = options_rows(state, arg);
 		return 0;
 	case OPTION_FRAMES:
 		settings->frames = options_count(state, "--frames", arg);
@@ -115,7 +115,7 @@ const struct argp options_pause_log = {
 			{ "frames", OPTION_FRAMES, "N",
 			  .doc = "How many frames of a stack to print; the default is 4" },
 			{ "rows", OPTION_ROWS, "N",
-			  .doc = "How many causes to rank; the default is 10" },
+			  .doc = "How many causes to rank; 10 by default, 0 for all" },
 			{ 0 },
 		},
 	.parser = parse_option,

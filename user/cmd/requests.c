@@ -103,7 +103,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		add_function(state, log, arg);
 		return 0;
 	case OPTION_ROWS:
-		log->rows = options_count(state, "--rows", arg);
+		log->rows = options_rows(state, arg);
 		return 0;
 	case 'j':
 		log->json = true;
@@ -126,7 +126,7 @@ static const struct argp argp = {
 			{ "duration", 'd', "TIME", .doc = "Stop after this long: 90, 1.5s, 10m" },
 			{ "json", 'j', .doc = "Write JSON, to stdout or -o FILE" },
 			{ "rows", OPTION_ROWS, "N",
-			  .doc = "How many names to rank; the default is 30" },
+			  .doc = "How many names to rank; 30 by default, 0 for all" },
 			{ 0 },
 		},
 	.parser = parse_option,
