@@ -7,6 +7,9 @@ import re
 
 import pytest
 
+from support.ground.backends import start_listening
+from support.ground.client import Client
+from support.ground.packages import environment_of
 from support.pybpf import pybpf, record
 from support.pythons import Python
 from support.saved import folded, save, table
@@ -23,6 +26,18 @@ import json, time
 def work():
     while time.process_time() < 0.3:
         json.dumps(list(range(50)), indent=1)
+"""
+INSTALLED = """\
+import pricing
+def view():
+    return b"%d" % pricing.price()
+def wsgi(environ, start_response):
+    start_response("200 OK", [])
+    return [view()]
+async def asgi(scope, receive, send):
+    assert scope["type"] == "http"
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": view()})
 """
 
 
@@ -77,7 +92,36 @@ def test_an_application_with_no_files_of_its_own(start, tmp_path):
     (package / "__main__.py").write_text(f"{WORK}work()")
     arguments = ["-c", f"{WORK}work()"] if start == "inline" else ["-m", "shop"]
     recording = record("--my-code", "--", PYTHON, *arguments, cwd=package.parent)
-    assert recording.stacks.functions().share(lambda stack: stack == ("<module>", "work")) > 0.7
+    pybpf("record", "-o", tmp_path / "saved.pb.gz", "--", PYTHON, *arguments, cwd=package.parent)
+    for stacks in recording.stacks, folded(tmp_path / "saved.pb.gz", "--my-code"):
+        assert stacks.functions().share(lambda stack: stack == ("<module>", "work")) > 0.7
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gunicorn --workers 1 --bind fd://{fd} catalog.web:wsgi",
+        pytest.param("uvicorn --workers 2 --fd {fd} catalog.web:asgi", marks=pytest.mark.full),
+    ],
+)
+def test_an_installed_application_under_a_server(command, processes, tmp_path):
+    site = tmp_path / "site-packages"
+    (site / "catalog").mkdir(parents=True)
+    (site / "catalog" / "web.py").write_text(INSTALLED)
+    (site / "pricing.py").write_text("def price():\n    return sum(range(2_000_000))")
+    environment = environment_of(PYTHON) | {"XDG_RUNTIME_DIR": str(tmp_path)}
+    arguments = [PYTHON, "-m", *command.split()]
+    server, port = start_listening(processes, arguments, env=environment, cwd=site)
+    client = Client(port, "/")
+    client.get("/")
+    with client.under_load(clients=1, paths=["/"]):
+        pybpf("record", "-d", 0.5, "-o", tmp_path / "saved.pb.gz", "-p", server.pid)
+    stacks = folded(tmp_path / "saved.pb.gz", "--my-code").functions()
+    assert stacks.under("view")
+    assert {name for stack in stacks for name in stack} <= {
+        *("wsgi", "asgi", "view", "<module>", "[outside your code]")
+    }
+    assert not folded(tmp_path / "saved.pb.gz", "--my-code", "--library", "catalog").under("view")
 
 
 def test_record_takes_the_options_of_a_table():
@@ -108,6 +152,18 @@ def test_a_command_that_starts_none_offers_none(command):
     assert "CMD" not in said and "after --" not in said
     if command != "ps":
         assert "CMD" not in pybpf(command, status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["latency", "gc", "requests", "heap", "top", "report", "diff"])
+def test_no_command_refuses_all_rows(command):
+    assert "0 for all" in " ".join(pybpf(command, "--rows", 0, "--help").stdout.split())
+
+
+def test_all_rows_of_a_ranking():
+    naps = [f"def nap{n}(): time.sleep(0.03)\nnap{n}()" for n in range(12)]
+    run = ["--summary", "--idle", "--", PYTHON, "-c", "\n".join(["import time", *naps])]
+    ranked = pybpf("latency", "--rows", 0, *run).stdout
+    assert len(set(re.findall(r"nap\d+", ranked))) > 10 and "--rows shows" not in ranked
 
 
 def test_source_comes_from_the_processs_own_file_system(tmp_path):

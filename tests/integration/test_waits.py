@@ -11,6 +11,7 @@ from support.ground import on_servers
 from support.pauses import Watcher, ask, during, hurry, names, ranking
 from support.pybpf import pybpf, record
 from support.pythons import Python
+from support.saved import folded
 from support.targets import wait_until
 
 PYTHONS = ("debian", "3.13", "3.15")
@@ -93,6 +94,20 @@ def test_no_idle_leaves_the_work_in_wall_time(processes):
     stacks = record("--no-idle", *run).stacks
     assert stacks.under("locked_out")
     assert not stacks.under("asleep")
+
+
+def test_no_idle_works_on_what_was_saved(processes, tmp_path):
+    target = processes.target(Python("debian"), "four_waits.py")
+    saved = tmp_path / "saved.pb.gz"
+    pybpf("record", "--mode", "offcpu", "-d", 0.5, "-o", saved, "-p", target.pid)
+    whole, working = folded(saved), folded(saved, "--no-idle")
+    assert whole.under("asleep") and not working.under("asleep")
+    assert working.under("locked_out") == whole.under("locked_out") != {}
+    compared = pybpf("diff", "--json", "--no-idle", saved, saved)
+    assert "locked_out" in compared.stdout and "asleep" not in compared.stdout
+    assert "left nothing out" not in compared.stderr
+    unmarked = pybpf("report", "--no-idle", "-", input="nap (a.py:1);[wait sleep] 1")
+    assert "--no-idle has left nothing out" in unmarked.stderr
 
 
 @pytest.mark.timed

@@ -10,6 +10,7 @@
 
 #include "discover/service.h"
 #include "target/container.h"
+#include "target/served.h"
 #include "target/title.h"
 
 static void assert_declares(const char *block, size_t size, const char *service,
@@ -107,6 +108,38 @@ static void no_title_and_no_other_argument_is_taken_for_the_script(void **state)
 	assert_script("python3\0-Sc\0secret\0secret", "(none)");
 }
 
+static void only_a_server_names_its_application(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "gunicorn", "python -m gunicorn -w 4 shop.wsgi:application", "shop" },
+		{ "gunicorn", "gunicorn --bind unix:app.sock --preload shop.wsgi", "shop" },
+		{ "gunicorn", "gunicorn -c python:conf shop:create_app()", "shop" },
+		{ "gunicorn", "gunicorn --bind localhost:8000 --config conf.py", "" },
+		{ "gunicorn", "gunicorn: worker [shop:app]", NULL },
+		{ "uvicorn", "uvicorn --header server:mine --port=80 shop.api:app", "shop" },
+		{ "celery", "celery --broker redis://host -A shop.jobs worker", "shop" },
+		{ "celery", "celery --app=shop worker", "shop" },
+		{ "celery", "celery --apple x -A", "" },
+		{ "uwsgi", "uwsgi --module shop.wsgi:application", "shop" },
+		{ "flask", "flask --app src/shop.py run", "" },
+		{ "login.py", "python login.py user:password", "" },
+	};
+
+	for (size_t at = 0; at < ARRAY_SIZE(cases); at++) {
+		size_t size = strlen(cases[at][1]);
+		char *arguments = xmemdup(cases[at][1], size), *package;
+
+		/* A title is one argument. */
+		for (size_t i = 0; cases[at][2] && i < size; i++)
+			if (arguments[i] == ' ')
+				arguments[i] = '\0';
+		package = served_package(cases[at][0], arguments, size);
+		assert_string_equal(package ?: "", cases[at][2] ?: "");
+		free(package);
+		free(arguments);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -114,6 +147,7 @@ int main(void)
 		cmocka_unit_test(a_value_is_cut_to_length_but_never_taken_in_part),
 		cmocka_unit_test(replicas_share_the_name_of_their_workload_or_unit),
 		cmocka_unit_test(no_title_and_no_other_argument_is_taken_for_the_script),
+		cmocka_unit_test(only_a_server_names_its_application),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

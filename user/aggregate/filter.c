@@ -86,6 +86,8 @@ static bool wants_replica(const struct filter *filter, const struct labels *labe
 
 bool filter_wants_labels(const struct filter *filter, const struct labels *labels)
 {
+	if (filter->no_idle && labels_find(labels, LABEL_IDLE))
+		return false;
 	vec_for_each(&filter->labels, wanted) {
 		const struct label *label = labels_find(labels, wanted->key);
 

@@ -15,6 +15,7 @@ struct filter {
 	struct time_range range;
 	VEC(struct filter_pattern *) patterns;
 	bool focuses;
+	bool no_idle;
 	VEC(struct label) labels;
 };
 

@@ -168,29 +168,32 @@ uint32_t history_sample_add_to(const struct history_sample *sample, struct profi
 						      .count = sample->count,
 						      .stack = sample->stack->stack,
 						      .labels = sample->stack->labels,
-						      .wait = sample->stack->wait });
+						      .wait = sample->stack->wait,
+						      .idle = sample->idle });
 }
 
 void history_fill(const struct history *history, uint64_t position, history_test_fn *test,
 		  const void *context, struct profile *profile)
 {
 	size_t first = position - MIN(position, history->first_position);
-	struct serial_cache entries = { 0 };
+	struct serial_cache by_idleness[2] = { 0 };
 
 	for (size_t at = first; at < history->samples.count; at++) {
 		const struct history_sample *sample = &history->samples.items[at];
+		struct serial_cache *entries = &by_idleness[sample->idle];
 		serial_t id = sample->stack->id;
 		uintptr_t entry;
 
 		if (!sample->count || !test(sample, context))
 			continue;
-		if (serial_cache_find(&entries, id, &entry))
+		if (serial_cache_find(entries, id, &entry))
 			profile_add_tick(profile, &(struct profile_tick){ sample->end_ns, entry,
 									  .count = sample->count });
 		else
-			serial_cache_put(&entries, &id, history_sample_add_to(sample, profile));
+			serial_cache_put(entries, &id, history_sample_add_to(sample, profile));
 	}
-	serial_cache_release(&entries);
+	serial_cache_release(&by_idleness[false]);
+	serial_cache_release(&by_idleness[true]);
 }
 
 void history_add_event(struct history *history, const struct thread_event *event)

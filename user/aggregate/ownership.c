@@ -85,7 +85,9 @@ static enum kind kind_of(const struct frame *frame, const struct ownership_rules
 static struct process_code *process_of(struct table *processes, const struct labels *labels)
 {
 	const struct label *pid = labels_find(labels, LABEL_PID);
-	uint64_t hash = hash_number(pid ? pid->number : 0);
+	const struct label *command = labels_find(labels, LABEL_COMMAND);
+	uint64_t hash =
+		hash_text(command ? command->text : NULL, hash_number(pid ? pid->number : 0));
 	struct process_code *process = table_find(processes, hash, NULL, NULL);
 
 	if (!process) {
@@ -138,6 +140,23 @@ static void claim_stack(const struct profile *profile, const struct process_code
 	}
 }
 
+static void claim_served(const struct profile *profile, const uint8_t *kinds,
+			 const struct profile_entry *entry, uint8_t *owners)
+{
+	const struct label *served =
+		labels_find(profile_labels(profile, entry->labels), LABEL_APP_PACKAGE);
+	char package[PACKAGE_NAME_SIZE];
+
+	for (uint32_t at = 0; served && at < entry->depth; at++) {
+		const struct frame *frame = profile_frame(profile, entry->frames[at]);
+
+		if (kinds[entry->frames[at]] == KIND_INSTALLED &&
+		    owners[entry->frames[at]] != OWNER_APPLICATION &&
+		    text_same(served->text, frame_package(frame, package)))
+			owners[entry->frames[at]] = OWNER_APPLICATION;
+	}
+}
+
 uint8_t *profile_owners(const struct profile *profile, const struct ownership_rules *rules)
 {
 	size_t frames = profile_frame_count(profile), entries = profile_entry_count(profile);
@@ -161,6 +180,7 @@ uint8_t *profile_owners(const struct profile *profile, const struct ownership_ru
 		const struct process_code *process =
 			process_of(&processes, profile_labels(profile, entry->labels));
 
+		claim_served(profile, kinds, entry, owners);
 		if (!process->has_files)
 			claim_stack(profile, process, kinds, entry, owners);
 	}

@@ -1,8 +1,9 @@
 /*
  * Which Python frames of a profile are the application's. Every view of "my code" asks here.
  *
- * Code that is not installed is the application's. In a process that shows no such code, it is the
- * text of `python -c`, or else the installed package that the process was started as.
+ * Code that is not installed is the application's, and so is the package that a server was told to
+ * run. In a process that shows no code of the first kind, so is the text of `python -c`, or else
+ * the installed package that the process was started as.
  */
 #pragma once
 

@@ -44,6 +44,7 @@ struct profile {
 
 	VEC(struct profile_tick) ticks;
 	VEC(struct profile_event) events;
+	VEC(uint32_t) idle_labels; /* by id: 1 + that of the same set with LABEL_IDLE, or 0 */
 	VEC(uint32_t) scratch;
 	struct table shares; /* by pid: a double, for how much of the profile it has filled */
 };
@@ -94,6 +95,7 @@ void profile_free(struct profile *profile)
 	vec_release(&profile->links);
 	vec_release(&profile->ticks);
 	vec_release(&profile->events);
+	vec_release(&profile->idle_labels);
 	vec_release(&profile->scratch);
 	free(profile->info.title);
 	free(profile->info.tally);
@@ -317,6 +319,21 @@ static uint32_t labels_id(struct profile *profile, struct labels *labels)
 	return id;
 }
 
+static uint32_t idle_labels_id(struct profile *profile, uint32_t id)
+{
+	struct labels idle = { 0 };
+
+	while (profile->idle_labels.count <= id)
+		vec_push(&profile->idle_labels, 0);
+	if (!profile->idle_labels.items[id]) {
+		labels_set_all(&idle, profile->labels.items[id]);
+		labels_set_number(&idle, LABEL_IDLE, true);
+		profile->idle_labels.items[id] = 1 + profile_put_labels(profile, &idle);
+		labels_release(&idle);
+	}
+	return profile->idle_labels.items[id] - 1;
+}
+
 /* From 0 to 1, by the limit that is nearest. */
 static double fullness(const struct profile *profile)
 {
@@ -360,6 +377,8 @@ uint32_t profile_add(struct profile *profile, const struct sample *sample)
 	entry.frames = profile->scratch.items;
 	entry.depth = profile->scratch.count;
 	entry.labels = labels_id(profile, sample->labels);
+	if (sample->idle)
+		entry.labels = idle_labels_id(profile, entry.labels);
 	tick.entry = entry_count_in(profile, &entry, may_add);
 	if (span_is_set(&sample->span))
 		tick.link = profile_put_link(

@@ -93,7 +93,9 @@ const struct profile_info *profile_about(const struct profile *profile);
 /* `to` holds no strings of its own yet. */
 void profile_info_copy(struct profile_info *to, const struct profile_info *from);
 
-/* Returns the id of its entry, if it has a count. A wait gets the marker of its reason as a leaf.
+/*
+ * Returns the id of its entry, if it has a count. A wait gets the marker of its reason as a leaf,
+ * and an idle one LABEL_IDLE.
  */
 uint32_t profile_add(struct profile *profile, const struct sample *sample);
 

@@ -34,14 +34,20 @@ static uint64_t rescale(struct transfer *transfer, uint64_t count)
 static uint32_t relabel(const void *context, const struct labels *labels, struct profile *to)
 {
 	const struct transfer *transfer = context;
-	struct labels kept = { 0 };
+	static const char *const keys[] = { LABEL_APP_PACKAGE, LABEL_COMMAND, LABEL_INTERPRETER };
+	struct label borrowed[ARRAY_SIZE(keys)];
+	struct labels kept = { .list.items = borrowed };
 
 	if (!filter_wants_labels(transfer->filter, labels))
 		return COPIER_LEFT_OUT;
 	if (!transfer->sum->drop_labels)
 		return profile_put_labels(to, labels);
-	kept.list.items = (struct label *)labels_find(labels, LABEL_INTERPRETER);
-	kept.list.count = !!kept.list.items;
+	for (size_t at = 0; at < ARRAY_SIZE(keys); at++) {
+		const struct label *label = labels_find(labels, keys[at]);
+
+		if (label && (transfer->sum->keep_owners || !strcmp(keys[at], LABEL_INTERPRETER)))
+			borrowed[kept.list.count++] = *label;
+	}
 	return profile_put_labels(to, &kept);
 }
 
@@ -344,6 +350,8 @@ static int add_as(struct profile_sum *sum, const struct profile *profile,
 		sum->observe(sum->observer, profile);
 	sum->inputs++;
 	sum->unfiltered += profile_total(profile);
+	for (size_t i = 0; i < profile_labels_count(profile) && !sum->marks_idleness; i++)
+		sum->marks_idleness = labels_find(profile_labels(profile, i), LABEL_IDLE);
 	sum->overflow += profile_overflow(profile);
 	return 0;
 }

@@ -14,6 +14,7 @@ struct profile_sum {
 	const struct filter *filter; /* may be NULL */
 	struct profile_options options;
 	bool drop_labels; /* once filtered, all but the interpreter: the sum is much smaller */
+	bool keep_owners; /* with that, those that ownership goes by stay too */
 	void (*observe)(void *observer, const struct profile *input); /* of each; may be NULL */
 	void *observer;
 
@@ -25,6 +26,7 @@ struct profile_sum {
 	uint64_t overflow;	 /* see profile_overflow() */
 	bool rescaled;		 /* their rates differed, and counts are now at the highest */
 	bool rate_lost;		 /* some stated a rate and some did not */
+	bool marks_idleness;	 /* some of them have samples with LABEL_IDLE */
 	bool coarse;		 /* samples with no time of their own may lie outside the range */
 	struct measure timed;	 /* of the last that stated its period */
 	VEC(char *) services;	 /* those seen, whatever the filter */

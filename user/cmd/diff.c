@@ -61,6 +61,7 @@ static void complete_side(struct argp_state *state, struct side *side, const str
 				   side->until ?: inputs->until, &side->filter.range);
 	side->filter.patterns = inputs->filter.patterns;
 	side->filter.focuses = inputs->filter.focuses;
+	side->filter.no_idle = inputs->filter.no_idle;
 	filter_inherit_labels(&side->filter, &inputs->filter);
 }
 

@@ -18,6 +18,7 @@ enum {
 	OPTION_SINCE,
 	OPTION_UNTIL,
 	OPTION_SAMPLE_TYPE,
+	OPTION_NO_IDLE,
 };
 
 void inputs_parse_label(struct argp_state *state, const char *option, const char *text,
@@ -68,6 +69,9 @@ static error_t parse_filter(int key, char *arg, struct argp_state *state)
 			argp_error(state, "'%s' is not a process id", arg);
 		filter_add_label(&inputs->filter, LABEL_PID, arg);
 		return 0;
+	case OPTION_NO_IDLE:
+		inputs->filter.no_idle = true;
+		return 0;
 	case OPTION_SINCE:
 		inputs->since = arg;
 		return 0;
@@ -97,6 +101,8 @@ static const struct argp options_filter = {
 			{ "service", OPTION_SERVICE, "NAME",
 			  .doc = "Only this service, or those that match a pattern" },
 			{ "pid", 'p', "PID", .doc = "Only this process" },
+			{ "no-idle", OPTION_NO_IDLE,
+			  .doc = "Leave out the time in which a thread had nothing to do" },
 			{ "since", OPTION_SINCE, "TIME",
 			  .doc = "From then: 10m, '2 hours ago', 03:05, yesterday, '2025-03-01 03:05' or @SECONDS" },
 			{ "until", OPTION_UNTIL, "TIME", .doc = "Up to then" },
@@ -218,6 +224,11 @@ static void explain_merge(const struct profile_sum *merge)
 			"only some windows hold off-CPU time, so this is the CPU time of them all\n"
 			"For the waits, keep to one side of %s with --since or --until.",
 			moment_text(merge->switched_ns));
+	if (merge->filter->no_idle && !merge->marks_idleness)
+		log_info(
+			"no sample is marked as idle, so --no-idle has left nothing out\n"
+			"Only pybpf's pprof files and stores of wall or off-CPU time mark idleness, "
+			"and not those of release 0.1. For others, use --ignore.");
 	if (merge->coarse)
 		log_info(
 			"a window or a profile with no timeline counts whole if it overlaps the range");
@@ -236,6 +247,7 @@ struct profile_sum inputs_new_sum(const struct inputs *inputs)
 		.filter = &inputs->filter,
 		.options.timeline = output->format->timeline,
 		.drop_labels = !output->format->timeline && !shape->threads && !shape->processes,
+		.keep_owners = shape->my_code || shape->fold_libraries,
 	};
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "target/cgroup.h"
 #include "target/proc.h"
+#include "target/served.h"
 #include "target/title.h"
 
 char *arguments_name(const char *arguments, size_t size)
@@ -51,6 +52,21 @@ static char *name_of(const struct instance *instance, const char *arguments, siz
 	return name ?: xstrdup(instance->program);
 }
 
+/* A forked worker may have a title by now, in place of its parent's arguments. */
+static void label_app_package(struct process *process, const struct instance *forked_from,
+			      const char *arguments, size_t size)
+{
+	const struct label *inherited =
+		forked_from ? labels_find(&forked_from->process.labels, LABEL_APP_PACKAGE) : NULL;
+	char *package = inherited ? xstrdup(inherited->text)
+				  : served_package(process->name, arguments, size);
+
+	package = package ?: served_package_of_spawned(process->pid, arguments, size);
+	if (package)
+		labels_set_text(&process->labels, LABEL_APP_PACKAGE, package);
+	free(package);
+}
+
 static struct instance *instance_new(const struct raw_process *record,
 				     const struct instance *parent,
 				     const struct interpreter *interpreter)
@@ -78,6 +94,7 @@ static struct instance *instance_new(const struct raw_process *record,
 						 : name_of(instance, record->arguments, size);
 	labels_set_number(&process->labels, LABEL_PID, process->pid);
 	labels_set_text(&process->labels, LABEL_COMMAND, process->name);
+	label_app_package(process, record->forked ? parent : NULL, record->arguments, size);
 	return instance;
 }
 

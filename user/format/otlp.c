@@ -63,6 +63,7 @@ static const struct convention {
 	{ LABEL_NAMESPACE, "k8s.namespace.name", false },
 	{ LABEL_TID, "thread.id", true },
 	{ LABEL_THREAD, "thread.name", true },
+	{ LABEL_IDLE, "python.thread.idle", true },
 	{ LABEL_INTERPRETER, "python.interpreter.id", true },
 	{ "task", "python.task.name", true },
 	{ LABEL_REQUEST, "python.request.name", true },

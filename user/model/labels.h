@@ -10,6 +10,8 @@
 #define LABEL_THREAD "thread"		/* the thread's name */
 #define LABEL_INTERPRETER "interpreter" /* number; absent for the main interpreter */
 #define LABEL_REQUEST "request"		/* its name */
+#define LABEL_APP_PACKAGE "app_package" /* the one that a server was told to run */
+#define LABEL_IDLE "thread_idle"	/* 1, in a profile; absent where the thread had work */
 /* A file has these two, in hexadecimal. A profile holds them as links, apart from its labels. */
 #define LABEL_TRACE_ID "trace_id"
 #define LABEL_SPAN_ID "span_id"

@@ -108,12 +108,9 @@ static void count(struct wait_account *account, const struct wait *wait, uint64_
 }
 
 /* A wait for the GIL or a CPU can come anywhere, and so says nothing of what a thread does. */
-static bool is_followed(const struct wait_account *account, const struct wait *wait)
+static bool is_followed(const struct wait *wait)
 {
-	const struct source_host *host = account->host;
-
-	return (host->history || host->options->no_idle || host->options->event_kinds) &&
-	       wait->sample.stack.depth && wait->reason != WAIT_GIL &&
+	return wait->sample.stack.depth && wait->reason != WAIT_GIL &&
 	       wait->woken_ns > wait->start_ns;
 }
 
@@ -122,7 +119,7 @@ static void judge(struct wait_account *account, struct wait *wait, uint64_t from
 	uint64_t first_seen = source_first_seen(account->host, wait->sample.process);
 
 	wait->reason = call_reason(&wait->call, &wait->sample.stack);
-	if (!is_followed(account, wait))
+	if (!is_followed(wait))
 		return;
 	wait->place = stack_place_hash(&wait->sample.stack) + wait->reason;
 	wait->resumes = from_ns || series_is_resumed(account->series, wait);
@@ -139,7 +136,7 @@ static void report(struct wait_account *account, const struct wait *wait)
 	struct thread_event event = event_ending(EVENT_WAIT, &wait->sample, wait->end_ns, queued);
 	bool apart = queued >= host->options->threshold_ns;
 
-	if (is_followed(account, wait))
+	if (is_followed(wait))
 		series_add(account->series, wait, apart ? wait->woken_ns : wait->end_ns);
 	event.reason = reason_in_queue(wait);
 	event.unfinished = wait->unfinished;
