@@ -153,15 +153,7 @@ def test_moving_the_cursor(screen):
 
 
 def test_the_mouse_selects_sorts_and_scrolls(terminal, shop):
-    screen = terminal
-
-    def click(word, button=0):
-        [(y, line)] = [pair for pair in enumerate(screen.text().splitlines(), 1) if word in pair[1]]
-        screen.type(f"\x1b[<{button};{line.index(word) + 1};{y}M")
-        if not button:
-            screen.type(f"\x1b[<0;{line.index(word) + 1};{y}m")
-
-    # The clicks above are spelled as xterm spells them.
+    screen, click = terminal, terminal.click
     screen.run("env", "TERM=xterm", TOP, *FAST, "-p", shop.pid)
     screen.wait(lambda text: samples(text) > 200)
     screen.press("p")

@@ -59,6 +59,11 @@ def test_children_are_named_after_their_parent(family, tmp_path):
         terminal.wait(lambda text: text.count("├ [") == 2 and text.count("└ [") == 1)
         terminal.press("H")
         terminal.wait(lambda text: re.search(r"buyer +0\.0 lock +reserve \(top_family.py:13", text))
+        terminal.press("m")
+        text = terminal.wait("Threads in your code")
+        assert "buyer" in text and "resource_tracker" not in text
+        terminal.press("m")
+        terminal.wait("resource_tracker")
         terminal.resize(160, 30)
         assert "JIT" not in terminal.wait("GILW%")
         terminal.press("Tab", "Right")

@@ -38,6 +38,12 @@ class Terminal:
     def type(self, text):
         self.tmux("send-keys", "-l", "--", text)
 
+    def click(self, word, button=0, times=1):
+        """On the one line that holds `word`, as xterm spells it: the program needs TERM=xterm."""
+        [(y, line)] = [pair for pair in enumerate(self.text().splitlines(), 1) if word in pair[1]]
+        press = f"\x1b[<{button};{line.index(word) + 1};{y}"
+        self.type((f"{press}M" if button else f"{press}M{press}m") * times)
+
     def run(self, *command):
         """Starts a command, whose status is printed as "status=N" when it ends."""
         self.type(f"clear; {shlex.join(map(str, command))}; echo status=$?\n")

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
+#include "top/command.h"
 #include "top/top.h"
 
 #define START_NS (100 * NS_PER_S)
@@ -181,6 +182,43 @@ static void test_endless_new_names_push_out_the_oldest(void **state)
 	top_free(top);
 }
 
+static void test_a_command_keeps_what_tells_it_apart(void **state)
+{
+	static const struct {
+		char *command;
+		int cells;
+		const char *shown;
+	} cases[] = {
+		{ "gunicorn -k gevent -w 2 --bind :80 shop.wsgi:application", 30,
+		  "gunicorn gevent ~ shop.wsgi~" },
+		{ "gunicorn -k sync -w 2 --bind :80 shop.wsgi:application", 46,
+		  "gunicorn -k sync -w 2 ~ shop.wsgi:application" },
+		{ "celery --quiet --app shop worker --concurrency 2", 30,
+		  "celery ~ --concurrency 2" },
+		{ "celery --quiet --app shop worker --concurrency 8", 33,
+		  "celery ~ shop ~ --concurrency 8" },
+		{ "uwsgi --master --ini /etc/uwsgi/enabled/shop.ini", 20, "uwsgi ~ shop.ini" },
+		{ "uwsgi --master --ini /etc/uwsgi/enabled/mail.ini", 1, "uwsgi ~ mail.ini" },
+	};
+	struct top *top = top_for_test(0);
+
+	for (int at = 0; at < (int)ARRAY_SIZE(cases); at++)
+		process_list_add(
+			&top->process_list,
+			&(struct process){ .pid = at + 1, .command_line = cases[at].command },
+			START_NS);
+	update(top, START_NS);
+	for (int at = 0; at < (int)ARRAY_SIZE(cases); at++) {
+		char *shown = command_fit(&top->process_list,
+					  process_list_get(&top->process_list, at + 1),
+					  cases[at].cells, "~");
+
+		assert_string_equal(shown, cases[at].shown);
+		free(shown);
+	}
+	top_free(top);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -190,6 +228,7 @@ int main(void)
 		cmocka_unit_test(test_a_burst_of_processes_is_bounded),
 		cmocka_unit_test(test_a_long_run_keeps_its_counts),
 		cmocka_unit_test(test_endless_new_names_push_out_the_oldest),
+		cmocka_unit_test(test_a_command_keeps_what_tells_it_apart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -260,6 +260,8 @@ static int observe(struct live *live, struct error *error)
 	live->top->options.threads_context = &live->thread_reader;
 	if (settings->threads && !settings->batch)
 		top_set_view(live->top, &view_threads);
+	else if (settings->session.requests.names && !settings->batch)
+		top_set_view(live->top, &view_requests);
 	top_update_threads(live->top);
 	if (!settings->batch && (result = take_screen(live, error)))
 		return result;
@@ -343,6 +345,7 @@ static int top_run(int argc, char **argv)
 			.process_tree = settings->tree,
 			.shape = settings->shape,
 			.async = settings->session.async,
+			.requests = settings->session.requests.names,
 			.sort = settings->sort,
 			.span_ns = settings->batch ? 0 : SCREEN_SPAN_NS,
 			.read_usage = read_usage,

@@ -49,6 +49,8 @@ void batch_write_text(const struct top *top, size_t rows, FILE *out)
 	write_table(&top->processes, 1, SIZE_MAX, out);
 	if (top->options.threads)
 		write_table(&top->threads, 0, SIZE_MAX, out);
+	if (top->requests.rows.count)
+		write_table(&top->requests, 0, rows, out);
 	if (top->tasks.rows.count)
 		write_table(&top->tasks, 0, rows, out);
 	write_table(&top->functions, 0, rows, out);
@@ -81,7 +83,8 @@ static json_t *table_json(const struct pane *pane, size_t first, size_t end)
 
 	for (size_t at = first; at < MIN(end, pane->rows.count); at++) {
 		const struct row *row = &pane->rows.items[at];
-		json_t *object = row->frame && !row->thread ? function_json(row) : json_object();
+		json_t *object =
+			pane->columns == function_columns ? function_json(row) : json_object();
 
 		for (const struct column *column = pane->columns; column_exists(column); column++)
 			if (column->key)
@@ -106,6 +109,8 @@ void batch_write_json(const struct top *top, size_t rows, FILE *out)
 	json_object_set_new(object, "functions", table_json(&top->functions, 0, rows));
 	if (top->options.threads)
 		json_object_set_new(object, "threads", table_json(&top->threads, 0, SIZE_MAX));
+	if (top->options.requests)
+		json_object_set_new(object, "requests", table_json(&top->requests, 0, rows));
 	if (top->options.async)
 		json_object_set_new(object, "tasks", table_json(&top->tasks, 0, rows));
 	json_dumpf(object, out, JSON_COMPACT | JSON_REAL_PRECISION(10));

@@ -174,7 +174,7 @@ static double total_time(const struct row *row)
 
 static const char *function_name(const struct row *row)
 {
-	return row->frame->name;
+	return row->frame ? row->frame->name : NULL;
 }
 
 const struct column function_columns[] = {
@@ -214,18 +214,52 @@ static const char *thread_wait(const struct row *row)
 	return row->thread->wait ? wait_reason_name(row->thread->wait) : NULL;
 }
 
-static const char *thread_function(const struct row *row)
-{
-	return row->frame ? row->frame->name : NULL;
-}
-
 const struct column thread_columns[] = {
 	{ "PID", "pid", 7, 0, CELL_COUNT, .ascending = true, .number = thread_pid },
 	{ "TID", "tid", 7, 100, CELL_COUNT, .ascending = true, .number = thread_tid },
 	{ "NAME", "name", 24, 0, CELL_TEXT, .ascending = true, .text = thread_name },
 	{ "CPU%", "cpu_percent", 6, 0, CELL_PERCENT, .number = thread_cpu },
 	{ "WAIT", "wait", 10, 0, CELL_TEXT, .ascending = true, .text = thread_wait },
-	{ "FUNCTION", "function", 0, 0, CELL_FUNCTION, .ascending = true, .text = thread_function },
+	{ "FUNCTION", "function", 0, 0, CELL_FUNCTION, .ascending = true, .text = function_name },
+	{ 0 },
+};
+
+static const char *request_name(const struct row *row)
+{
+	return row->request;
+}
+
+static double request_waiting(const struct row *row)
+{
+	return row->waiting ? 100.0 * row->waiting / row->total : NAN;
+}
+
+static double request_line_share(const struct row *row)
+{
+	return row->frame ? 100.0 * row->own / row->total : NAN;
+}
+
+static const char *request_file(const struct row *row)
+{
+	return row->frame ? row->frame->file : NULL;
+}
+
+static double request_line(const struct row *row)
+{
+	return row->line ? (double)row->line : NAN;
+}
+
+const struct column request_columns[] = {
+	{ "TOTAL%", "total_percent", 7, 0, CELL_PERCENT, .number = total_percent },
+	{ "TOTAL", "total", 6, 60, CELL_AMOUNT, .number = total_count },
+	{ "WAIT%", "wait_percent", 6, 0, CELL_PERCENT, .number = request_waiting },
+	{ "REQUEST", "request", 40, 0, CELL_LONG_TEXT, .ascending = true, .text = request_name },
+	{ "LINE%", "line_percent", 6, 70, CELL_PERCENT, .number = request_line_share },
+	{ "HOTTEST LINE", "function", 0, 0, CELL_FUNCTION, .ascending = true,
+	  .text = function_name },
+	{ .key = "filename", .text = request_file },
+	{ .key = "line", .cell = CELL_COUNT, .number = request_line },
+	{ .key = "total_ns", .cell = CELL_COUNT, .number = total_time },
 	{ 0 },
 };
 

@@ -11,8 +11,8 @@ char *command_shorten(const char *command_line);
 const char *command_role(const char *command_line);
 
 /*
- * The row's title in at most `cells`, for free(). `more` stands for the words that are left out,
- * which are first those that the list's other commands have too.
+ * The row's title for `cells`, for free(). `more` stands for what is left out. What tells it from
+ * the list's other commands always stays; then comes its application, and then whole options.
  */
 char *command_fit(const struct process_list *list, const struct process_row *row, int cells,
 		  const char *more);

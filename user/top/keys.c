@@ -12,6 +12,8 @@
 #define KEY_RUBOUT 0x7f
 #define WHEEL_ROWS 3
 #define SHIFT_MAX 4096
+#define MOUSE_EVENTS_MAX 8
+#define DOUBLE_CLICK_NS (400 * NS_PER_MS)
 
 static void switch_pane(struct screen *screen, int unused)
 {
@@ -102,6 +104,26 @@ static void toggle_threads(struct screen *screen, int unused)
 	screen->in_processes = false;
 }
 
+/* The cursor goes to the request that was chosen, if one was. */
+static void show_requests(struct top *top)
+{
+	top_set_view(top, &view_requests);
+	top->functions.cursor_id = top->request ? hash_text(top->request, 0) : 0;
+	top_choose_request(top, NULL);
+}
+
+static void toggle_requests(struct screen *screen, int unused)
+{
+	struct top *top = screen->top;
+
+	if (top->view == &view_requests)
+		top_set_view(top, &view_functions);
+	else
+		show_requests(top);
+	*top->functions.filter = '\0';
+	screen->in_processes = false;
+}
+
 static void toggle_process_tree(struct screen *screen, int unused)
 {
 	screen->top->options.process_tree ^= true;
@@ -140,6 +162,12 @@ static void open_row(struct screen *screen, int unused)
 	const struct row *row = pane_current(&top->functions);
 	struct frame *subject;
 
+	if (!screen->in_processes && row && row->request) {
+		top_choose_request(top, row->request);
+		*top->functions.filter = '\0';
+		top_set_view(top, &view_functions);
+		return;
+	}
 	if (screen->in_processes || !row || !row->frame) {
 		screen->in_processes = false;
 		return;
@@ -162,6 +190,8 @@ static void go_back(struct screen *screen, int unused)
 		*screen_pane(screen)->filter = '\0';
 	else if (!screen->in_processes && top->view != &view_functions)
 		top_set_view(top, top->view == &view_calls ? screen->previous : &view_functions);
+	else if (!screen->in_processes && top->request)
+		show_requests(top);
 	else if (*top->processes.filter)
 		*top->processes.filter = '\0';
 	else
@@ -229,7 +259,12 @@ const struct key screen_keys[] = {
 	  "Pane",
 	  switch_pane,
 	  0 },
-	{ { KEY_UP, 'k' }, "Up Down", "Move the cursor; also k and j", NULL, move_rows, -1 },
+	{ { KEY_UP, 'k' },
+	  "Up Down",
+	  "Move the cursor; also k, j, a click and the wheel",
+	  NULL,
+	  move_rows,
+	  -1 },
 	{ { KEY_DOWN, 'j' }, .act = move_rows, 1 },
 	{ { KEY_PPAGE },
 	  "PgUp PgDn",
@@ -258,7 +293,7 @@ const struct key screen_keys[] = {
 	{ { '/', KEY_F(4) }, "/", "Filter the pane as you type", "Filter", ask_filter, 0 },
 	{ { '\r', '\n', KEY_ENTER, 'c' },
 	  "Enter",
-	  "Show a function's callers and callees",
+	  "Open callers and callees, or a request; also a double click",
 	  NULL,
 	  open_row,
 	  0 },
@@ -269,6 +304,12 @@ const struct key screen_keys[] = {
 	  go_back,
 	  0 },
 	{ { 'H' }, "H", "Show the threads, or the functions", "Threads", toggle_threads, 0 },
+	{ { 'R' },
+	  "R",
+	  "Show the requests, or the functions; needs --requests",
+	  "Requests",
+	  toggle_requests,
+	  0 },
 	{ { 'm' },
 	  "m",
 	  "Show only your code; f folds each library instead",
@@ -298,9 +339,14 @@ const struct key screen_keys[] = {
 	  toggle_frames,
 	  false },
 	{ { 'K' }, .act = toggle_frames, true },
-	{ { 'w' }, "w", "Look back 5 seconds, a minute, or to the start", NULL, next_span, 0 },
+	{ { 'w' },
+	  "w",
+	  "Look back 5 seconds, a minute, or to the start; r resets",
+	  NULL,
+	  next_span,
+	  0 },
+	{ { 'r' }, .act = reset, 0 },
 	{ { 'p', 'Z' }, "p", "Pause the screen; sampling goes on", "Pause", toggle_pause, 0 },
-	{ { 'r' }, "r", "Reset the counts", NULL, reset, 0 },
 	{ { 'S', KEY_F(2) },
 	  "S",
 	  "Save what is shown; the extension picks the format",
@@ -310,6 +356,11 @@ const struct key screen_keys[] = {
 	{ { CONTROL('l') }, "Ctrl-L", "Draw the screen again", NULL, repaint, 0 },
 	{ .act = NULL },
 };
+
+bool key_is_offered(const struct key *key, const struct top *top)
+{
+	return key->hint && (key->act != toggle_requests || top->options.requests);
+}
 
 static const struct key *key_find(int code)
 {
@@ -367,13 +418,27 @@ static void click_header(struct pane *pane, int x)
 	}
 }
 
-static void mouse_press(struct screen *screen)
+static void click_row(struct screen *screen, struct pane *pane, long line)
+{
+	int y = pane->y + 1 + (int)line;
+	uint64_t now_ns = clock_now();
+	bool twice = y == screen->click_y && now_ns - screen->click_ns < DOUBLE_CLICK_NS;
+
+	screen->click_y = y;
+	screen->click_ns = twice ? 0 : now_ns;
+	/* The rows may have moved since the first click, but the cursor has moved with them. */
+	if (twice)
+		open_row(screen, 0);
+	else
+		pane_move(pane, (long)pane->first + line - (long)pane->cursor);
+}
+
+static void mouse_press(struct screen *screen, MEVENT event)
 {
 	struct pane *pane;
-	MEVENT event;
 	long line;
 
-	if (getmouse(&event) != OK || screen->help || screen->prompt)
+	if (screen->help || screen->prompt)
 		return;
 	screen->in_processes = event.y < screen->top->functions.y - 1;
 	pane = screen_pane(screen);
@@ -383,7 +448,19 @@ static void mouse_press(struct screen *screen)
 	else if (event.bstate & BUTTON1_PRESSED && line == -1)
 		click_header(pane, event.x);
 	else if (event.bstate & BUTTON1_PRESSED && line >= 0 && line < (long)pane->height)
-		pane_move(pane, (long)pane->first + line - (long)pane->cursor);
+		click_row(screen, pane, line);
+}
+
+/* Events that come together make one KEY_MOUSE, and curses hands over the latest first. */
+static void mouse_read(struct screen *screen)
+{
+	MEVENT events[MOUSE_EVENTS_MAX];
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(events) && getmouse(&events[count]) == OK)
+		count++;
+	while (count)
+		mouse_press(screen, events[--count]);
 }
 
 void screen_read_keys(struct screen *screen)
@@ -397,7 +474,7 @@ void screen_read_keys(struct screen *screen)
 			continue;
 		*screen->message = '\0';
 		if (code == KEY_MOUSE)
-			mouse_press(screen);
+			mouse_read(screen);
 		else if (screen->help)
 			screen->help = screen->help_next;
 		else if (screen->prompt)

@@ -30,10 +30,17 @@ struct row {
 	const struct thread_row *thread; /* among threads, where `frame` may be NULL */
 	const struct frame *caller;	 /* its innermost application frame, or NULL */
 	int weight;			 /* breaks a tie: the heavier comes first */
+
+	const char *request; /* among requests, where `frame` and `own` are of its hottest line */
+	uint64_t waiting;    /* how much of its total was off the CPU */
 };
+
+/* The name of the row for the samples that were in none. */
+#define NO_REQUEST "[outside requests]"
 
 enum cell {
 	CELL_TEXT,
+	CELL_LONG_TEXT, /* may take more of the screen */
 	CELL_COUNT,
 	CELL_PERCENT,
 	CELL_AMOUNT, /* a count, as time if it is that */
@@ -63,6 +70,7 @@ static inline bool column_exists(const struct column *column)
 }
 
 extern const struct column process_columns[], function_columns[], thread_columns[];
+extern const struct column request_columns[];
 
 /* The one with this title, in any case and with or without its %, that rows can be sorted by. */
 const struct column *column_find(const struct column *columns, const char *title);

@@ -34,7 +34,7 @@ struct process_row *process_list_get(const struct process_list *process_list, in
 static void member_clear(struct process_row *member)
 {
 	free(member->version);
-	free(member->name);
+	labels_release(&member->labels);
 	free(member->command);
 	free(member->title);
 	free(member->problem);
@@ -94,7 +94,6 @@ void process_list_add(struct process_list *process_list, const struct process *p
 		.user = user_name(process_list, process->uid),
 		.version = xasprintf("%s%s", process->version ?: "?",
 				     process->traits & TRAIT_FREE_THREADED ? "t" : ""),
-		.name = process->name ? xstrdup(process->name) : NULL,
 		.command = xstrdup(process->command_line ?: ""),
 		.added_ns = now_ns,
 		.problem = process->problem ? xstrdup(process->problem) : NULL,
@@ -102,6 +101,7 @@ void process_list_add(struct process_list *process_list, const struct process *p
 		.listed = member->listed,
 		.has_no_gil = process->traits & TRAIT_FREE_THREADED,
 	};
+	labels_set_all(&member->labels, &process->labels);
 	member_summarise(member, member->problem);
 	if (member_read(process_list, member, &member->usage))
 		member->usage_ns = now_ns;

@@ -41,10 +41,11 @@ enum share {
 struct process_row {
 	int pid;
 	const char *user;
-	char *version, *name, *command, *problem;
-	char *title;	  /* its short command, or that of the ancestor that it works for */
-	const char *role; /* in the second case: "fork", "spawn" and so on */
-	char *summary;	  /* the command, after any reason why it gives no stacks */
+	char *version, *command, *problem;
+	struct labels labels; /* those that its samples carry */
+	char *title;	      /* its short command, or that of the ancestor that it works for */
+	const char *role;     /* in the second case: "fork", "spawn" and so on */
+	char *summary;	      /* the command, after any reason why it gives no stacks */
 	uint64_t exited_ns;
 	bool listed;   /* it has been through process_list_update(), and only that may free it */
 	bool selected; /* the lower pane shows it */

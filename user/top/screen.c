@@ -181,6 +181,8 @@ static int column_width(const struct pane *pane, const struct column *column)
 	widest = MAX(widest, text_cells(column->title) + (column == pane->sort));
 	if (column->cell == CELL_PERCENT)
 		widest = MAX(widest, (int)strlen("100.0"));
+	if (column->cell == CELL_LONG_TEXT)
+		return MIN(widest, MAX(COLS / 3, 10));
 	return column->text ? MIN(widest, MIN(column->width, MAX(COLS / 6, 10))) : widest;
 }
 
@@ -274,7 +276,7 @@ static void draw_summary(const struct screen *screen)
 		pen_print(&line, STYLE_PLAIN, "at %u Hz ", top->options.rate);
 	pen_write(&line, STYLE_PLAIN, " ");
 	pen_print(&line, STYLE_STRONG, "%" PRIu64, top->tally.taken);
-	pen_write(&line, STYLE_PLAIN, " samples");
+	pen_write(&line, STYLE_PLAIN, top->tally.taken == 1 ? " sample" : " samples");
 	if (dropped)
 		pen_print(&line, STYLE_WARM, ", %" PRIu64 " dropped", dropped);
 	pen_print(&line, STYLE_FAINT, "  %s", top->options.target);
@@ -290,20 +292,24 @@ static void draw_title(const struct top *top, int y)
 	struct pen line = pen_at(y);
 
 	pen_print(&line, STYLE_STRONG, "%s%s", top->view->title,
-		  top->options.by_line && counts ? " by line" : "");
-	if (counts && (shape->my_code || shape->fold_libraries))
+		  top->options.by_line && top->view->columns == function_columns ? " by line" : "");
+	if (counts && top->request)
+		pen_print(&line, STYLE_ACCENT, " of %s", top->request);
+	if (shape->my_code || (counts && shape->fold_libraries))
 		pen_write(&line, STYLE_ACCENT, shape->my_code ? " in your code" : " (folded)");
+	pen_write(&line, STYLE_PLAIN, counts && top->request ? " in " : " of ");
 	if (chosen)
-		pen_print(&line, STYLE_PLAIN, " of process %d", chosen->pid);
+		pen_print(&line, STYLE_PLAIN, "process %d", chosen->pid);
 	else
-		pen_print(&line, STYLE_PLAIN, " of %s", top->everyone.summary);
+		pen_write(&line, STYLE_PLAIN, top->everyone.summary);
 	if (!counts)
 		return;
 	if (span_ns)
 		pen_print(&line, STYLE_PLAIN, ", last %llus", span_ns / NS_PER_S);
 	else
 		pen_write(&line, STYLE_PLAIN, ", all time");
-	pen_print(&line, STYLE_FAINT, "  %" PRIu64 " samples in %s", profile_total(profile),
+	pen_print(&line, STYLE_FAINT, "  %" PRIu64 " sample%s in %s", profile_total(profile),
+		  profile_total(profile) == 1 ? "" : "s",
 		  duration_text(profile_about(profile)->duration_ns));
 }
 
@@ -314,10 +320,16 @@ static const char *why_empty(const struct top *top)
 	if (top->view == &view_tasks && !top->tasks.rows.count)
 		return top->options.async ? "No asyncio task has been running here."
 					  : "To see tasks, start top with --async.";
+	if (top->view == &view_requests && !top->options.requests)
+		return "To see requests, start top with --requests.";
 	if (*top->functions.filter && top->view == &view_threads)
 		return "No thread matches the filter. Esc clears it.";
+	if (top->options.shape.my_code && top->view == &view_threads)
+		return "No thread is in your code. m shows them all.";
 	if (profile_total(top_shown(top)))
 		return "Nothing matches the filter. Esc clears it.";
+	if (top->request)
+		return "This request has no samples in the time shown. Esc goes back.";
 	if (!top->process_list.members.count)
 		return "Waiting for a Python process.";
 	return "No samples yet: no Python code has been running here.";
@@ -360,10 +372,11 @@ static void draw_help(struct screen *screen)
 	pen_write(&line, STYLE_FAINT, key->act ? "Any key shows more." : "Any key goes back.");
 }
 
-static void draw_hints(struct pen *line)
+static void draw_hints(const struct top *top, struct pen *line)
 {
 	for (const struct key *key = screen_keys; key->act; key++) {
-		if (!key->hint || line->x + text_cells(key->name) + text_cells(key->hint) >= COLS)
+		if (!key_is_offered(key, top) ||
+		    line->x + text_cells(key->name) + text_cells(key->hint) >= COLS)
 			continue;
 		pen_print(line, STYLE_ACCENT, "%s ", key->name);
 		pen_print(line, STYLE_PLAIN, "%s ", key->hint);
@@ -382,7 +395,7 @@ static void draw_bottom(const struct screen *screen)
 	} else if (*screen->message && clock_now() - screen->message_ns < MESSAGE_NS) {
 		pen_write(&line, STYLE_ALERT, screen->message);
 	} else {
-		draw_hints(&line);
+		draw_hints(screen->top, &line);
 	}
 }
 

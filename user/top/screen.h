@@ -29,6 +29,9 @@ struct screen {
 	const struct prompt *prompt;
 	char input[FILTER_SIZE];
 
+	int click_y; /* of the last click, which another may make a double one */
+	uint64_t click_ns;
+
 	char message[512];
 	uint64_t message_ns;
 
@@ -48,6 +51,9 @@ struct key {
 };
 
 extern const struct key screen_keys[];
+
+/* Whether the bottom line should offer it. */
+bool key_is_offered(const struct key *key, const struct top *top);
 
 /* Acts on every key that is waiting. */
 void screen_read_keys(struct screen *screen);

@@ -1,6 +1,7 @@
 /* The view of the threads. */
 #include "top/threads.h"
 
+#include "base/text.h"
 #include "model/stack.h"
 #include "top/view.h"
 
@@ -60,9 +61,8 @@ static struct profile *profile_of(const struct view_input *input, uint32_t *entr
 
 		if (!thread->stack.depth)
 			continue;
-		labels_set_number(&labels, LABEL_PID, thread->pid);
-		if (process && process->name)
-			labels_set_text(&labels, LABEL_COMMAND, process->name);
+		if (process)
+			labels_set_all(&labels, &process->labels);
 		sample.labels = &labels;
 		entries[at] = profile_add(profile, &sample);
 		labels_release(&labels);
@@ -84,8 +84,11 @@ static struct row row_of(const struct thread_row *thread, const struct profile_e
 	for (uint32_t at = 0; at < MIN(entry->depth, thread->stack.depth) && !row.caller; at++)
 		if (owners[entry->frames[at]] == OWNER_APPLICATION)
 			row.caller = thread->stack.frames[at];
-	/* Among threads that take no CPU, those that the application has blocked matter most. */
-	row.weight = row.caller ? 2 : 1;
+	/*
+	 * Among threads that take no CPU, those that the application has blocked matter most. Its
+	 * top level has mostly just started a server's loop.
+	 */
+	row.weight = !row.caller ? 1 : text_same(row.caller->name, "<module>") ? 2 : 3;
 	return row;
 }
 
@@ -113,7 +116,8 @@ static void threads_build(const struct view_input *input, struct pane *pane)
 			thread, thread->stack.depth ? profile_entry(profile, entries[at]) : NULL,
 			owners);
 
-		if (process && process->selected && row_admitted(pane, &row))
+		if (process && process->selected && (row.caller || !input->my_code) &&
+		    row_admitted(pane, &row))
 			vec_push(&pane->rows, row);
 	}
 	pane_sort(pane, 0);

@@ -1,6 +1,7 @@
 #include "top/top.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "top/process_tree.h"
 
 struct top *top_new(const struct top_options *options, uint64_t now_ns)
@@ -14,6 +15,8 @@ struct top *top_new(const struct top_options *options, uint64_t now_ns)
 			       .sort = column_find(process_columns, "cpu") },
 		.threads = { .columns = thread_columns,
 			     .sort = column_find(thread_columns, view_threads.sort) },
+		.requests = { .columns = request_columns,
+			      .sort = column_find(request_columns, view_requests.sort) },
 		.tasks = { .columns = function_columns,
 			   .sort = options->sort
 					   ?: column_find(function_columns, view_tasks.sort) },
@@ -36,8 +39,10 @@ void top_free(struct top *top)
 	vec_release(&top->processes.rows);
 	vec_release(&top->functions.rows);
 	vec_release(&top->tasks.rows);
+	vec_release(&top->requests.rows);
 	table_release(&top->folded, NULL);
 	free(top->subject);
+	free(top->request);
 	free(top->options.target);
 	free(top);
 }
@@ -113,11 +118,13 @@ static void processes_build(struct top *top)
 		pane->cursor = pane->cursor_id = 0;
 }
 
-static bool is_selected(const struct labels *labels, const void *process_list)
+static bool is_selected(const struct labels *labels, const void *context)
 {
-	const struct process_row *member = process_list_find(process_list, labels);
+	const struct top *top = context;
+	const struct process_row *member = process_list_find(&top->process_list, labels);
 
-	return member && member->selected;
+	return member && member->selected &&
+	       (!top->request || text_same(request_of(labels), top->request));
 }
 
 static void samples_select(struct top *top)
@@ -131,8 +138,8 @@ static void samples_select(struct top *top)
 	profile_free(top->selection);
 	profile_free(top->shaped);
 	top->selection = top->shaped = NULL;
-	if (chosen || *top->processes.filter)
-		top->selection = profile_select(top->recent, is_selected, &top->process_list);
+	if (chosen || *top->processes.filter || top->request)
+		top->selection = profile_select(top->recent, is_selected, top);
 	if (shape->my_code || shape->fold_libraries)
 		top->shaped = profile_reshape(top_shown(top), shape);
 }
@@ -143,14 +150,19 @@ void top_rebuild(struct top *top)
 				    .folded = &top->folded,
 				    .processes = &top->process_list,
 				    .threads = &top->thread_rows,
-				    .ownership = &top->options.shape.ownership };
+				    .ownership = &top->options.shape.ownership,
+				    .my_code = top->options.shape.my_code };
 
 	processes_build(top);
 	samples_select(top);
 	input.profile = top_shown(top);
 	ranking_build(&input.ranking, input.profile, top->options.by_line);
 	top->functions.rows.count = 0;
-	top->view->build(&input, &top->functions);
+	if (top->view != &view_requests || top->options.requests)
+		top->view->build(&input, &top->functions);
+	top->requests.rows.count = 0;
+	if (top->options.requests)
+		view_requests.build(&input, &top->requests);
 	top->tasks.rows.count = 0;
 	if (top->options.async)
 		view_tasks.build(&input, &top->tasks);
@@ -175,8 +187,17 @@ void top_set_view(struct top *top, const struct view *view)
 	pane->cursor_id = view == &view_calls ? SUBJECT_ID : 0;
 }
 
+void top_choose_request(struct top *top, const char *name)
+{
+	char *copy = name ? xstrdup(name) : NULL;
+
+	free(top->request);
+	top->request = copy;
+}
+
 void top_show_everything(struct top *top)
 {
+	top_choose_request(top, NULL);
 	top_set_view(top, &view_functions);
 	*top->functions.filter = *top->processes.filter = '\0';
 	top->processes.cursor_id = 0;

@@ -17,6 +17,7 @@ struct top_options {
 	bool process_tree;
 	struct shape shape;
 	bool async;		   /* stacks have [task NAME] frames */
+	bool requests;		   /* samples have the label of their request */
 	const struct column *sort; /* of function_columns, or NULL */
 	uint64_t span_ns;	   /* how far back the tables look; 0 for as far as is known */
 
@@ -41,11 +42,13 @@ struct top {
 	struct pane processes, functions;
 	struct pane tasks;	     /* with `async`, for a report: on the screen they are a view */
 	struct pane threads;	     /* with `threads`, likewise */
+	struct pane requests;	     /* with `requests`, likewise */
 	struct process_row everyone; /* the first row: the sum of the others */
 	struct profile *selection;   /* the samples of the chosen rows; NULL for all of `recent` */
 	struct profile *shaped;	     /* those, if `shape` changes them */
 	const struct view *view;
 	struct frame *subject;
+	char *request; /* the lower pane shows only the samples of this one; or NULL */
 	struct table folded;
 };
 
@@ -65,6 +68,9 @@ void top_update_threads(struct top *top);
 void top_rebuild(struct top *top);
 
 void top_set_view(struct top *top, const struct view *view);
+
+/* Narrows the lower pane to the samples of one request's name, or with NULL widens it again. */
+void top_choose_request(struct top *top, const char *name);
 
 /* Back to a list of all the functions of all processes, as far back as is known. */
 void top_show_everything(struct top *top);

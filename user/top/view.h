@@ -15,6 +15,7 @@ struct view_input {
 	const struct process_list *processes;
 	const thread_row_list *threads;
 	const struct ownership_rules *ownership;
+	bool my_code;
 };
 
 struct view {
@@ -25,6 +26,10 @@ struct view {
 };
 
 extern const struct view view_functions, view_calls, view_tree, view_tasks, view_threads;
+extern const struct view view_requests;
+
+/* The name of the request that samples with these labels were in, or NO_REQUEST. */
+const char *request_of(const struct labels *labels);
 
 /* The row for a function or line with these counts. Its id is its own among those of `scope`. */
 struct row view_row(const struct view_input *input, const struct frame *frame, uint64_t own,
