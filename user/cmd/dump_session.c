@@ -66,9 +66,10 @@ static int take_snapshot(struct dump_session *dump, bool locals, struct error *e
 	struct session_parts parts = session_parts(dump->session);
 	int err;
 
-	dump->snapshot = snapshot_new(
-		&(struct snapshot_options){ parts.kernel, parts.tracker, parts.resolver, locals },
-		error);
+	dump->snapshot =
+		snapshot_new(&(struct snapshot_options){ parts.kernel, parts.tracker,
+							 parts.resolver, .locals = locals },
+			     error);
 	if (!dump->snapshot)
 		return -EINVAL;
 	err = snapshot_begin(dump->snapshot, error) ?: walk_until_whole(dump, error);

@@ -54,6 +54,14 @@ static void emit_total(struct source_host *host, const struct sample *sample)
 		outlet->hooks.sample(outlet->hooks.context, sample);
 }
 
+static void inspect_walk(struct source_host *host, struct source_record *record)
+{
+	const struct outlet *outlet = (struct outlet *)host;
+
+	if (outlet->sources)
+		sources_inspect_walk(outlet->sources, record);
+}
+
 void outlet_init(struct outlet *outlet, const struct session_options *options,
 		 const struct session_hooks *hooks)
 {
@@ -63,6 +71,7 @@ void outlet_init(struct outlet *outlet, const struct session_options *options,
 			.period_ns = NS_PER_S / options->rate,
 			.cgroup_fd = -1,
 			.now = clock_now,
+			.inspect_walk = inspect_walk,
 			.emit_sample = emit_sample,
 			.emit_event = emit_event,
 			.emit_total = emit_total,

@@ -151,6 +151,13 @@ void sources_take(const struct sources *sources, struct source_record *record)
 			each->ops->take(each->state, record);
 }
 
+void sources_inspect_walk(const struct sources *sources, struct source_record *record)
+{
+	for_each_source(sources, each)
+		if (each->ops->inspect_walk)
+			each->ops->inspect_walk(each->state, record);
+}
+
 void sources_observe(const struct sources *sources, const struct sample *sample)
 {
 	for_each_source(sources, each)

@@ -22,6 +22,7 @@ void sources_close(struct sources *sources, struct source_host *host);
 
 /* Each calls the member of struct source_ops of that name, of those that have it. */
 void sources_take(const struct sources *sources, struct source_record *record);
+void sources_inspect_walk(const struct sources *sources, struct source_record *record);
 void sources_observe(const struct sources *sources, const struct sample *sample);
 void sources_process_started(const struct sources *sources, struct instance *instance);
 void sources_process_ended(const struct sources *sources, struct instance *instance);

@@ -198,6 +198,9 @@ static enum loss walk(struct snapshot *snapshot, struct entry *entry, struct sam
 		walker_walk(snapshot->walker, entry->instance, &entry->seen,
 			    entry->cut_off ? STATE_NOT_LISTED : entry->known.state, sample);
 
+	if (snapshot->options.inspect && !loss)
+		snapshot->options.inspect(snapshot->options.context, entry->instance,
+					  resolver_draft(snapshot->options.resolver)->raw, sample);
 	return entry->cut_off && loss == LOSS_NO_FRAMES ? LOSS_THREAD_LIST : loss;
 }
 

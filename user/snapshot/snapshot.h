@@ -20,6 +20,11 @@ struct snapshot_options {
 	struct tracker *tracker;
 	struct resolver *resolver;
 	bool locals; /* the kernel must have WALK_ADDRESSES */
+
+	/* Optional: sees each walk before it is copied, and may add to its stack and labels. */
+	void (*inspect)(void *context, struct instance *instance, const struct raw_sample *raw,
+			struct sample *sample);
+	void *context;
 };
 
 struct snapshot *snapshot_new(const struct snapshot_options *options, struct error *error);

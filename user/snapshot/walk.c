@@ -1,8 +1,10 @@
 #include "snapshot/walk.h"
 
 #include "base/clock.h"
+#include "bpf/walk/request.h"
 #include "bpf/walk/runtime.h"
 #include "kernel/kernel.h"
+#include "kernel/requests.h"
 #include "resolve/native_thread.h"
 #include "resolve/resolver.h"
 
@@ -10,6 +12,7 @@
 
 struct walker {
 	struct host_walk host;
+	const struct kernel *kernel;
 	struct resolver *resolver;
 	struct instance *instance;
 	int pid;
@@ -33,6 +36,7 @@ struct walker *walker_new(const struct kernel *kernel, struct resolver *resolver
 {
 	struct walker *walker = xcalloc(1, sizeof(*walker));
 
+	walker->kernel = kernel;
 	walker->resolver = resolver;
 	walker->host.options = kernel_settings(kernel)->walk_options;
 	walker->host.read = on_read;
@@ -74,6 +78,16 @@ static bool walker_learn_tasks(struct walker *walker)
 				     walker->instance, &walk->layout.asyncio.task);
 }
 
+/* A request that is timed is known by its thread, and needs no name from here. */
+static void walker_begin_request(struct walker *walker)
+{
+	struct request_plan plan;
+	bool wanted = walker->host.options & WALK_REQUESTS &&
+		      request_plan_get(walker->kernel, walker->pid, &plan) && !plan.timed;
+
+	request_begin(&walker->host.walk, wanted ? &plan : NULL);
+}
+
 enum loss walker_walk(struct walker *walker, struct instance *instance,
 		      const struct raw_thread *thread, uint64_t state, struct sample *sample)
 {
@@ -88,11 +102,13 @@ enum loss walker_walk(struct walker *walker, struct instance *instance,
 	walk->thread_pointer = thread->thread_pointer;
 	walk->pc = thread->registers.pc;
 	walk->sp = thread->registers.sp;
+	walker_begin_request(walker);
 	walk_runtime(walk);
 	if (walker_learn_tasks(walker)) {
 		walk->sample.length = 0;
 		walk_runtime(walk);
 	}
+	request_walk(walk);
 	natives_walk_thread(resolver_natives(walker->resolver), &walker->host, &thread->registers);
 
 	/* Without frames, there are still its labels. */

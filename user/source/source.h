@@ -11,6 +11,7 @@
 #include "source/options.h"
 
 struct event_base;
+struct source_record;
 
 /* What the session has to set up before the sources are opened. Each adds to it. */
 struct source_needs {
@@ -43,6 +44,9 @@ struct source_host {
 
 	/* Only for a source's own timer: hands out the records that are in the ring. */
 	void (*drain)(struct source_host *host);
+
+	/* For a stack that a source has walked itself: shows it to each `inspect_walk`. */
+	void (*inspect_walk)(struct source_host *host, struct source_record *record);
 
 	/* A sample goes into the history even if it has no count, or nobody wants it. */
 	void (*emit_sample)(struct source_host *host, const struct sample *sample);
@@ -83,6 +87,7 @@ struct source_ops {
 
 	/* Sees every record before any source takes it, and may mend its stack. */
 	void (*inspect)(void *source, struct source_record *record);
+	void (*inspect_walk)(void *source, struct source_record *record); /* from user space */
 	void (*take)(void *source, const struct source_record *record);
 
 	/* Sees every sample that any source emits. */

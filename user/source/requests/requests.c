@@ -395,6 +395,7 @@ const struct source_ops source_requests = {
 	.open = requests_open,
 	.close = requests_close,
 	.inspect = requests_inspect,
+	.inspect_walk = requests_inspect,
 	.take = requests_take,
 	.observe = requests_observe,
 	.process_started = requests_process_started,

@@ -98,11 +98,23 @@ static void waits_process_ended(void *source, struct instance *instance)
 		snapshot_forget(waits->snapshot, &instance->process);
 }
 
+/* A wait that goes on is counted from a snapshot, and is as much its request's as any other. */
+static void on_walk(void *context, struct instance *instance, const struct raw_sample *raw,
+		    struct sample *sample)
+{
+	struct source_record record = { raw, instance, .sample = *sample };
+	struct source_host *host = context;
+
+	source_record_read_details(&record);
+	host->inspect_walk(host, &record);
+	*sample = record.sample;
+}
+
 static bool take_snapshot(struct waits *waits)
 {
 	struct source_host *host = waits->host;
 	struct snapshot_options options = { host->kernel, host->tracker, host->resolver,
-					    .locals = false };
+					    .inspect = on_walk, .context = host };
 	struct error error;
 	bool failed;
 
