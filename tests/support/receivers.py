@@ -47,6 +47,7 @@ LABELS = {
     "thread.id": "tid",
     "thread.name": "thread",
     "python.request.name": "request",
+    "python.thread.idle": "thread_idle",
 }
 
 
