@@ -2,17 +2,10 @@
 
 #define REASON(text)                                                                               \
 	{                                                                                          \
-		text,                                                                              \
-		{                                                                                  \
-			"[wait " text "]", .subject = (text), .kind = FRAME_MARKER,                \
-					   .marker = MARKER_WAIT                                   \
-		}                                                                                  \
+		"[wait " text "]", .subject = (text), .kind = FRAME_MARKER, .marker = MARKER_WAIT  \
 	}
 
-static struct {
-	const char *name;
-	struct frame frame;
-} reasons[WAIT_REASONS] = {
+static struct frame reasons[WAIT_REASONS] = {
 	[WAIT_NONE] = REASON("none"),
 	[WAIT_GIL] = REASON("gil"),
 	[WAIT_LOCK] = REASON("lock"),
@@ -30,10 +23,10 @@ static struct {
 
 const char *wait_reason_name(enum wait_reason reason)
 {
-	return reasons[reason].name;
+	return reasons[reason].subject;
 }
 
 struct frame *wait_frame(enum wait_reason reason)
 {
-	return &reasons[reason].frame;
+	return &reasons[reason];
 }
