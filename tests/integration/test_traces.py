@@ -147,8 +147,6 @@ def routes_of(server):
 
 def record_under_load(server, processes, tmp_path):
     """The labels and the time of each sample in a route's function, by route."""
-    for route in routes_of(server):
-        server.fault(route, 0)  # a thread pool is imported by its first use
     flags = ("--requests", "-r", 1999, "-p", server.pid)
     recorder = Recorder(processes, tmp_path, *flags, name="shop.pb.gz")
     with one_client_each(server, routes_of(server)) as done:

@@ -23,6 +23,7 @@ async def start():
     await find_order(1)
     await exhausted_pool(0)
     await slow_http(0)
+    await in_executor(0)
     worker.announce()
 
 
