@@ -166,6 +166,10 @@ static void add_input(struct groups *groups, const struct profile *profile)
 		vec_for_each(&profile_labels(profile, i)->list, label)
 			if (!labels_find(&groups->keys, label->key))
 				labels_set_number(&groups->keys, label->key, 0);
+	if (profile_link_count(profile)) {
+		labels_set_number(&groups->keys, LABEL_TRACE_ID, 0);
+		labels_set_number(&groups->keys, LABEL_SPAN_ID, 0);
+	}
 	if (!groups->undated && !sum_add(&part, profile, "", &(struct error){ 0 })) {
 		info = profile_about(part.profile);
 		add_samples(groups, part.profile);
