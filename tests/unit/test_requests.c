@@ -121,6 +121,27 @@ static void a_call_ends_only_when_its_caller_is_back(void **state)
 	calls_clear(&calls);
 }
 
+static void a_coroutine_that_is_resumed_starts_no_call(void **state)
+{
+	struct frame leaf = { .name = "ask", .line = 5, .first_line = 5 };
+	struct sample sample = { .time_ns = 10, .stack = { &(struct frame *){ &leaf }, 1 } };
+	struct raw_request mark = { .frames = { 0x200 }, .caller = 0x100, .context = 0x300 };
+	struct entry_facts facts = { .ending = ENDS_IN_AWAITER };
+	uint64_t duration_ns = 0;
+	struct calls calls = { .ended = note_duration, .context = &duration_ns };
+
+	calls_start(&calls, &mark, &sample, &facts, NULL);
+	leaf.line = 7;
+	sample.time_ns = 1000000;
+	calls_start(&calls, &mark, &sample, &facts, NULL);
+	assert_int_equal(calls.open.items[0]->start_ns, 10);
+
+	leaf.line = 5;
+	calls_start(&calls, &mark, &sample, &facts, NULL);
+	assert_int_equal(calls.open.items[0]->start_ns, 1000000);
+	calls_clear(&calls);
+}
+
 static void near_names_come_nearest_first(void **state)
 {
 	char *known[] = { "shop:handles", "shop:Worker.handle", "shop:main" };
@@ -140,6 +161,7 @@ int main(void)
 		cmocka_unit_test(ids_are_made_of_30_bit_digits),
 		cmocka_unit_test(parts_add_up_and_a_large_shortfall_is_unknown),
 		cmocka_unit_test(a_call_ends_only_when_its_caller_is_back),
+		cmocka_unit_test(a_coroutine_that_is_resumed_starts_no_call),
 		cmocka_unit_test(near_names_come_nearest_first),
 	};
 

@@ -42,6 +42,7 @@ struct request_survey {
 /* One thing that a suspended request waits for. With child tasks there are several. */
 struct suspension {
 	struct task task; /* only its state and its stack, which goes up to the entry */
+	uint64_t socket;  /* the inode of the one that it reads, or 0 if that is not known */
 	bool in_thread;	  /* another thread is working for it */
 };
 

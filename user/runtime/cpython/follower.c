@@ -10,28 +10,36 @@
 #include "runtime/cpython/greenlet.h"
 #include "runtime/cpython/locals.h"
 #include "runtime/cpython/program.h"
+#include "runtime/cpython/transport.h"
 
 #define BRANCHES_MAX 16
 #define CHILDREN_MAX 256
 #define INNERMOST_SEARCHED 6
 
-/* The coroutines that wait for another task or thread through a future that does not say so. */
+enum awaited {
+	AWAITS_TASKS,
+	AWAITS_THREAD, /* known by the Context that it runs in */
+	AWAITS_TRANSPORT,
+};
+
+/* The coroutines that wait through a future that does not say for what. */
 static const struct handover {
 	const char *file, *name;
-	const char *variable,
-		*attribute; /* lead to tasks, or to the Context that a thread runs in */
-	bool to_thread;
+	const char *variable, *attribute; /* lead to what is awaited */
+	enum awaited awaited;
 } handovers[] = {
 	{ "/asyncio/tasks.py", "wait_for", .variable = "fut" },
 	{ "/asyncio/tasks.py", "_wait", .variable = "fs" },
 	{ "/asyncio/taskgroups.py", NULL, "self", .attribute = "_tasks" },
 	{ "/anyio/_backends/_asyncio.py", "__aexit__", "self", .attribute = "_tasks" },
 	{ "/starlette/middleware/base.py", "call_next", "task_group", .attribute = "_tasks" },
-	{ "/asyncio/threads.py", "to_thread", "ctx", .to_thread = true },
+	{ "/asyncio/threads.py", "to_thread", "ctx", .awaited = AWAITS_THREAD },
 	{ "/anyio/_backends/_asyncio.py", "run_sync_in_worker_thread", "context",
-	  .to_thread = true },
-	{ "/asgiref/sync.py", "__call__", "context", .to_thread = true },
+	  .awaited = AWAITS_THREAD },
+	{ "/asgiref/sync.py", "__call__", "context", .awaited = AWAITS_THREAD },
 	{ "/django/core/handlers/asgi.py", "handle", .variable = "tasks" },
+	{ "/asyncio/streams.py", "_wait_for_data", "self", "_transport", AWAITS_TRANSPORT },
+	{ "/anyio/_backends/_asyncio.py", "receive", "self", "_transport", AWAITS_TRANSPORT },
 };
 
 struct follower {
@@ -167,7 +175,9 @@ static void take_branch(struct follower *follower, const struct request_plan *pl
 	const struct handover *handover = find_handover(follower, &own, &object);
 
 	free(own.frames);
-	if (handover && handover->to_thread) {
+	if (handover && handover->awaited == AWAITS_TRANSPORT) {
+		suspension.socket = transport_socket(follower->heap, object);
+	} else if (handover && handover->awaited == AWAITS_THREAD) {
 		suspension.in_thread = is_some_threads(follower, plan, object);
 		vec_push(&standing->helpers, object);
 	} else if (reading->state == TASK_WAITING &&

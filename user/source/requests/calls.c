@@ -74,11 +74,23 @@ static struct call *find_by_frame(const struct calls *calls, uint64_t frame)
 	return NULL;
 }
 
+/*
+ * The interpreter goes over all of a function's instructions when it has been entered often enough,
+ * and resuming a coroutine counts as that. The hit then comes from further down the function.
+ */
+static bool is_resumption(const struct call *former, const struct call *call,
+			  const struct frame *leaf)
+{
+	return leaf && former->context == call->context && former->caller == call->caller &&
+	       leaf->line > former->start_line && leaf->line > leaf->first_line;
+}
+
 bool calls_start(struct calls *calls, const struct raw_request *mark, const struct sample *sample,
 		 const struct entry_facts *facts, const struct request_name *name)
 {
 	struct call *outer = find_by_frame(calls, mark->frames[!mark->entry]);
 	struct call *former = find_by_frame(calls, mark->frames[mark->entry]);
+	const struct frame *leaf = stack_python_frame(&sample->stack, 0);
 	struct call call = {
 		.id = ++calls->last_id,
 		.outer = outer ? outer->id : 0,
@@ -91,6 +103,7 @@ bool calls_start(struct calls *calls, const struct raw_request *mark, const stru
 		.root = mark->caller ? mark->root : 0,
 		.context = mark->context,
 		.greenlet = mark->greenlet,
+		.start_line = leaf ? leaf->line : 0,
 		.start_ns = sample->time_ns,
 		.alive_ns = sample->time_ns,
 	};
@@ -101,6 +114,8 @@ bool calls_start(struct calls *calls, const struct raw_request *mark, const stru
 		return true;
 	if (former && !former->progress && former->context == call.context &&
 	    former->alive_ns + REFETCH_NS > call.start_ns)
+		return true;
+	if (former && is_resumption(former, &call, leaf))
 		return true;
 	if (former)
 		calls_end(calls, former, former->alive_ns, false);
@@ -229,7 +244,8 @@ void calls_send(struct calls *calls, struct call *call, const struct raw_request
 {
 	struct exchange exchange = { .socket = mark->socket };
 
-	if (!call && !mark->context)
+	if (!call && !mark->context &&
+	    !(calls->open.count && call_is_coroutine(calls->open.items[0])))
 		return;
 	exchange.peer = sample->peer ? xstrdup(sample->peer) : NULL;
 	exchange.site = site_of(&sample->stack);
@@ -273,14 +289,31 @@ void calls_adopt_strays(struct calls *calls, struct call *call, uint64_t since_n
 	}
 }
 
+void calls_adopt_peer(struct calls *calls, struct call *call, uint64_t socket)
+{
+	vec_for_each(&calls->strays, stray) {
+		if (stray->exchange.socket != socket)
+			continue;
+		stray->exchange.answered = true;
+		if (stray->time_ns >= call->start_ns)
+			add_exchange(call, &stray->exchange);
+		else
+			exchange_release(&stray->exchange);
+		*stray = (struct stray_exchange){ 0 };
+	}
+}
+
 /* One that is still unanswered comes first: child tasks may use two peers from the same line. */
-const struct exchange *call_exchange_at(const struct call *call, const struct stack *stack)
+const struct exchange *call_exchange_of(const struct call *call,
+					const struct suspension *suspension)
 {
 	const struct exchange *found = NULL;
-	uint64_t site = site_of(stack);
+	uint64_t site = site_of(&suspension->task.stack);
 
 	vec_for_each(&call->exchanges, exchange)
-		if (exchange->site == site && (!found || found->answered || !exchange->answered))
+		if ((suspension->socket ? exchange->socket == suspension->socket
+					: exchange->site == site) &&
+		    (!found || found->answered || !exchange->answered))
 			found = exchange;
 	return found;
 }

@@ -34,6 +34,7 @@ struct call {
 	unsigned int entry;
 	int tid;
 	uint64_t frame, caller, root, context, greenlet;
+	uint32_t start_line;	     /* of the innermost frame, at the hit that began it */
 	uint64_t start_ns, alive_ns; /* when it was last known not to have ended */
 	bool finished;		     /* its coroutine has, with no word from the kernel so far */
 	uint64_t finished_ns;	     /* when that was first seen */
@@ -93,8 +94,15 @@ void calls_reply(struct calls *calls, uint64_t socket);
 /* Gives the call the exchanges that its helpers have begun since then. */
 void calls_adopt_strays(struct calls *calls, struct call *call, uint64_t since_ns);
 
-/* The last exchange that this stack's line of the application began, or NULL. */
-const struct exchange *call_exchange_at(const struct call *call, const struct stack *stack);
+/*
+ * The call waits for a socket, which its loop may have written to outside the task. It gets the
+ * peer, but no count: the round trips between two looks at it are not seen.
+ */
+void calls_adopt_peer(struct calls *calls, struct call *call, uint64_t socket);
+
+/* The last exchange on that socket, or else that its line of the application began; or NULL. */
+const struct exchange *call_exchange_of(const struct call *call,
+					const struct suspension *suspension);
 
 /* Whether it can be off its thread's stack while it is open. */
 static inline bool call_is_coroutine(const struct call *call)

@@ -136,10 +136,11 @@ static void loop_read(const struct suspended *suspended, int tid, struct loop *l
 }
 
 /* A wait of which the stack tells nothing is for a reply, if its line has a round trip open. */
-static struct request_part part_of(const struct call *call, const struct task *task,
+static struct request_part part_of(const struct call *call, const struct suspension *suspension,
 				   enum wait_reason *reason)
 {
-	const struct exchange *exchange = call_exchange_at(call, &task->stack);
+	const struct exchange *exchange = call_exchange_of(call, suspension);
+	const struct task *task = &suspension->task;
 	struct request_part part = { .stack = task->stack };
 
 	*reason = task_wait_reason(task);
@@ -220,7 +221,7 @@ static size_t count_telling(const struct call *call)
 	size_t count = 0;
 
 	vec_for_each(&call->look.standing.suspensions, suspension) {
-		part_of(call, &suspension->task, &reason);
+		part_of(call, suspension, &reason);
 		count += suspension->in_thread || reason != WAIT_AWAIT;
 	}
 	return count;
@@ -237,7 +238,7 @@ static void count_call(struct suspended *suspended, struct server *server, struc
 
 	vec_for_each(&standing->suspensions, suspension) {
 		enum wait_reason reason;
-		struct request_part part = part_of(call, &suspension->task, &reason);
+		struct request_part part = part_of(call, suspension, &reason);
 
 		part.duration_ns = (now_ns - suspended->looked_ns) / shares;
 		call->look.handed_over_ns += suspension->in_thread ? part.duration_ns : 0;
@@ -269,6 +270,9 @@ static void take_standing(struct suspended *suspended, struct server *server, st
 		calls_adopt_strays(&server->calls, call, suspended->looked_ns);
 	}
 	if (standing->state == STANDING_SUSPENDED) {
+		vec_for_each(&standing->suspensions, suspension)
+			if (suspension->socket)
+				calls_adopt_peer(&server->calls, call, suspension->socket);
 		loop_read(suspended, call->tid, loop);
 		count_call(suspended, server, call, judge_loop(server, call, loop), now_ns);
 	}
