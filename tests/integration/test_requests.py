@@ -1,11 +1,13 @@
 """pybpf requests and --requests, against the clients of the proving ground."""
 
+import math
 from collections import Counter
 
 import pytest
 
 from support.attach import Recorder
 from support.ground import on_servers
+from support.paths import TARGETS
 from support.pybpf import function, pybpf
 from support.pythons import Python
 from support.requests import Watcher, functions_of
@@ -30,6 +32,10 @@ CAUSES = {
     "in_executor": {"sleep"},
     "sync_endpoint": {"sleep"},
 }
+PLANTED = (
+    *("slow_query", "row_lock", "slow_http", "slow_regex"),
+    *("held_lock", "exhausted_pool", "full_collection"),
+)
 IN_DATABASE = ("slow_query", "row_lock", "n_plus_one", "child_tasks")
 CORE = ("gunicorn-gthread", "uvicorn")
 
@@ -58,7 +64,7 @@ def test_each_fault_is_explained(server, processes, tmp_path):
         assert 0.95 * SLOW_MS * MS < found["duration_ns"] < request.duration_ns + 50 * MS
         assert sum(part["duration_ns"] for part in found["parts"]) == found["duration_ns"]
         cause = first_cause(found)
-        seen = [(part["what"], part.get("peer"), part["duration_ns"]) for part in found["parts"]]
+        seen = seen_parts(found)
         assert cause["what"] in CAUSES[request.fault], (request.fault, seen)
         if request.fault in IN_DATABASE:
             port = server.backends.environment["GROUND_DATABASE_PORT"]
@@ -68,20 +74,52 @@ def test_each_fault_is_explained(server, processes, tmp_path):
             assert 60 <= cause["count"] <= 66
 
 
+def seen_parts(request):
+    return [
+        (part["what"], part.get("peer"), part["duration_ns"] // MS) for part in request["parts"]
+    ]
+
+
+def assert_a_client_waited_for_each(reported, sent):
+    """A fast request can be held up by a slow one, but then its own client saw that."""
+    for found in reported:
+        end_ns = found["time_ns"] + found["duration_ns"]
+        assert any(
+            request.name == found["name"]
+            and request.start_ns < found["time_ns"]
+            and end_ns < request.end_ns + 0.1 * found["duration_ns"]
+            for request in sent
+        ), (found["name"], seen_parts(found))
+
+
+def assert_none_has_anothers_time(report, faults):
+    for found in [*report.slow, *report.summaries.values()]:
+        others = {fault for fault in faults if not found["name"].endswith(fault)}
+        for part in found["parts"]:
+            assert not others & {*functions_of(part)}, (found["name"], part)
+
+
 @pytest.mark.full
 @pytest.mark.timed
-@on_servers("gunicorn-gthread", "gunicorn-gevent", "uwsgi", "uvicorn", pythons=("debian", "3.13"))
+@on_servers()
 def test_slow_ones_among_many_fast_ones(server, processes, tmp_path):
-    watcher = Watcher(processes, tmp_path, "--threshold", "500ms", "-p", server.pid)
-    sent = server.load(2000, slow=["slow_query", "row_lock", "slow_http"], ms=1000)
+    watcher = Watcher(processes, tmp_path, "--threshold", "750ms", "-p", server.pid)
+    # RQ runs one job at a time, and a client's clock includes the queue and the fork.
+    clients, ms = (1, 4000) if server.kind == "rq" else (4, 1500)
+    sent = []
+    for fault in PLANTED:
+        sent += server.load(math.ceil(2000 / len(PLANTED)), [fault], ms=ms, clients=clients)
     report = watcher.stop()
     assert report.counts == Counter(request.name for request in sent), report.stderr
-    for found in report.slow:
-        assert any(r.name == found["name"] and r.duration_ns > 450 * MS for r in sent)
+    assert_a_client_waited_for_each(report.slow, sent)
+    assert_none_has_anothers_time(report, PLANTED)
+
+    follows_tasks = server.python.version >= (3, 11) or "to_thread" not in server.faults
     for request in (request for request in sent if request.fault):
         [found] = report.named(request.name)
-        assert found["duration_ns"] == pytest.approx(request.duration_ns, rel=0.1)
-        assert first_cause(found)["what"] == "network"
+        assert found["duration_ns"] == pytest.approx(request.duration_ns, rel=0.1), request
+        causes = CAUSES[request.fault] | (set() if follows_tasks else {"unknown"})
+        assert first_cause(found)["what"] in causes, (request.fault, seen_parts(found))
 
 
 @on_servers("gunicorn-gthread", "uvicorn", pythons=("debian", "3.13"), traced=True)
@@ -158,7 +196,54 @@ def test_a_process_without_requests_gets_a_suggestion(processes):
     assert "--function" in pybpf("requests", "-d", "0.2", "-p", target.pid).stderr
 
 
-def test_a_free_threaded_build_is_refused_with_the_reason(processes):
-    target = processes.target(Python("3.14t"), "calls.py")
-    result = pybpf("requests", "--function", "tiny", "-p", target.pid, status=1)
-    assert "free-threaded" in result.stderr
+def test_a_third_function_is_refused_with_the_reason():
+    names = [word for name in "abc" for word in ("--function", name)]
+    assert "at most 2 functions" in pybpf("requests", *names, "--", "true", status=2).stderr
+
+
+@pytest.mark.pythons("3.14t", "3.13t", "debian-pypy", "pypy3.9")
+def test_a_runtime_that_cannot_be_timed_is_refused_with_the_reason(processes, python):
+    target = processes.target(python, "calls.py")
+    attached = pybpf("requests", "--function", "tiny", "-p", target.pid, status=1)
+    command = (python, TARGETS / "direct_calls.py", "wsgi", 0.2)
+    started = pybpf("requests", "--", *command, status=1, input="\n")
+    for result in (attached, started):
+        assert ("PyPy" if "pypy" in python.name else "free-threaded") in result.stderr
+        assert "--function" not in result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.pythons("3.13t", "3.14t")
+@pytest.mark.parametrize("shape", ["wsgi", "asgi"])
+def test_the_samples_of_a_free_threaded_build_are_named(processes, tmp_path, python, shape):
+    target = processes.target(python, "direct_calls.py", shape, 1.5)
+    recorder = Recorder(processes, tmp_path, "--requests", "-r", 999, "-p", target.pid)
+    print(file=target.stdin, flush=True)
+    stacks = recorder.wait().stacks
+    for view in ("first", "second", "third"):
+        roots = Counter()
+        for stack, count in stacks.under(view).items():
+            roots[stack[0]] += count
+        name = f"[request GET /{view}]"
+        assert roots[name] > 0.9 * roots.total(), roots
+        assert [root for root in roots if root.startswith("[request")] == [name]
+
+
+@pytest.mark.full
+@pytest.mark.timed
+@pytest.mark.parametrize(
+    ("loop", "version", "counts"),
+    [("asyncio", "0.24.0", [4, 2]), ("uvloop", "0.24.0", [4, 2]), ("uvloop", "0.21.0", [None, 2])],
+)
+def test_a_wait_on_a_stream_has_its_peer(processes, tmp_path, loop, version, counts):
+    """The write and the read are on different lines, and an older uvloop defers the write."""
+    python = Python("debian")
+    environment = python.environment_with(f"uvloop=={version}", "anyio")
+    target = processes.target(python, "stream_client.py", loop, env=environment)
+    peers = [f"127.0.0.1:{port}" for port in target.stdout.readline().split()]
+    watcher = Watcher(processes, tmp_path, "--function", "ask", "-p", target.pid)
+    print(file=target.stdin, flush=True)
+    assert target.stdout.readline() == "done\n"
+    [found] = watcher.stop().slow
+    waits = [(part["what"], part.get("peer"), part.get("count")) for part in found["parts"][:2]]
+    assert waits == [("network", *each) for each in zip(peers, counts, strict=True)]

@@ -61,10 +61,11 @@ static void add_function(struct argp_state *state, struct request_log *log, char
 		argp_error(state, "--function takes a qualified name, as in Worker.handle or "
 				  "shop.jobs:Worker.handle");
 	else if (options->function_count == REQUEST_ENTRIES)
-		argp_error(state,
-			   "at most %d functions can be timed at once: each takes two of a "
-			   "thread's four watchpoints",
-			   REQUEST_ENTRIES);
+		argp_error(
+			state,
+			"at most %d functions can be timed at once: each takes two of a "
+			"thread's four watchpoints\nName a function that calls them, or time two at a time.",
+			REQUEST_ENTRIES);
 	else
 		options->functions[options->function_count++] = name;
 }
@@ -120,7 +121,7 @@ static const struct argp argp = {
 		(const struct argp_option[]){
 			{ "function", OPTION_FUNCTION, "NAME",
 			  .doc = "Make each call of this function a request: Worker.handle, or "
-				 "shop.jobs:Worker.handle" },
+				 "shop.jobs:Worker.handle. At most two" },
 			{ "threshold", OPTION_THRESHOLD, "TIME",
 			  .doc = "The shortest request to report; the default is 100ms" },
 			{ "duration", 'd', "TIME", .doc = "Stop after this long: 90, 1.5s, 10m" },
@@ -234,14 +235,16 @@ static int open_outputs(struct request_log *log, struct error *error)
 	return 0;
 }
 
-/* Returns whether a function that was asked for could not be timed anywhere. */
+/* Returns whether what was asked for could not be timed anywhere. */
 static bool explain(const struct request_log *log, size_t names)
 {
 	bool functions = log->session.requests.function_count;
 	struct event_totals totals;
 
 	session_event_totals(log->run.session, &totals);
-	if (!names && !functions)
+	if (totals.servers_refused && !totals.servers)
+		log_info("no request of the target could be timed");
+	else if (!names && !functions)
 		log_info(
 			"no request was seen: %s\nIf its work is the calls of one function, name that "
 			"with --function.",
@@ -260,7 +263,7 @@ static bool explain(const struct request_log *log, size_t names)
 	if (totals.requests_left_out)
 		log_info("up to %" PRIu64 " requests were left out, as too many came at once",
 			 totals.requests_left_out);
-	return functions && !totals.servers;
+	return (functions || totals.servers_refused) && !totals.servers;
 }
 
 static int summarise(struct request_log *log)

@@ -94,6 +94,7 @@ struct event_totals {
 	uint64_t without_stack;		     /* events for which no stack could be read */
 	uint64_t deaths_left_out;	     /* of a crash loop */
 	bool waits_timed;		     /* the scheduler could be hooked */
-	uint64_t servers; /* processes in which an entry for requests was found */
+	uint64_t servers;     /* processes in which an entry for requests was found */
+	bool servers_refused; /* one could not be timed, and the user has been told why */
 	uint64_t requests_left_out;
 };

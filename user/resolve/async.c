@@ -111,7 +111,7 @@ static void explain_plain_stack(struct splicer *splicer, const struct instance *
 		return;
 	if (!instance->interpreter->ops->task_layout)
 		return warn_once(splicer, instance, WARNING_OLD,
-				 "--async cannot follow the tasks of that runtime");
+				 "the tasks of that runtime cannot be followed");
 	vec_for_each(&draft->frames, one) {
 		if (one->frame->kind != FRAME_PYTHON)
 			continue;

@@ -397,6 +397,11 @@ uint64_t entries_found(const struct entries *entries)
 	return entries->found;
 }
 
+bool entries_refused(const struct entries *entries)
+{
+	return entries->warned & (WARNING_RUNTIME | WARNING_WATCHPOINT);
+}
+
 struct server *entries_server(struct entries *entries, const struct instance *instance,
 			      uint32_t plan)
 {

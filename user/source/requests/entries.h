@@ -52,5 +52,8 @@ const char *server_route(struct server *server, uint64_t application, const char
 /* How many processes have had an entry. */
 uint64_t entries_found(const struct entries *entries);
 
+/* Whether a process could not be timed, for its runtime or for want of a watchpoint. */
+bool entries_refused(const struct entries *entries);
+
 /* Says of each function that was never found which names are near it. */
 void entries_report_missing(const struct entries *entries);

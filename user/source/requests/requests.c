@@ -386,6 +386,7 @@ static void requests_totals(const void *source, struct event_totals *totals)
 
 	totals->requests_left_out += requests->left_out;
 	totals->servers += entries_found(requests->entries);
+	totals->servers_refused |= entries_refused(requests->entries);
 }
 
 const struct source_ops source_requests = {
