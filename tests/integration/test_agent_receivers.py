@@ -111,6 +111,40 @@ def test_pyroscope_gets_few_series_few_labels_and_the_leaf_of_a_deep_stack(
     assert {("pod", "deep-0"), ("label00", "x")} <= labels
 
 
+@pytest.mark.full
+def test_a_window_of_many_spans_is_split_and_keeps_them_all(processes, start, pyroscope, tmp_path):
+    window, expected = ago(60), Counter()
+    window.comments = ("#pybpf 1",)
+
+    def add(stack, number, **labels):
+        ids = {"trace_id": f"{number:032x}", "span_id": f"{number:016x}"}
+        window.add(stack, 1 + number % 3, **labels, **ids)
+        expected[tuple(ids.values())] += 1 + number % 3
+
+    for number in range(1, 20_000):
+        add(["view"], number, service="shop", request=f"GET /v{number % 128}")
+    for number in range(20_000, 20_129):
+        add(["main", *["recurse"] * 1000], number, service="wide", request=f"GET /v{number}")
+    for receiver in ("otlp", "pyroscope"):
+        owe(tmp_path, receiver, window)
+    otlp = processes.enter_context(Receiver())
+    agent = start("--otlp", otlp.url, "--pyroscope", pyroscope.url)
+    wait_until(lambda: agent.exported("sent", "otlp"), "the window", 90)
+    drain(agent, "pyroscope")
+
+    for parts in (otlp.windows(), pyroscope.pushed):
+        spans = Counter()
+        for part in (part for part in parts if part.start == window.start):
+            assert len(part.samples) <= 16_000
+            for (_, labels), count in part.samples.items():
+                spans[dict(labels)["trace_id"], dict(labels)["span_id"]] += count
+        assert spans == expected
+    named = Counter(
+        dict(series)["service"] for series in pyroscope.series if "request" in dict(series)
+    )
+    assert named == {"shop": 128}
+
+
 def test_a_window_that_is_too_old_for_pyroscope_is_counted_and_passed_over(
     start, pyroscope, tmp_path
 ):
