@@ -169,11 +169,13 @@ def check_names(server, samples):
     assert_mostly_right(verdicts, 1000)
 
 
+@pytest.mark.timed
 @on_servers(core=())
 def test_samples_have_the_names_of_concurrent_requests(server, processes, tmp_path):
     check_names(server, record_under_load(server, processes, tmp_path))
 
 
+@pytest.mark.timed
 @on_servers(
     "gunicorn-gthread",
     "gunicorn-gevent",
