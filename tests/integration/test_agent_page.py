@@ -294,6 +294,7 @@ def test_a_death_is_marked_and_leads_to_the_last_seconds(processes, viewer, tmp_
     assert viewer.texts("[aria-label='Hottest functions'] .name") == ["last_work"]
 
 
+@pytest.mark.full
 def test_a_real_death_is_marked_and_leads_to_its_stack(processes, viewer, tmp_path):
     environment = {**CLEAN_ENVIRONMENT, "OTEL_SERVICE_NAME": "fragile"}
     parent = processes.target(Python("debian"), "dying.py", env=environment)

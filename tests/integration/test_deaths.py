@@ -129,7 +129,9 @@ def hang_in_a_request(server):
     return connection
 
 
-@on_servers("gunicorn-gthread", "gunicorn-sync", "uwsgi", pythons=["debian", "3.13"], workers=1)
+@on_servers(
+    "gunicorn-gthread", "gunicorn-sync", "uwsgi", core=(), pythons=["debian", "3.13"], workers=1
+)
 def test_the_agent_keeps_the_request_of_a_death(processes, tmp_path, server):
     [worker] = server.workers
     agent = Agent(processes, tmp_path, "--requests", "--interval", 0.3, "-p", server.pid)

@@ -159,6 +159,7 @@ def test_no_command_refuses_all_rows(command):
     assert "0 for all" in " ".join(pybpf(command, "--rows", 0, "--help").stdout.split())
 
 
+@pytest.mark.full
 def test_all_rows_of_a_ranking():
     naps = [f"def nap{n}(): time.sleep(0.03)\nnap{n}()" for n in range(12)]
     run = ["--summary", "--idle", "--", PYTHON, "-c", "\n".join(["import time", *naps])]
