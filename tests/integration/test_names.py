@@ -125,8 +125,12 @@ def test_native_frames_after_an_exception_is_thrown_into_a_coroutine(python):
     assert stacks.total() > 0.8 * 0.5 * 997
     assert stacks.share(is_whole) > 0.7
 
+    # The interpreter's own functions are not shown between two Python frames.
+    built_in = python.output("import sys; print('_asyncio' in sys.builtin_module_names)") == "True"
+    calls = ["_run", *([] if built_in else ["task_"]), "serve", "view", "fetch", "spin"]
+
     def is_in_call_order(stack):
-        return in_order("_run", "task_", "serve", "view", "fetch", "spin")(map(short_name, stack))
+        return in_order(*calls)(map(short_name, stack))
 
     assert stacks.where(is_whole).share(is_in_call_order) == 1
 
