@@ -166,42 +166,59 @@ WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
 /*
  * Takes a run of the commonest frames, with none of the work of a step: those that lie in the
  * window, above their caller, and whose code is known. Anything else ends the run, and is left to a
- * step.
+ * step. It is `plain` if one stamp proves them all and no thread has bytecode of its own.
  */
-WALK_ROUTINE(cpython_take_run)
+WALK_INLINE int cpython_take_run(struct walk *walk, const bool plain)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
-	__u64 at = py->frame - py->window, length = walk->sample.length;
+	const __u64 window = py->window, tag = WORD(WORD_CODE, 0) | py->leased;
+	const __u8 *callers = py->frames + layout->frame_previous % CPYTHON_FRAME_MAX;
+	const __u8 *codes = py->frames + layout->frame_code % CPYTHON_FRAME_MAX;
+	const __u8 *instructions = py->frames + layout->frame_instruction % CPYTHON_FRAME_MAX;
+	const __u8 *owners = py->frames + layout->frame_owner % CPYTHON_FRAME_MAX;
+	__u64 at = (py->frame - window) % CHUNK_SIZE, length = walk->sample.length, taken = 0;
 
 	bounded(length);
 	if (length > WORDS_MAX - RUN_MAX)
 		return 0;
-	WALK_ROLLED for (__u64 *word = walk->sample.words + length, *end = word + RUN_MAX;
-			 word < end; word++)
+	WALK_ROLLED for (__u64 *words = walk->sample.words + length; taken < RUN_MAX; taken++)
 	{
-		const __u8 *frame = py->frames + at % CHUNK_SIZE;
-		__u64 caller = frame_field(__u64, frame, layout->frame_previous) - py->window;
-		__u64 key = cpython_code_key(layout, frame), index = slot_guess(walk, key);
+		const __u8 *frame = py->frames + at;
+		__u64 caller = walk_field(__u64, callers, at, CHUNK_SIZE) - window;
+		__u64 key = plain ? walk_field(__u64, codes, at, CHUNK_SIZE) & ~STACK_REFERENCE_TAGS
+				  : cpython_code_key(layout, frame);
+		__u64 index = slot_guess(walk, key);
 		struct code_slot *slot = &walk->slots[index];
-		__u64 offset =
-			frame_field(__u64, frame, layout->frame_instruction) - slot->bytecode;
+		__u64 offset = walk_field(__u64, instructions, at, CHUNK_SIZE) - slot->bytecode;
 
-		if (caller >= at || frame_field(__u8, frame, layout->frame_owner) != OWNER_THREAD ||
-		    offset >= BYTECODE_MAX || request_is_entry(walk, key) ||
+		if (caller >= at || owners[at] != OWNER_THREAD || offset >= BYTECODE_MAX ||
+		    request_is_entry(walk, key) ||
 		    (walk_option(walk, WALK_ENTRIES) && layout->frame_is_entry &&
 		     frame_field(__u8, frame, layout->frame_is_entry)) ||
-		    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
+		    !cpython_is_proved(walk, slot, key,
+				       plain ? py->generation : cpython_stamp(walk, key)))
 			break;
 		slot->used = walk->serial;
-		*word = WORD(WORD_CODE, 0) | py->leased | index << 32 | offset;
-		walk->sample.length++;
-		at = caller;
+		words[taken] = tag | index << 32 | offset;
+		bounded(caller);
+		at = caller % CHUNK_SIZE;
 	}
-	py->depth += walk->sample.length - length;
-	py->may_join &= walk->sample.length == length;
-	py->frame = py->window + at;
+	walk->sample.length += taken;
+	py->depth += taken;
+	py->may_join &= !taken;
+	py->frame = window + at;
 	return 0;
+}
+
+WALK_ROUTINE(cpython_take_plain_run)
+{
+	return cpython_take_run(walk, true);
+}
+
+WALK_ROUTINE(cpython_take_other_run)
+{
+	return cpython_take_run(walk, false);
 }
 
 /* The same before 3.11, where each frame takes a read. The one that ends the run is kept. */
@@ -243,13 +260,23 @@ WALK_ROUTINE(cpython_take_objects)
 }
 
 /* A run only adds words, so it must follow a frame after which there is nothing else to note. */
-WALK_INLINE bool cpython_may_run(struct walk *walk, __u32 owner)
+WALK_INLINE void cpython_try_run(struct walk *walk, __u32 owner)
 {
+	const struct cpython_layout *layout = &walk->layout.cpython;
 	const struct cpython_walk *py = &walk->cpython;
 
-	return (py->generation || walk->layout.cpython.code_version) && owner == OWNER_THREAD &&
-	       !py->check_leaf && !py->collecting && py->depth <= FRAMES_MAX - RUN_MAX &&
-	       !walk_option(walk, WALK_ADDRESSES);
+	if (!(py->generation || layout->code_version) || owner != OWNER_THREAD || py->check_leaf ||
+	    py->collecting || py->depth > FRAMES_MAX - RUN_MAX || walk_option(walk, WALK_ADDRESSES))
+		return;
+	if (!layout->frame_owner) {
+		if (py->frame && !walk_option(walk, WALK_ENTRIES))
+			cpython_take_objects(walk);
+	} else if (py->frame - py->window < py->window_size) {
+		if (py->generation && !layout->frame_tlbc_index)
+			cpython_take_plain_run(walk);
+		else
+			cpython_take_other_run(walk);
+	}
 }
 
 WALK_ROUTINE(cpython_step)
@@ -288,12 +315,7 @@ WALK_ROUTINE(cpython_step)
 
 	walk_count_step(&py->steps, &py->cycle_mark, py->frame);
 	py->frame = frame_field(__u64, frame, layout->frame_previous);
-	if (cpython_may_run(walk, owner)) {
-		if (layout->frame_owner && py->frame - py->window < py->window_size)
-			cpython_take_run(walk);
-		else if (!layout->frame_owner && py->frame && !walk_option(walk, WALK_ENTRIES))
-			cpython_take_objects(walk);
-	}
+	cpython_try_run(walk, owner);
 	if (py->frame == py->cycle_mark)
 		return walk_fail(walk, LOSS_FRAME_CYCLE);
 	return py->frame && py->frame != py->base ? STEP_AGAIN : STEP_DONE;

@@ -1,10 +1,13 @@
 #include "resolve/codes.h"
 
+#include <string.h>
+
 #include "resolve/functions.h"
 
 #define JIT_MARKS (CODE_COMPILED | CODE_INLINED)
 #define RETRY_AFTER_NS NS_PER_S
 #define FREED 1
+#define PROOFS 1024
 
 /* A process that has filled slots. */
 struct owner {
@@ -27,11 +30,20 @@ struct slot {
 	uint64_t proved_ns; /* when user space last found the code there, or FREED */
 };
 
+/* A thread moves between CPUs, so one proof often serves several slots. */
+struct proof {
+	const struct owner *owner;
+	struct code_identity identity;
+	uint64_t time_ns;
+	bool holds;
+};
+
 struct codes {
 	VEC(struct slot *) slots; /* by CPU */
 	struct table owners;	  /* by pid */
 	struct functions *functions;
 	struct codes_hooks hooks;
+	struct proof proofs[PROOFS];
 };
 
 struct codes *codes_new(bool full_filenames, const struct codes_hooks *hooks)
@@ -212,16 +224,27 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 	return line_frame(slot_of(codes, cpu, value)->function, leaf ? 0 : frame->line, FRAME_JIT);
 }
 
+static bool proof_is_of(const struct proof *proof, const struct slot *slot)
+{
+	return proof->owner == slot->owner &&
+	       !memcmp(&proof->identity, &slot->identity, sizeof(slot->identity));
+}
+
 static __attribute__((noinline)) bool slot_prove(struct codes *codes,
 						 const struct instance *instance,
 						 const struct raw_sample *raw, struct slot *slot)
 {
+	struct proof *proof = &codes->proofs[hash_number(slot->identity.address) % PROOFS];
 	uint64_t now = clock_now();
 
 	if (slot->proved_ns == FREED)
 		return false;
-	if (instance->interpreter->ops->code_remains(instance, &slot->identity)) {
-		slot->proved_ns = MAX(now, raw->time_ns);
+	if (!proof_is_of(proof, slot) || proof->time_ns < raw->time_ns)
+		*proof = (struct proof){ slot->owner, slot->identity, MAX(now, raw->time_ns),
+					 instance->interpreter->ops->code_remains(
+						 instance, &slot->identity) };
+	if (proof->holds) {
+		slot->proved_ns = proof->time_ns;
 		return true;
 	}
 	slot->proved_ns = FREED;
