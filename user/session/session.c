@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "discover/launch.h"
-#include "kernel/obstacle.h"
 #include "kernel/slots.h"
 #include "resolve/native_thread.h"
+#include "session/census.h"
 #include "session/outlet.h"
 #include "session/roots.h"
 #include "session/sources.h"
@@ -18,8 +18,6 @@
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
 #define LEASE_RATE_MIN 50 /* below it, proofs in user space cost more than they save */
 #define LISTINGS_MAX 8
-#define WARNINGS_MAX 16
-#define CAUSES_MAX 64
 
 /* A thread that has been woken and is not yet running cannot be accounted for, but soon can be. */
 #define END_TRIES 4
@@ -48,40 +46,9 @@ struct session {
 	int64_t samples_resolved;    /* as the kernel counted them; the sources count afresh */
 	struct event_totals totals;  /* of the sources that have been closed */
 	uint64_t lost_exits;
-	size_t usable, refused, warnings;
-	bool opening, said_full, said_no_gil;
-	struct table causes;  /* the hashes of the problems that were reported */
-	struct error refusal; /* of the last process that had a problem */
+	struct census census;
+	bool opening, said_full;
 };
-
-static void mention_no_gil(struct session *session, const struct instance *instance)
-{
-	const struct session_options *options = &session->options;
-	const struct process *process = &instance->process;
-
-	if (instance->interpreter->layout.latency.gil_size || session->said_no_gil ||
-	    !(options->mode == MODE_GIL || options->gil_only ||
-	      session_reports(options, EVENT_GIL)))
-		return;
-	session->said_no_gil = true;
-	if (process->traits & TRAIT_FREE_THREADED)
-		log_info("process %d runs a free-threaded build, which has no GIL", process->pid);
-	else
-		log_info("process %d runs %s, which has no GIL that pybpf can see", process->pid,
-			 process->runtime);
-}
-
-/* An agent runs for months, so a cause that is new is reported however many came before it. */
-static bool is_worth_a_warning(struct session *session, const char *problem)
-{
-	uint64_t hash = hash_bytes(problem, strlen(problem), 0);
-	bool is_new = session->causes.count < CAUSES_MAX &&
-		      !table_find(&session->causes, hash, NULL, NULL);
-
-	if (is_new)
-		table_insert(&session->causes, hash, session);
-	return session->warnings++ < WARNINGS_MAX || is_new;
-}
 
 static void on_started(void *context, struct instance *instance)
 {
@@ -90,20 +57,10 @@ static void on_started(void *context, struct instance *instance)
 	bool quiet = session->opening && session->options.targets.pids.count;
 
 	process->known_ns = clock_now();
-	if (process->problem) {
-		session->refused++;
-		error_format(&session->refusal, "cannot read process %d, %s %s: %s", process->pid,
-			     process->runtime, process->version, process->problem);
-		if (!quiet && is_worth_a_warning(session, process->problem))
-			log_info("%s", session->refusal.text);
-	} else {
-		if (!session->usable++)
+	census_add(&session->census, &session->options, instance, quiet);
+	if (!process->problem) {
+		if (session->census.usable == 1)
 			unwinder_survey(session->unwinder, process->pid);
-		if (process->traits & TRAIT_UNTESTED && session->warnings++ < WARNINGS_MAX)
-			log_info(
-				"process %d runs %s %s, which is newer than this pybpf and untested",
-				process->pid, process->runtime, process->version);
-		mention_no_gil(session, instance);
 		sources_process_started(&session->sources, instance);
 	}
 	if (session->outlet.hooks.process_started)
@@ -288,23 +245,8 @@ static int find_targets(struct session *session, struct error *error)
 	if (targets->command)
 		return 0;
 	denied = tracker_inspect(session->tracker, session->members.items, session->members.count);
-	if (!targets->pids.count)
-		return 0;
-	if (session->usable) {
-		if (session->refused)
-			log_info("%s", session->refusal.text);
-		return 0;
-	}
-	if (session->refused && denied)
-		return error_set(error, denied, "%s", session->refusal.text);
-	if (session->refused)
-		return error_set(error, -ENOTSUP,
-				 "%s\nThe README lists the interpreters that pybpf reads.",
-				 session->refusal.text);
-	if (denied)
-		return error_set(error, denied, "not permitted to read that process: %s",
-				 obstacle_to_reading(denied).text);
-	return targets_error(targets, error);
+	return targets->pids.count ? census_require_usable(&session->census, targets, denied, error)
+				   : 0;
 }
 
 static void on_task_layout(void *kernel, int pid, const struct task_layout *layout)
@@ -533,7 +475,7 @@ bool session_signal_command(struct session *session, int signal)
 
 int session_close(struct session *session)
 {
-	bool none_readable = session->refused && !session->usable;
+	bool none_readable = session->census.refused && !session->census.usable;
 	struct source_host *host = &session->outlet.host;
 	int status;
 
@@ -554,7 +496,7 @@ int session_close(struct session *session)
 	if (host->cgroup_fd >= 0)
 		close(host->cgroup_fd);
 	vec_release(&session->members);
-	table_release(&session->causes, NULL);
+	census_release(&session->census);
 
 	status = launch_wait(&session->launch);
 	if (!status && none_readable && session->options.targets.command)
