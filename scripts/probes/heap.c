@@ -11,8 +11,13 @@
 
 static void objects(void)
 {
+#if SINCE(13)
+	EXPORTED(interpreter_size, interpreter_state.size);
+	EXPORTED(thread_size, thread_state.size);
+#else
 	VALUE(interpreter_size, sizeof(PyInterpreterState));
 	VALUE(thread_size, sizeof(PyThreadState));
+#endif
 #ifdef Py_GIL_DISABLED
 	OFFSET(references_local, PyObject, ob_ref_local);
 	OFFSET(references_shared, PyObject, ob_ref_shared);

@@ -11,6 +11,7 @@
 #include "runtime/cpython/greenlet.h"
 #include "runtime/cpython/task_search.h"
 
+#define STATE_BYTES_MAX (1 << 20) /* the target says how large its states are */
 #define MODULES_MAX 65536
 #define NAME_CHARACTERS 256
 #define INTERPRETERS_MAX 64
@@ -216,7 +217,7 @@ static void visit_state(struct walker *walk, uint64_t address, uint64_t size, co
 	const struct path_step *step =
 		tree_step(walk->tree, COSTS - 1, STEP_GROUP | flags, "%s", name);
 
-	walk_guess_range(walk, address, size, root_node(walk, step));
+	walk_guess_range(walk, address, MIN(size, STATE_BYTES_MAX), root_node(walk, step));
 	walk_drain(walk, COSTS);
 }
 
