@@ -2,6 +2,7 @@
 
 #include <bpf/btf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -92,9 +93,24 @@ static int save(const struct btf *types)
 	return -ENOSPC;
 }
 
+/* From Linux 6.16 the kernel's own can be mapped, which saves a copy of several megabytes. */
+static struct btf *parse(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	off_t size = lseek(fd, 0, SEEK_END);
+	void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	struct btf *types = bytes == MAP_FAILED ? NULL : btf__new(bytes, size);
+
+	if (bytes != MAP_FAILED)
+		munmap(bytes, size);
+	if (fd >= 0)
+		close(fd);
+	return types ?: btf__parse(path, NULL);
+}
+
 int btf_subset_open(const char *path)
 {
-	struct btf *whole = btf__parse(path, NULL), *copy = whole ? btf__new_empty() : NULL;
+	struct btf *whole = parse(path), *copy = whole ? btf__new_empty() : NULL;
 	int result = copy ? subset_copy(whole, copy) ?: save(copy) : -errno;
 
 	btf__free(copy);
