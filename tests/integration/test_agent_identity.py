@@ -83,6 +83,7 @@ class Audit:
         *served, log = map(unpacked, self.served[-4:])
         for output in (stored, sent("/ingest"), sent("/v1"), *served):
             assert name.encode() in output and SECRET.encode() not in output
+        assert b"app_package" not in stored
         assert not any(SECRET.encode() in unpacked(output) for output in self.served)
 
 

@@ -33,8 +33,9 @@ static const struct named_label {
 
 /* Where there are too many labels these go, in this order, and then the last of the fixed ones. */
 static const char *const expendable[] = {
-	LABEL_APP_PACKAGE, LABEL_POD_UID, LABEL_EXECUTABLE, LABEL_RUNTIME,   LABEL_RUNTIME_VERSION,
-	LABEL_COMMAND,	   "task",	  LABEL_THREAD,	    LABEL_CONTAINER, LABEL_UNIT,
+	LABEL_POD_UID,	       LABEL_EXECUTABLE, LABEL_RUNTIME,
+	LABEL_RUNTIME_VERSION, LABEL_COMMAND,	 "task",
+	LABEL_THREAD,	       LABEL_CONTAINER,	 LABEL_UNIT,
 };
 static const char *const essential[] = { LABEL_SERVICE, LABEL_VERSION, LABEL_HOST, LABEL_NAMESPACE,
 					 LABEL_POD };

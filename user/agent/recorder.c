@@ -15,6 +15,8 @@ static void on_started(void *context, struct process *process)
 {
 	struct recorder *recorder = context;
 
+	/* It is picked from among the arguments, where a wrong pick could be a secret. */
+	labels_remove(&process->labels, LABEL_APP_PACKAGE);
 	identity_label(process, &recorder->processes);
 	process->owner =
 		services_enter(&recorder->services, labels_service(&process->labels), clock_now());

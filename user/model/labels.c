@@ -49,6 +49,19 @@ const struct label *labels_find(const struct labels *labels, const char *key)
 	return NULL;
 }
 
+void labels_remove(struct labels *labels, const char *key)
+{
+	struct label *label = (struct label *)labels_find(labels, key);
+
+	if (!label)
+		return;
+	free(label->key);
+	free(label->text);
+	memmove(label, label + 1,
+		(labels->list.items + --labels->list.count - label) * sizeof(*label));
+	labels->serial = 0;
+}
+
 const char *labels_service(const struct labels *labels)
 {
 	const struct label *label = labels_find(labels, LABEL_SERVICE);

@@ -45,6 +45,7 @@ struct labels {
 void labels_set_text(struct labels *labels, const char *key, const char *text);
 void labels_set_number(struct labels *labels, const char *key, int64_t number);
 void labels_set_all(struct labels *labels, const struct labels *from);
+void labels_remove(struct labels *labels, const char *key);
 const struct label *labels_find(const struct labels *labels, const char *key);
 void labels_release(struct labels *labels);
 
