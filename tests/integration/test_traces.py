@@ -205,7 +205,7 @@ def test_samples_have_the_spans_of_concurrent_requests(server, processes, tmp_pa
     assert_mostly_right(verdicts, 1000)
 
 
-@on_servers("gunicorn-gthread", pythons=["debian"], traced=True, workers=1)
+@on_servers("gunicorn-gthread", core=(), pythons=["debian"], traced=True, workers=1)
 def test_the_agent_stores_and_sends_requests_and_spans(server, processes, tmp_path):
     otlp, pyroscope = processes.enter_context(Receiver()), processes.enter_context(Pyroscope())
     receivers = ("--otlp", otlp.url, "--pyroscope", pyroscope.url, "--listen", "0")
