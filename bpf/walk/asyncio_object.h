@@ -11,14 +11,7 @@
 #define TYPE_NAME_MAX 32
 #define TYPE_BASES_MAX 8
 
-/* Before Linux 6.8 the verifier checks a global function even if nothing calls it. */
-#define ASYNCIO_ROUTINE(name)                                                                      \
-	WALK_INLINE int name##_enabled(struct walk *walk);                                         \
-	WALK_ROUTINE(name)                                                                         \
-	{                                                                                          \
-		return walk_option(walk, WALK_TASKS) ? name##_enabled(walk) : 0;                   \
-	}                                                                                          \
-	WALK_INLINE int name##_enabled(struct walk *walk)
+#define ASYNCIO_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_TASKS, 0)
 
 enum async_kind {
 	ASYNC_OTHER,

@@ -12,14 +12,7 @@
 
 #include "bpf/walk/env.h"
 
-/* Before Linux 6.8 the verifier goes through a routine even if nothing can call it. */
-#define NATIVE_ROUTINE(name)                                                                       \
-	WALK_INLINE int name##_wanted(struct walk *walk);                                          \
-	WALK_ROUTINE(name)                                                                         \
-	{                                                                                          \
-		return walk_option(walk, WALK_NATIVE) ? name##_wanted(walk) : STEP_DONE;           \
-	}                                                                                          \
-	WALK_INLINE int name##_wanted(struct walk *walk)
+#define NATIVE_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_NATIVE, STEP_DONE)
 
 #ifdef __bpf__
 #include "bpf/walk/native_bpf.h"

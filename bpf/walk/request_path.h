@@ -14,14 +14,7 @@
 #define HAMT_BITS 5
 #define HAMT_ARRAY_NAME 0x7272615f746d6168 /* "hamt_arr" */
 
-/* As ASYNCIO_ROUTINE, but one that is disabled is done at once, so that it can be a loop's step. */
-#define REQUEST_ROUTINE(name)                                                                      \
-	WALK_INLINE int name##_enabled(struct walk *walk);                                         \
-	WALK_ROUTINE(name)                                                                         \
-	{                                                                                          \
-		return walk_option(walk, WALK_REQUESTS) ? name##_enabled(walk) : STEP_DONE;        \
-	}                                                                                          \
-	WALK_INLINE int name##_enabled(struct walk *walk)
+#define REQUEST_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_REQUESTS, STEP_DONE)
 
 #define copy_field(request, type, offset)                                                          \
 	walk_field(type, (const __u8 *)(request)->copy, offset, sizeof((request)->copy))
