@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/user.h"
+#include "cmd/event_stream.h"
 #include "cmd/options.h"
-#include "cmd/run.h"
 
 #define DEFAULT_ROWS 10
 #define DEFAULT_FRAMES 4
@@ -17,11 +17,6 @@
 
 /* The samples within a pause explain it, and time a collection. More would cost the target more. */
 #define SAMPLES_PER_PAUSE 6
-#define RATE_MIN 99
-#define RATE_MAX 999
-
-/* Nobody reads faster. The summary still counts the others. */
-#define PRINTED_PER_SECOND 50
 
 enum {
 	OPTION_THRESHOLD = 0x1700,
@@ -34,15 +29,11 @@ struct pause_log {
 	struct pause_log_settings *settings;
 	struct run run;
 	struct causes *causes;
-	struct profile *profile; /* if a page or a trace is wanted */
 	size_t processes, deaths;
 
-	FILE *out;	   /* for the pauses; NULL if the profile goes to stdout */
-	struct file *file; /* which becomes `out` once the targets are known to be good */
+	struct event_stream stream;
 	struct pause_style style;
-	uint64_t second, printed, unprinted;
 	bool serves;
-	int write_errno;
 
 	/* A wait's text, until it is clear that no stall will tell of it again. */
 	char *held;
@@ -52,7 +43,6 @@ struct pause_log {
 static void complete_options(struct argp_state *state, struct pause_log_settings *settings)
 {
 	struct session_options *session = &settings->session;
-	uint64_t rate = SAMPLES_PER_PAUSE * NS_PER_S / session->threshold_ns;
 
 	options_require_target(state, &session->targets);
 	if (settings->output.path && text_ends_with(settings->output.path, ".jsonl"))
@@ -61,8 +51,8 @@ static void complete_options(struct argp_state *state, struct pause_log_settings
 		argp_error(state, "--json writes each pause, and -f a profile: choose one");
 	if (settings->json && settings->summary_only)
 		argp_error(state, "--json writes each pause, and --summary none: choose one");
-	/* One less keeps it off the round rates that programs work at. */
-	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN + 1) - 1, RATE_MAX);
+	session->rate =
+		session->rate ?: event_sample_rate(session->threshold_ns, SAMPLES_PER_PAUSE);
 	session->drain_interval_ns = DRAIN_INTERVAL_NS;
 }
 
@@ -141,28 +131,8 @@ static void on_sample(void *context, const struct sample *sample)
 {
 	struct pause_log *log = context;
 
-	if (log->profile)
-		profile_add(log->profile, sample);
-}
-
-static bool may_print(struct pause_log *log, const struct thread_event *pause)
-{
-	uint64_t second = (pause->time_ns + pause->duration_ns) / NS_PER_S;
-
-	if (second > log->second) {
-		log->second = second;
-		log->printed = 0;
-	}
-	log->unprinted += log->printed >= PRINTED_PER_SECOND;
-	return log->printed++ < PRINTED_PER_SECOND;
-}
-
-static void flush_out(struct pause_log *log)
-{
-	if (fflush(log->out)) {
-		log->write_errno = errno;
-		run_break(&log->run);
-	}
+	if (log->stream.profile)
+		profile_add(log->stream.profile, sample);
 }
 
 static void print_held(void *context)
@@ -171,8 +141,8 @@ static void print_held(void *context)
 
 	if (!log->held)
 		return;
-	fputs(log->held, log->out);
-	flush_out(log);
+	fputs(log->held, log->stream.out);
+	event_stream_flush(&log->stream, &log->run);
 	free(log->held);
 	log->held = NULL;
 }
@@ -210,9 +180,9 @@ static void print_pause(struct pause_log *log, const struct thread_event *pause)
 	}
 	print_held(log);
 	if ((pause->kind == EVENT_DEATH ||
-	     (!log->settings->summary_only && may_print(log, pause))) &&
+	     (!log->settings->summary_only && event_stream_may_print(&log->stream, pause))) &&
 	    !hold_back(log, pause))
-		pause_print(log->out, pause, &log->style);
+		pause_print(log->stream.out, pause, &log->style);
 }
 
 static bool stack_matches(const struct stack *stack, const regex_t *regex)
@@ -252,15 +222,15 @@ static void on_pause(void *context, const struct thread_event *pause)
 		causes_add(log->causes, pause);
 	if (pause->idle && !log->settings->with_idle)
 		return;
-	if (log->profile)
-		profile_add_event(log->profile, pause);
-	if (!log->out || log->write_errno)
+	if (log->stream.profile)
+		profile_add_event(log->stream.profile, pause);
+	if (!log->stream.out || log->stream.write_errno)
 		return;
 	if (log->settings->json)
-		pause_print_json(log->out, pause, &log->style);
+		pause_print_json(log->stream.out, pause, &log->style);
 	else
 		print_pause(log, pause);
-	flush_out(log);
+	event_stream_flush(&log->stream, &log->run);
 }
 
 static void on_finished(void *context)
@@ -271,33 +241,18 @@ static void on_finished(void *context)
 static int open_outputs(struct pause_log *log, struct error *error)
 {
 	struct pause_log_settings *settings = log->settings;
-	struct output *output = &settings->output;
-	int err;
+	int err = event_stream_open(&log->stream, &settings->output, settings->json, error);
 
-	log->out = stdout;
-	settings->session.numbered_tasks = true;
-	if (settings->json && output->path && strcmp(output->path, "-") != 0) {
-		log->out = NULL;
-		log->file = file_create(output->path, error);
-		return log->file ? 0 : -EIO;
-	}
-	if (settings->json || !(output->format || (output->path && strcmp(output->path, "-") != 0)))
-		return 0;
-	err = output_open(output, error);
-	if (err)
-		return err;
-	if (!strcmp(output->path, "-"))
-		log->out = NULL;
-	settings->session.numbered_tasks = false;
-	settings->session.mode = settings->profile_mode;
-	log->profile = profile_new(&(struct profile_options){ .timeline = true });
-	return 0;
+	settings->session.numbered_tasks = !log->stream.profile;
+	if (log->stream.profile)
+		settings->session.mode = settings->profile_mode;
+	return err;
 }
 
 static void summarise(struct pause_log *log)
 {
 	const struct pause_log_settings *settings = log->settings;
-	FILE *out = log->out && !settings->json ? log->out : stderr;
+	FILE *out = log->stream.out && !settings->json ? log->stream.out : stderr;
 	struct pause_style style = log->style;
 	struct pause_summary summary = {
 		.causes = log->causes,
@@ -317,10 +272,10 @@ static void summarise(struct pause_log *log)
 	else
 		log_info("no Python process ran during the recording");
 	if (fflush(out))
-		log->write_errno = log->write_errno ?: errno;
-	if (log->unprinted)
+		log->stream.write_errno = log->stream.write_errno ?: errno;
+	if (log->stream.unprinted)
 		log_info("%" PRIu64 " pauses came too fast to be printed, and are in the summary",
-			 log->unprinted);
+			 log->stream.unprinted);
 	if (summary.totals.left_out)
 		log_info("%" PRIu64
 			 " pauses were left out, as too many came at once\nRaise --threshold.",
@@ -328,12 +283,6 @@ static void summarise(struct pause_log *log)
 	if (summary.totals.without_stack)
 		log_info("%" PRIu64 " pauses were left out, as no stack could be read during them",
 			 summary.totals.without_stack);
-}
-
-static int write_profile(struct pause_log *log, struct error *error)
-{
-	run_describe(&log->run, &log->settings->session, profile_info(log->profile));
-	return output_write(&log->settings->output, log->profile, error);
 }
 
 static int observe(struct pause_log *log)
@@ -346,19 +295,10 @@ static int observe(struct pause_log *log)
 		.finished = on_finished,
 	};
 	struct error error;
-	int failed = 0, status;
+	int failed, status;
 
-	if (run_open(&log->run, &log->settings->session, &hooks, &error))
+	if (event_stream_begin(&log->stream, &log->run, &log->settings->session, &hooks, &error))
 		return error_report(&error);
-	if (log->file) {
-		log->out = file_begin_log(log->file, &error);
-		log->file = NULL;
-		if (!log->out) {
-			failed = error_report(&error);
-			run_close(&log->run);
-			return failed;
-		}
-	}
 	if (isatty(STDERR_FILENO))
 		log_info("watching for pauses of %s or more; Ctrl-C to finish",
 			 duration_text(log->settings->session.threshold_ns));
@@ -366,15 +306,8 @@ static int observe(struct pause_log *log)
 	run_until_done(&log->run, log->settings->duration_ns);
 	print_held(log);
 	summarise(log);
-	if (log->profile && write_profile(log, &error))
-		failed = error_report(&error);
-
-	/* A reader that has seen enough, as `head` soon has, is no failure. */
-	if (log->write_errno && log->write_errno != EPIPE) {
-		error_format(&error, "cannot write the pauses: %s\nMake room, or write elsewhere.",
-			     strerror(log->write_errno));
-		failed = error_report(&error);
-	}
+	failed = event_stream_finish(&log->stream, &log->run, &log->settings->session,
+				     &log->settings->output, "pauses");
 	status = run_close(&log->run);
 	return failed ?: status;
 }
@@ -393,14 +326,11 @@ int pause_log_run(struct pause_log_settings *settings)
 	if (open_outputs(&log, &error)) {
 		status = error_report(&error);
 	} else {
-		log.style.colour = stream_takes_colour(log.out);
+		log.style.colour = stream_takes_colour(log.stream.out);
 		status = observe(&log);
 	}
-	if (log.out && log.out != stdout)
-		fclose(log.out);
-	file_discard(log.file);
+	event_stream_close(&log.stream);
 	output_close(&settings->output);
-	profile_free(log.profile);
 	causes_free(log.causes);
 	vec_for_each(&settings->ignored, regex)
 		regfree(regex);

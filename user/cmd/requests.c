@@ -11,9 +11,9 @@
 #include "base/user.h"
 #include "bpf/abi.h"
 #include "cmd/command.h"
+#include "cmd/event_stream.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
-#include "cmd/run.h"
 #include "print/pause.h"
 
 #define DEFAULT_THRESHOLD_NS (100 * NS_PER_MS)
@@ -23,11 +23,6 @@
 
 /* The samples within a slow request explain it. More would cost the target more. */
 #define SAMPLES_PER_REQUEST 20
-#define RATE_MIN 99
-#define RATE_MAX 999
-
-/* Nobody reads faster. The table still counts the others. */
-#define PRINTED_PER_SECOND 50
 
 enum {
 	OPTION_THRESHOLD = 0x2900,
@@ -44,13 +39,10 @@ struct request_log {
 	bool json;
 
 	struct run run;
-	struct file *file; /* the JSON log, until the run has begun */
+	struct event_stream stream;
 	struct request_totals totals;
-	struct profile *profile; /* if a page or a trace is wanted */
-	FILE *out;		 /* NULL if the profile goes to stdout */
 	struct request_style style;
-	uint64_t slow, second, printed, unprinted;
-	int write_errno;
+	uint64_t slow;
 };
 
 static void add_function(struct argp_state *state, struct request_log *log, char *name)
@@ -73,15 +65,14 @@ static void add_function(struct argp_state *state, struct request_log *log, char
 static void complete_options(struct argp_state *state, struct request_log *log)
 {
 	struct session_options *session = &log->session;
-	uint64_t rate = SAMPLES_PER_REQUEST * NS_PER_S / session->threshold_ns;
 
 	options_require_target(state, &session->targets);
 	if (log->output.path && text_ends_with(log->output.path, ".jsonl"))
 		log->json = true;
 	if (log->json && log->output.format)
 		argp_error(state, "--json writes each request, and -f a profile: choose one");
-	/* One less keeps it off the round rates that programs work at. */
-	session->rate = session->rate ?: MIN(MAX(rate, RATE_MIN + 1) - 1, RATE_MAX);
+	session->rate =
+		session->rate ?: event_sample_rate(session->threshold_ns, SAMPLES_PER_REQUEST);
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -151,33 +142,21 @@ static void on_sample(void *context, const struct sample *sample)
 	struct request_log *log = context;
 
 	/* A server's threads spend most of their time waiting for a request. */
-	if (log->profile &&
+	if (log->stream.profile &&
 	    (sample->request || !sample->wait || labels_find(sample->labels, LABEL_REQUEST)))
-		profile_add(log->profile, sample);
-}
-
-static bool may_print(struct request_log *log, const struct thread_event *event)
-{
-	uint64_t second = (event->time_ns + event->duration_ns) / NS_PER_S;
-
-	if (second > log->second) {
-		log->second = second;
-		log->printed = 0;
-	}
-	log->unprinted += log->printed >= PRINTED_PER_SECOND;
-	return log->printed++ < PRINTED_PER_SECOND;
+		profile_add(log->stream.profile, sample);
 }
 
 static void print_death(struct request_log *log, const struct thread_event *death)
 {
 	struct pause_style style = { log->style.colour, DEATH_FRAMES, log->style.wall_offset_ns };
 
-	if (!log->out) {
+	if (!log->stream.out) {
 		run_note_death(&log->run, death);
 		return;
 	}
-	(log->json ? pause_print_json : pause_print)(log->out, death, &style);
-	fflush(log->out);
+	(log->json ? pause_print_json : pause_print)(log->stream.out, death, &style);
+	fflush(log->stream.out);
 }
 
 static void on_request(void *context, const struct thread_event *event)
@@ -191,18 +170,15 @@ static void on_request(void *context, const struct thread_event *event)
 		return;
 	request_totals_add(&log->totals, event, slow);
 	log->slow += slow;
-	if (slow && log->profile)
-		profile_add_event(log->profile, event);
-	if (!slow || !log->out || log->write_errno)
+	if (slow && log->stream.profile)
+		profile_add_event(log->stream.profile, event);
+	if (!slow || !log->stream.out || log->stream.write_errno)
 		return;
 	if (log->json)
-		request_print_json(log->out, event, &log->style);
-	else if (may_print(log, event))
-		request_print(log->out, event, &log->style);
-	if (fflush(log->out)) {
-		log->write_errno = errno;
-		run_break(&log->run);
-	}
+		request_print_json(log->stream.out, event, &log->style);
+	else if (event_stream_may_print(&log->stream, event))
+		request_print(log->stream.out, event, &log->style);
+	event_stream_flush(&log->stream, &log->run);
 }
 
 static void on_finished(void *context)
@@ -210,29 +186,15 @@ static void on_finished(void *context)
 	run_break(&((struct request_log *)context)->run);
 }
 
-/* It is made as any output is, for its owner's sake, and then written in place. */
 static int open_outputs(struct request_log *log, struct error *error)
 {
-	struct output *output = &log->output;
-	bool to_file = output->path && strcmp(output->path, "-") != 0;
-	int err;
+	int err = event_stream_open(&log->stream, &log->output, log->json, error);
 
-	log->out = stdout;
-	if (log->json && to_file)
-		return (log->file = file_create(output->path, error)) ? 0 : -EIO;
-	if (log->json)
-		return 0;
-	if (!output->format && !to_file)
-		return 0;
-	err = output_open(output, error);
-	if (err)
-		return err;
-	if (!strcmp(output->path, "-"))
-		log->out = NULL;
-	log->session.mode = MODE_WALL;
-	log->session.requests.names = true;
-	log->profile = profile_new(&(struct profile_options){ .timeline = true });
-	return 0;
+	if (log->stream.profile) {
+		log->session.mode = MODE_WALL;
+		log->session.requests.names = true;
+	}
+	return err;
 }
 
 /* Returns whether what was asked for could not be timed anywhere. */
@@ -256,10 +218,10 @@ static bool explain(const struct request_log *log, size_t names)
 	else if (names && !log->slow && !log->json)
 		log_info("no request that started during the run took %s or more",
 			 duration_text(log->session.threshold_ns));
-	if (log->unprinted)
+	if (log->stream.unprinted)
 		log_info("%" PRIu64
 			 " slow requests came too fast to be printed, and are in the table",
-			 log->unprinted);
+			 log->stream.unprinted);
 	if (totals.requests_left_out)
 		log_info("up to %" PRIu64 " requests were left out, as too many came at once",
 			 totals.requests_left_out);
@@ -270,18 +232,18 @@ static int summarise(struct request_log *log)
 {
 	request_total_list ranked = request_totals_rank(&log->totals);
 	struct request_style style = log->style;
-	FILE *out = log->out ?: stderr;
+	FILE *out = log->stream.out ?: stderr;
 	size_t names = ranked.count;
 
 	style.colour = stream_takes_colour(out);
 	if (log->json) {
 		request_totals_print_json(out, &ranked, &style);
 	} else if (names) {
-		fputs(log->slow && log->out ? "\n" : "", out);
+		fputs(log->slow && log->stream.out ? "\n" : "", out);
 		request_totals_print(out, &ranked, log->rows, &style);
 	}
 	if (fflush(out))
-		log->write_errno = log->write_errno ?: errno;
+		log->stream.write_errno = log->stream.write_errno ?: errno;
 	vec_release(&ranked);
 	return explain(log, names) ? EXIT_FAILED : 0;
 }
@@ -297,35 +259,16 @@ static int observe(struct request_log *log)
 	struct error error;
 	int failed, status;
 
-	if (run_open(&log->run, &log->session, &hooks, &error))
+	if (event_stream_begin(&log->stream, &log->run, &log->session, &hooks, &error))
 		return error_report(&error);
-	if (log->file) {
-		log->out = file_begin_log(log->file, &error);
-		log->file = NULL;
-		if (!log->out) {
-			failed = error_report(&error);
-			run_close(&log->run);
-			return failed;
-		}
-	}
 	if (isatty(STDERR_FILENO))
 		log_info("watching for requests of %s or more; Ctrl-C to finish",
 			 duration_text(log->session.threshold_ns));
 	run_until_done(&log->run, log->duration_ns);
 	failed = summarise(log);
-	if (log->profile) {
-		run_describe(&log->run, &log->session, profile_info(log->profile));
-		if (output_write(&log->output, log->profile, &error))
-			failed = error_report(&error);
-	}
-
-	/* A reader that has seen enough, as `head` soon has, is no failure. */
-	if (log->write_errno && log->write_errno != EPIPE) {
-		error_format(&error,
-			     "cannot write the requests: %s\nMake room, or write elsewhere.",
-			     strerror(log->write_errno));
-		failed = error_report(&error);
-	}
+	failed = event_stream_finish(&log->stream, &log->run, &log->session, &log->output,
+				     "requests")
+			 ?: failed;
 	status = run_close(&log->run);
 	return failed ?: status;
 }
@@ -352,14 +295,11 @@ static int run(int argc, char **argv)
 	if (open_outputs(&log, &error)) {
 		status = error_report(&error);
 	} else {
-		log.style.colour = stream_takes_colour(log.out);
+		log.style.colour = stream_takes_colour(log.stream.out);
 		status = observe(&log);
 	}
-	if (log.out && log.out != stdout)
-		fclose(log.out);
-	file_discard(log.file);
+	event_stream_close(&log.stream);
 	output_close(&log.output);
-	profile_free(log.profile);
 	request_totals_release(&log.totals);
 	vec_release(&log.session.targets.pids);
 	return status;
