@@ -12,7 +12,7 @@
  */
 #define LOSSES(LOSS)                                                                               \
 	LOSS(NO_FRAMES, "no_python_frame", 1, "outside any Python frame",                          \
-	     "Add --native to see that time, which is spent in C alone.")                          \
+	     "Add --native to see the time that is spent in C alone.")                             \
 	LOSS(RING_FULL, "ring_full", 1, "lost to a full ring buffer",                              \
 	     "Lower the rate with -r, or choose a narrower target.")                               \
 	LOSS(TORN, "torn", 1, "dropped in the middle of a call or return",                         \
@@ -24,7 +24,7 @@
 	LOSS(THREAD_LIST, "thread_list", 1, "dropped for a cyclic or endless thread list",         \
 	     ADVICE_DAMAGE)                                                                        \
 	LOSS(BUSY, "busy", 1, "dropped for interrupting another sample",                           \
-	     "Lower the rate with -r, or use --mode cpu.")                                         \
+	     "Lower the rate with -r.")                                                            \
 	LOSS(REFUSED, "unsupported", 1, "in an unsupported Python",                                \
 	     "Run `pybpf ps` to see why, and use a supported Python.")                             \
 	LOSS(NO_PROCESS, "no_process", 1, "dropped for an unknown process",                        \

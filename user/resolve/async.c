@@ -117,7 +117,7 @@ static void explain_plain_stack(struct splicer *splicer, const struct instance *
 			continue;
 		if (old && task_frame_is_plumbing(one->frame))
 			return warn_once(splicer, instance, WARNING_OLD,
-					 "--async needs CPython 3.11 or later");
+					 "following tasks needs CPython 3.11 or later");
 		if (after_generator && text_starts_with(one->frame->name, "Task.__step"))
 			return warn_once(splicer, instance, WARNING_PURE_PYTHON,
 					 "its tasks are asyncio's pure-Python ones, "
