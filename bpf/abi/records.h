@@ -44,7 +44,8 @@ struct raw_process {
  * Each CPU caches the code objects that it has met in a table of slots, which user space mirrors.
  * RECORD_CODE says what a slot holds from now on, and a sample names its frames by slot.
  */
-#define CODE_SLOTS 8192
+#define CODE_SLOTS_LOG 13
+#define CODE_SLOTS (1 << CODE_SLOTS_LOG)
 #define CODE_UNKNOWN CODE_SLOTS
 
 enum code_part {

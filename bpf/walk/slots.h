@@ -7,7 +7,7 @@
 
 WALK_INLINE __u32 slot_home(const struct walk *walk, __u64 key)
 {
-	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> 40) % CODE_SLOTS & ~1;
+	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> (64 - CODE_SLOTS_LOG)) & ~1;
 }
 
 /* Of the two slots in its home's cache line, the one that may have `key`. It takes no branch. */

@@ -1,13 +1,12 @@
 #include "resolve/codes.h"
 
-#include <string.h>
-
 #include "resolve/functions.h"
+#include "runtime/paged.h"
 
 #define JIT_MARKS (CODE_COMPILED | CODE_INLINED)
 #define RETRY_AFTER_NS NS_PER_S
 #define FREED 1
-#define PROOFS 1024
+#define PROOF_PAGES 128
 
 /* A process that has filled slots. */
 struct owner {
@@ -30,20 +29,16 @@ struct slot {
 	uint64_t proved_ns; /* when user space last found the code there, or FREED */
 };
 
-/* A thread moves between CPUs, so one proof often serves several slots. */
-struct proof {
-	const struct owner *owner;
-	struct code_identity identity;
-	uint64_t time_ns;
-	bool holds;
-};
-
 struct codes {
 	VEC(struct slot *) slots; /* by CPU */
 	struct table owners;	  /* by pid */
 	struct functions *functions;
 	struct codes_hooks hooks;
-	struct proof proofs[PROOFS];
+
+	/* The memory that proofs go by, whose it is, and a time before any of it was read. */
+	struct instance *paged;
+	const struct owner *paged_owner;
+	uint64_t paged_ns;
 };
 
 struct codes *codes_new(bool full_filenames, const struct codes_hooks *hooks)
@@ -62,6 +57,7 @@ void codes_free(struct codes *codes)
 	vec_release(&codes->slots);
 	table_release(&codes->owners, free);
 	functions_free(codes->functions);
+	free(codes->paged);
 	free(codes);
 }
 
@@ -124,6 +120,7 @@ void codes_forget(struct codes *codes, int pid)
 	}
 	function_account_close(codes->functions, &owner->account);
 	table_remove(&codes->owners, hash_number(pid), owner);
+	codes->paged_owner = NULL;
 	free(owner);
 }
 
@@ -224,27 +221,20 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 	return line_frame(slot_of(codes, cpu, value)->function, leaf ? 0 : frame->line, FRAME_JIT);
 }
 
-static bool proof_is_of(const struct proof *proof, const struct slot *slot)
-{
-	return proof->owner == slot->owner &&
-	       !memcmp(&proof->identity, &slot->identity, sizeof(slot->identity));
-}
-
 static __attribute__((noinline)) bool slot_prove(struct codes *codes,
 						 const struct instance *instance,
 						 const struct raw_sample *raw, struct slot *slot)
 {
-	struct proof *proof = &codes->proofs[hash_number(slot->identity.address) % PROOFS];
-	uint64_t now = clock_now();
-
 	if (slot->proved_ns == FREED)
 		return false;
-	if (!proof_is_of(proof, slot) || proof->time_ns < raw->time_ns)
-		*proof = (struct proof){ slot->owner, slot->identity, MAX(now, raw->time_ns),
-					 instance->interpreter->ops->code_remains(
-						 instance, &slot->identity) };
-	if (proof->holds) {
-		slot->proved_ns = proof->time_ns;
+	if (codes->paged_owner != slot->owner || codes->paged_ns < raw->time_ns) {
+		codes->paged = codes->paged ?: paged_new(instance, PROOF_PAGES);
+		paged_aim(codes->paged, instance);
+		codes->paged_owner = slot->owner;
+		codes->paged_ns = MAX(clock_now(), raw->time_ns);
+	}
+	if (instance->interpreter->ops->code_remains(codes->paged, &slot->identity)) {
+		slot->proved_ns = codes->paged_ns;
 		return true;
 	}
 	slot->proved_ns = FREED;

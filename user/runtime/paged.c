@@ -8,18 +8,18 @@
 #else
 #define PAGE_BYTES 4096
 #endif
-#define PAGE_SLOTS 512
 #define READS_MAX (1ULL << 28) /* enough for a million tasks */
 
 struct paged {
 	struct instance instance; /* first, so that it stands for the whole */
 	const struct memory *source;
 	uint64_t epoch, reads;
+	size_t slots;
 	struct page {
 		uint64_t address, epoch;
 		int err;
-	} pages[PAGE_SLOTS];
-	uint8_t contents[PAGE_SLOTS][PAGE_BYTES];
+	} pages[PAGED_MAX];
+	uint8_t contents[PAGED_MAX][PAGE_BYTES];
 };
 
 static int read_paged(const struct memory *memory, uint64_t address, void *to, size_t size)
@@ -30,7 +30,7 @@ static int read_paged(const struct memory *memory, uint64_t address, void *to, s
 		return -E2BIG;
 	for (size_t done = 0, count; done < size; done += count, address += count) {
 		uint64_t start = address - address % PAGE_BYTES;
-		size_t slot = hash_number(start) % PAGE_SLOTS;
+		size_t slot = hash_number(start) % paged->slots;
 		struct page *page = &paged->pages[slot];
 
 		if (page->address != start || page->epoch != paged->epoch)
@@ -45,16 +45,25 @@ static int read_paged(const struct memory *memory, uint64_t address, void *to, s
 	return 0;
 }
 
-struct instance *paged_new(const struct instance *instance)
+struct instance *paged_new(const struct instance *instance, size_t pages)
 {
 	struct paged *paged = xmalloc(sizeof(*paged));
 
 	memset(paged, 0, offsetof(struct paged, contents));
+	paged->slots = MIN(pages, PAGED_MAX);
+	paged_aim(&paged->instance, instance);
+	return &paged->instance;
+}
+
+void paged_aim(struct instance *copy, const struct instance *instance)
+{
+	struct paged *paged = (struct paged *)copy;
+
 	paged->instance = *instance;
 	paged->instance.memory.read = read_paged;
 	paged->source = &instance->memory;
-	paged->epoch = 1;
-	return &paged->instance;
+	paged->reads = 0;
+	paged->epoch++;
 }
 
 void paged_refresh(struct instance *paged)

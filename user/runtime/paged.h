@@ -3,8 +3,13 @@
 
 #include "runtime/runtime.h"
 
-/* For free(). It must not outlast the instance. */
-struct instance *paged_new(const struct instance *instance);
+#define PAGED_MAX 512
+
+/* For free(). It keeps so many pages, and must not be read once the instance has gone. */
+struct instance *paged_new(const struct instance *instance, size_t pages);
+
+/* Starts afresh, on this instance. */
+void paged_aim(struct instance *paged, const struct instance *instance);
 
 /* Forgets the pages, so that the next reads see the present. */
 void paged_refresh(struct instance *paged);

@@ -9,8 +9,6 @@
 
 #define NAME_MAX_CHARACTERS 4096
 #define LINE_TABLE_MAX (4 << 20)
-#define READ_AHEAD 512
-#define PAGE_SIZE_MIN 4096
 
 struct source {
 	const struct instance *instance;
@@ -106,29 +104,9 @@ struct code *cpython_code_decode(struct instance *instance, const struct raw_cod
 	return code;
 }
 
-/* The walker reads a string's header and then its end, which one system call can mostly fetch. */
-struct read_ahead {
-	const struct memory *memory;
-	uint64_t address, size;
-	uint8_t bytes[READ_AHEAD];
-};
-
-static bool on_read(void *context, void *to, size_t size, __u64 address)
+static bool on_read(void *memory, void *to, size_t size, __u64 address)
 {
-	struct read_ahead *ahead = context;
-	uint64_t skip = address - ahead->address;
-
-	if (skip > ahead->size || size > ahead->size - skip) {
-		size_t more = MIN(READ_AHEAD, PAGE_SIZE_MIN - address % PAGE_SIZE_MIN);
-
-		ahead->size = skip = 0;
-		if (size > more || memory_read(ahead->memory, address, ahead->bytes, more))
-			return !memory_read(ahead->memory, address, to, size);
-		ahead->address = address;
-		ahead->size = more;
-	}
-	memcpy(to, ahead->bytes + skip, size);
-	return true;
+	return !memory_read(memory, address, to, size);
 }
 
 /* All code is freed at the end, and none is made in its place. */
@@ -144,10 +122,9 @@ static bool is_ending(const struct instance *instance)
 bool cpython_code_remains(const struct instance *instance, const struct code_identity *identity)
 {
 	static struct host_walk host = { .read = on_read };
-	struct read_ahead ahead = { .memory = &instance->memory };
 	struct walk *walk = &host.walk;
 
-	host.context = &ahead;
+	host.context = (void *)&instance->memory;
 	walk->layout.cpython = instance->interpreter->layout.cpython;
 	walk->cpython.last_file = 0;
 	if (cpython_read_code(walk, identity->address) &&

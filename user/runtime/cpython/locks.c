@@ -267,7 +267,7 @@ static void explain(struct search *search, struct futex_wait *wait, uint64_t fra
 
 void cpython_locks(const struct instance *instance, struct futex_wait *waits, size_t count)
 {
-	struct instance *paged = paged_new(instance);
+	struct instance *paged = paged_new(instance, PAGED_MAX);
 	struct search search = { paged, cpython_heap_of(paged),
 				 .layout = &instance->interpreter->layout.cpython };
 	address_list interpreters = { 0 };

@@ -41,7 +41,7 @@ struct task_reader *reader_new(const struct instance *instance, const struct tas
 
 	reader->instance = instance;
 	reader->query = query;
-	reader->paged = paged_new(instance);
+	reader->paged = paged_new(instance, PAGED_MAX);
 	reader->heap = cpython_heap_of(reader->paged);
 	reader->host.options = WALK_TASKS;
 	reader->host.read = on_read;
