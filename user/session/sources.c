@@ -1,5 +1,7 @@
 #include "session/sources.h"
 
+#include <sys/sysinfo.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -112,6 +114,12 @@ static int hook_scheduler(struct source_host *host, struct error *error)
 	return 0;
 }
 
+/* A command has yet to be started, and with one CPU a target would stand still meanwhile. */
+static bool may_count_while_loading(const struct source_host *host)
+{
+	return !host->options->targets.command && !host->scheduler && get_nprocs() > 1;
+}
+
 int sources_open(struct sources *sources, struct source_host *host, struct error *error)
 {
 	const struct session_options *options = host->options;
@@ -123,9 +131,7 @@ int sources_open(struct sources *sources, struct source_host *host, struct error
 
 		if (!is_wanted(row, options) || (row->ops->needs_scheduler && !host->scheduler))
 			continue;
-		/* A running target's samples count from here on. A command has yet to be started.
-		 */
-		if (row->may_start_late && !options->targets.command && !host->scheduler)
+		if (row->may_start_late && may_count_while_loading(host))
 			start_ns = host->now();
 		source.state = row->ops->open(host, error);
 		if (source.state)
