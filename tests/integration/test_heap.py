@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from support import builds
 from support.ground import on_servers
+from support.guest import Guest
 from support.paths import PYBPF, TARGETS
 from support.pybpf import Folded, pybpf
 from support.pythons import CPYTHONS, Python
@@ -293,3 +295,21 @@ def test_wrong_usage_is_explained(processes):
     assert "give -p PID" in pybpf("heap", "--", "true", status=2).stderr
     sleeper = processes.start("sleep", 60)
     assert "does not run Python" in pybpf("heap", "-p", sleeper.pid, status=1).stderr
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("guest", [Guest("5.10"), Guest("6.1", "arm64")], ids=str)
+def test_the_line_that_adds_is_found_on_other_kernels(guest, tmp_path):
+    script = f"""
+        mkfifo /tmp/ready
+        {guest.python("debian")} {TARGETS}/heap_holders.py grow dict >/tmp/ready &
+        read -r line </tmp/ready
+        {builds.static(guest.arch)} heap --json -d 3 -p $!
+    """
+    result = guest.run(script, tmp_path, timeout=800)
+    assert result.returncode == 0, result.stderr[-4000:]
+    top = json.loads(result.stdout)[0]["holders"][0]
+    own = next(frame for frame in top["frames"] if frame["filename"] == "heap_holders.py")
+    assert top["path"] == PATHS["dict"]
+    assert own["line"] == line_of(TARGETS / "heap_holders.py", ADDERS["dict"])

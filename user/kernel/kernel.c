@@ -38,6 +38,7 @@ struct kernel {
 	struct process_bpf *hooks; /* loaded first, so it is the one that creates the maps */
 	VEC(struct named_map) lent;
 	struct ring_buffer *ring;
+	struct thread_lister *lister;
 	int cpu_count;
 	unsigned int drained;
 };
@@ -207,6 +208,11 @@ void kernel_share_map(struct kernel *kernel, const char *name, int fd)
 void kernel_set_walk_options(struct kernel *kernel, uint32_t options)
 {
 	kernel->options.settings.walk_options = options;
+}
+
+struct thread_lister **kernel_thread_lister(struct kernel *kernel)
+{
+	return &kernel->lister;
 }
 
 #define MAP_FD(kernel, name) bpf_map__fd((kernel)->hooks->maps.name)

@@ -24,6 +24,9 @@ struct kernel_options {
 struct kernel *kernel_open(const struct kernel_options *options, struct error *error);
 void kernel_close(struct kernel *kernel);
 
+/* Where thread_list.c keeps the one that is open. */
+struct thread_lister **kernel_thread_lister(struct kernel *kernel);
+
 /* Gives an opened skeleton the settings and the shared maps, and loads it. */
 #define kernel_load(kernel, opened, error)                                                         \
 	((opened) ? kernel_load_skeleton(kernel, (opened)->skeleton,                               \

@@ -10,9 +10,11 @@
 
 struct thread_lister {
 	struct thread_list_bpf *programs;
+	struct thread_lister **shared;
+	size_t users;
 };
 
-struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error)
+static struct thread_lister *lister_load(struct kernel *kernel, struct error *error)
 {
 	struct thread_lister *lister = xcalloc(1, sizeof(*lister));
 	struct thread_list_bpf *programs = thread_list_bpf__open_opts(btf_open_options());
@@ -30,14 +32,29 @@ struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *er
 			return lister;
 		refusal_explain(err, "list threads", error);
 	}
-	thread_lister_close(lister);
+	thread_list_bpf__destroy(programs);
+	free(lister);
 	return NULL;
+}
+
+/* All who need one share it, since libbpf reads the whole of the kernel's BTF for an iterator. */
+struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error)
+{
+	struct thread_lister **shared = kernel_thread_lister(kernel);
+
+	*shared = *shared ?: lister_load(kernel, error);
+	if (*shared) {
+		(*shared)->shared = shared;
+		(*shared)->users++;
+	}
+	return *shared;
 }
 
 void thread_lister_close(struct thread_lister *lister)
 {
-	if (!lister)
+	if (!lister || --lister->users)
 		return;
+	*lister->shared = NULL;
 	thread_list_bpf__destroy(lister->programs);
 	free(lister);
 }

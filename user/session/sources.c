@@ -53,12 +53,12 @@ static const struct row {
 	bool (*condition)(const struct session_options *options);
 	bool may_start_late; /* it counts nothing, and is slow to load */
 } rows[] = {
+	{ &source_gil_polled, .condition = polls_gil },
 	{ &source_cpu, .modes = MODE(CPU), .event_kinds = ~0U },
 	{ &source_faults, .modes = MODE(FAULTS) },
 	{ &source_waits, .modes = MODE(OFFCPU) | MODE(GIL),
 	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) | KIND(REQUEST) },
 	{ &source_gil, .event_kinds = KIND(GIL) },
-	{ &source_gil_polled, .condition = polls_gil },
 	{ &source_deadlocks, .condition = reports_deadlocks },
 	{ &source_gc, .condition = always },
 	{ &source_pools, .condition = session_counts_native_threads },

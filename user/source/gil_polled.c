@@ -21,7 +21,7 @@ struct poller {
 	struct source_host *host;
 	struct measure measure;
 	struct event *timer;
-	struct thread_lister *lister; /* from the first poll */
+	struct thread_lister *lister;
 	raw_thread_list threads;
 	uint64_t polled_ns;
 
@@ -62,10 +62,6 @@ static int list_threads(struct poller *poller, struct error *error)
 	pid_list pids = { 0 };
 	int err;
 
-	if (!poller->lister)
-		poller->lister = thread_lister_open(poller->host->kernel, error);
-	if (!poller->lister)
-		return -ENOTSUP;
 	table_for_each(tracker_instances(poller->host->tracker), instance)
 		vec_push(&pids, instance->process.pid);
 	err = thread_lister_read(poller->lister, &pids, &poller->threads, error);
@@ -112,7 +108,6 @@ static void on_timer(int fd, short what, void *context)
 {
 	struct poller *poller = context;
 	uint64_t cpu_ns = clock_thread_cpu(), now_ns = poller->host->now(), least_ns;
-	bool loads_programs = !poller->lister;
 	struct error error;
 
 	if (list_threads(poller, &error))
@@ -123,7 +118,7 @@ static void on_timer(int fd, short what, void *context)
 	}
 	least_ns = count_waiters(poller, now_ns) ? INTERVAL_MIN_NS : INTERVAL_CALM_NS;
 	poller->polled_ns = now_ns;
-	cpu_ns = loads_programs ? 0 : clock_thread_cpu() - cpu_ns;
+	cpu_ns = clock_thread_cpu() - cpu_ns;
 	schedule(poller, MAX(least_ns, cpu_ns * (poller->host->period_ns / SAMPLE_COST_NS)));
 }
 
@@ -134,7 +129,11 @@ static void *poller_open(struct source_host *host, struct error *error)
 	poller->host = host;
 	poller->measure = mode_measure(MODE_GIL, 1);
 	poller->timer = evtimer_new(host->loop, on_timer, poller);
-	schedule(poller, INTERVAL_MIN_NS);
+	poller->lister = thread_lister_open(host->kernel, error);
+	if (poller->lister)
+		schedule(poller, INTERVAL_MIN_NS);
+	else
+		log_info("waits for the GIL will be missing: %s", error->text);
 	return poller;
 }
 
