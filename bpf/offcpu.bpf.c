@@ -18,6 +18,10 @@ __u32 armed; /* once both hooks are in place */
 __u32 polls_hooked;
 __u32 overflowed; /* `waits` has been full, so a missing entry no longer means an old wait */
 
+/* Threads that are no member's, which they never become. Each has one place, by its id. */
+#define BYSTANDERS 4096
+__u32 bystanders[BYSTANDERS];
+
 MAP(waits, HASH, WAITS_MAX, __u32, struct thread_wait);
 MAP(polls, LRU_HASH, POLLS_MAX, struct poll_key, __u64);
 
@@ -50,13 +54,21 @@ __noinline int current_is_python(void)
 	return walk != NULL;
 }
 
-/* All that the threads of other processes pay for. */
-static __always_inline bool process_may_be_python(__u32 pid)
+/* All that the threads of other processes pay for, where the targets are a list of them. */
+static __always_inline bool is_bystander(__u32 id)
+{
+	return settings.scope == SCOPE_MEMBERS && bystanders[id % BYSTANDERS] == id;
+}
+
+static __always_inline bool process_may_be_python(__u32 pid, __u32 id)
 {
 	const struct process_state *process;
 
-	if (settings.scope == SCOPE_MEMBERS && !current_in_scope(pid))
+	if (settings.scope == SCOPE_MEMBERS && !current_in_scope(pid)) {
+		if (!(CURRENT(struct task_struct, flags) & PF_EXITING))
+			bystanders[id % BYSTANDERS] = id;
 		return false;
+	}
 	process = bpf_map_lookup_elem(&processes, &pid);
 	return process ? process_runs_python(process) || process_may_have_changed(process)
 		       : current_in_scope(pid);
@@ -68,7 +80,7 @@ static __always_inline struct thread_wait *thread_add(__u32 id)
 	struct thread_wait *thread;
 	__u32 pid = current_pid();
 
-	if (!process_may_be_python(pid) || !current_is_python())
+	if (!process_may_be_python(pid, id) || !current_is_python())
 		return NULL;
 	bpf_map_update_elem(&waits, &id, &blank, BPF_ANY);
 	thread = bpf_map_lookup_elem(&waits, &id);
@@ -87,6 +99,7 @@ static __always_inline void thread_remove(void)
 	__u32 id = current_id();
 	struct thread_wait *thread = bpf_map_lookup_elem(&waits, &id);
 
+	bystanders[id % BYSTANDERS] = 0;
 	if (!thread)
 		return;
 	gil_wait_end(thread);
@@ -119,7 +132,7 @@ int pybpf_leave(struct bpf_raw_tracepoint_args *context)
 	if (!switched_ns)
 		return 0;
 	*switched_ns = 0;
-	if (!id || !armed)
+	if (!id || !armed || is_bystander(id))
 		return 0;
 	thread = bpf_map_lookup_elem(&waits, &id) ?: thread_add(id);
 	if (!thread)
@@ -256,7 +269,7 @@ static __always_inline int thread_resume(void *context)
 	struct wait wait = { 0 };
 	const __u64 *switched_ns;
 
-	if (!id || !armed)
+	if (!id || !armed || is_bystander(id))
 		return 0;
 	thread = bpf_map_lookup_elem(&waits, &id);
 	if (!thread && !overflowed && (thread = thread_add(id)) && !current_is_newborn())
@@ -299,7 +312,8 @@ SEC("raw_tp/sched_waking")
 int pybpf_unlock(struct bpf_raw_tracepoint_args *context)
 {
 	__u32 id = BPF_CORE_READ((struct task_struct *)context->args[0], pid);
-	const struct thread_wait *waiter = bpf_map_lookup_elem(&waits, &id);
+	const struct thread_wait *waiter =
+		is_bystander(id) ? NULL : bpf_map_lookup_elem(&waits, &id);
 	struct syscall call;
 	struct walk *walk;
 	__u64 now;
@@ -377,6 +391,7 @@ int pybpf_wait_exec(struct bpf_raw_tracepoint_args *context)
 	__u32 former = context->args[1];
 
 	bpf_map_delete_elem(&waits, &former);
+	bystanders[former % BYSTANDERS] = 0;
 	thread_remove();
 	return 0;
 }

@@ -230,3 +230,17 @@ void tracker_sweep(struct tracker *tracker)
 		tracker_end(tracker, *pid);
 	vec_release(&gone);
 }
+
+int tracker_list_threads(const struct tracker *tracker, struct thread_lister *lister,
+			 raw_thread_list *threads, struct error *error)
+{
+	const struct instance *instance;
+	pid_list pids = { 0 };
+	int err;
+
+	table_for_each(tracker_instances(tracker), instance)
+		vec_push(&pids, instance->process.pid);
+	err = thread_lister_read(lister, &pids, threads, error);
+	vec_release(&pids);
+	return err;
+}

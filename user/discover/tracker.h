@@ -2,7 +2,7 @@
 #pragma once
 
 #include "discover/discovery.h"
-#include "kernel/kernel.h"
+#include "kernel/thread_list.h"
 
 struct tracker_hooks {
 	void *context;
@@ -36,3 +36,7 @@ void tracker_end(struct tracker *tracker, int pid);
 
 /* Ends the processes whose RECORD_EXIT was lost. */
 void tracker_sweep(struct tracker *tracker);
+
+/* Replaces what the list holds, with the threads of its processes at least. */
+int tracker_list_threads(const struct tracker *tracker, struct thread_lister *lister,
+			 raw_thread_list *threads, struct error *error);

@@ -51,6 +51,7 @@ static int offcpu_start(struct offcpu_bpf *programs, struct kernel *kernel,
 		bpf_program__set_autoload(programs->progs.pybpf_poll, wanted->stalls);
 		bpf_program__set_autoload(programs->progs.pybpf_unlock, wanted->unlocks);
 		bpf_program__set_autoattach(programs->progs.pybpf_poll, false);
+		bpf_program__set_autoattach(programs->progs.pybpf_unlock, false);
 		if (!wanted->stalls)
 			bpf_map__set_max_entries(programs->maps.polls, 1);
 	}
@@ -87,6 +88,14 @@ int offcpu_hook_polls(struct offcpu *offcpu, struct error *error)
 		return refusal_explain(-errno, "hook system calls", error);
 	programs->bss->polls_hooked = true;
 	return 0;
+}
+
+int offcpu_hook_unlocks(struct offcpu *offcpu, struct error *error)
+{
+	struct offcpu_bpf *programs = offcpu->programs;
+
+	programs->links.pybpf_unlock = bpf_program__attach(programs->progs.pybpf_unlock);
+	return programs->links.pybpf_unlock ? 0 : refusal_explain(-errno, "hook wake-ups", error);
 }
 
 void offcpu_detach(struct offcpu *offcpu)

@@ -12,6 +12,9 @@ void offcpu_detach(struct offcpu *offcpu);
 /* Starts looking for the `stalls` that were wanted. Every system call on the machine pays. */
 int offcpu_hook_polls(struct offcpu *offcpu, struct error *error);
 
+/* The same for `unlocks`, which slows every wake-up. */
+int offcpu_hook_unlocks(struct offcpu *offcpu, struct error *error);
+
 /* In order of tid. A thread that is not among them has not run since the hooks were attached... */
 typedef VEC(struct thread_wait) thread_wait_list;
 

@@ -58,6 +58,7 @@ static const struct row {
 	{ &source_faults, .modes = MODE(FAULTS) },
 	{ &source_waits, .modes = MODE(OFFCPU) | MODE(GIL),
 	  .event_kinds = KIND(WAIT) | KIND(GIL) | KIND(STALL) | KIND(REQUEST) },
+	{ &source_unlock_hook, .event_kinds = KIND(WAIT) },
 	{ &source_gil, .event_kinds = KIND(GIL) },
 	{ &source_deadlocks, .condition = reports_deadlocks },
 	{ &source_gc, .condition = always },

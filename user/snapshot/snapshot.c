@@ -87,15 +87,8 @@ const thread_view_list *snapshot_threads(const struct snapshot *snapshot)
 
 static int list_threads(struct snapshot *snapshot, struct error *error)
 {
-	struct instance *instance;
-	pid_list pids = { 0 };
-	int err;
-
-	table_for_each(tracker_instances(snapshot->options.tracker), instance)
-		vec_push(&pids, instance->process.pid);
-	err = thread_lister_read(snapshot->lister, &pids, &snapshot->threads, error);
-	vec_release(&pids);
-	return err;
+	return tracker_list_threads(snapshot->options.tracker, snapshot->lister, &snapshot->threads,
+				    error);
 }
 
 static int by_id(const void *a, const void *b)

@@ -56,19 +56,6 @@ static bool waits_for_gil(struct poller *poller, const struct instance *instance
 	return gil && (thread->state == 'S' || locked > 0);
 }
 
-static int list_threads(struct poller *poller, struct error *error)
-{
-	struct instance *instance;
-	pid_list pids = { 0 };
-	int err;
-
-	table_for_each(tracker_instances(poller->host->tracker), instance)
-		vec_push(&pids, instance->process.pid);
-	err = thread_lister_read(poller->lister, &pids, &poller->threads, error);
-	vec_release(&pids);
-	return err;
-}
-
 /* Gives each waiter the time since the last poll. Returns whether any thread sleeps on a futex. */
 static bool count_waiters(struct poller *poller, uint64_t now_ns)
 {
@@ -110,7 +97,7 @@ static void on_timer(int fd, short what, void *context)
 	uint64_t cpu_ns = clock_thread_cpu(), now_ns = poller->host->now(), least_ns;
 	struct error error;
 
-	if (list_threads(poller, &error))
+	if (tracker_list_threads(poller->host->tracker, poller->lister, &poller->threads, &error))
 		return log_info("waits for the GIL will be missing: %s", error.text);
 	if (now_ns > poller->futexes_ns + FUTEXES_LIFE_NS) {
 		table_release(&poller->futexes, free);

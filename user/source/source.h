@@ -111,7 +111,8 @@ struct source_ops {
 
 extern const struct source_ops source_cpu, source_faults, source_waits, source_gil, source_gc;
 extern const struct source_ops source_stalls, source_tasks, source_pools, source_additions;
-extern const struct source_ops source_deaths, source_deadlocks, source_gil_polled, source_requests;
+extern const struct source_ops source_deaths, source_deadlocks, source_gil_polled,
+	source_unlock_hook, source_requests;
 
 /* The earliest time at which anything of this process can have been seen. */
 static inline uint64_t source_first_seen(const struct source_host *host,
