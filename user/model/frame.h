@@ -49,6 +49,7 @@ struct frame {
 	uint8_t kind;		/* enum frame_kind */
 	uint8_t flags;		/* enum frame_flags */
 	uint8_t marker;		/* enum marker */
+	bool in_library; /* frame_in_library() has been asked once and for all, and said so */
 	serial_t serial;
 };
 

@@ -1,5 +1,6 @@
 #include "resolve/codes.h"
 
+#include "model/library.h"
 #include "resolve/functions.h"
 #include "runtime/paged.h"
 
@@ -156,6 +157,7 @@ static struct frame *line_frame(struct function *function, uint32_t line, uint8_
 			.flags = flags,
 			.first_line = code->first_line,
 		};
+		frame->in_library = frame_in_library(frame);
 		table_insert(&function->frames, hash, frame);
 	}
 	return frame;
