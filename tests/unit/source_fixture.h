@@ -81,6 +81,31 @@ int offcpu_hook_polls(struct offcpu *offcpu, struct error *error)
 	return 0;
 }
 
+int offcpu_hook_unlocks(struct offcpu *offcpu, struct error *error)
+{
+	return 0;
+}
+
+struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error)
+{
+	return (struct thread_lister *)&fixture;
+}
+
+void thread_lister_close(struct thread_lister *lister)
+{
+}
+
+const struct raw_thread *thread_list_find(const raw_thread_list *threads, int tid)
+{
+	return NULL;
+}
+
+int tracker_list_threads(const struct tracker *tracker, struct thread_lister *lister,
+			 raw_thread_list *threads, struct error *error)
+{
+	return 0;
+}
+
 void offcpu_threads(const struct offcpu *offcpu, thread_wait_list *threads)
 {
 	threads->count = 0;
