@@ -13,6 +13,7 @@ import statistics
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -62,6 +63,7 @@ CASES = (
     Case("3.14", ("record", "--mode", "wall")),
     Case("3.14", ("latency",)),
     Case("3.14", ("top", "--batch")),
+    Case("3.14", ("agent",), rate=99),
 )
 
 
@@ -85,7 +87,11 @@ def kernel_seconds(pid: int) -> float:
 
 def one_round(program: Path, case: Case, pid: int, seconds: float) -> tuple[float, float, float]:
     """Microseconds for each sample, in the kernel and in user space, and resident megabytes."""
-    with measure.running([program, *case.command, "-p", pid], subprocess.DEVNULL) as process:
+    with contextlib.ExitStack() as stack:
+        command: Command = [program, *case.command, "-p", pid]
+        if case.flags[0] == "agent":
+            command += ["--dir", stack.enter_context(tempfile.TemporaryDirectory())]
+        process = stack.enter_context(measure.running(command, subprocess.DEVNULL))
         while not latency.is_running(process.pid):
             if process.poll() is not None:
                 raise measure.Failure(f"{program} {case.flags[0]} failed")

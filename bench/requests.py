@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import measure
+import released
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
@@ -41,6 +42,21 @@ def seconds_each(case: str, server: Server, count: int) -> float:
         return (worker_seconds(server) - before) / count
 
 
+def sample_costs(server: Server, rounds: int) -> list[list[str]]:
+    """What a sample takes with and without its request's name."""
+    cases = [released.Case("debian", ("record", *flags)) for flags in ((), ("--requests",))]
+    with released.timing_programs(), server.under_load():
+        turns = [
+            [released.one_round(measure.PYBPF, case, server.workers[0], 1) for case in cases]
+            for _ in range(rounds)
+        ]
+    rows = [["a sample of Django", "kernel µs", "user µs"]]
+    for case, results in zip(cases, zip(*turns, strict=True), strict=True):
+        kernel, user, _ = map(statistics.median, zip(*results, strict=True))
+        rows.append([" ".join(case.flags), f"{kernel:.1f}", f"{user:.1f}"])
+    return rows
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
@@ -56,11 +72,13 @@ def main() -> int:
             for case in CASES:
                 server = traced if case == "OpenTelemetry" else plain
                 costs[case].append(seconds_each(case, server, count))
+        samples = sample_costs(plain, rounds)
     rows = [["Django under", "CPU for each request", "throughput lost"]]
     for case, seconds in costs.items():
         kept = statistics.median(a / b for a, b in zip(costs["alone"], seconds, strict=True))
         rows.append([case, f"{statistics.median(seconds) * 1e6:.0f} µs", f"{1 - kept:.1%}"])
     measure.print_table("Requests", rows)
+    measure.print_table("Names on samples", samples)
     return os.EX_OK
 
 
