@@ -77,8 +77,7 @@ static void on_progress(evutil_socket_t fd, short what, void *context)
 
 void run_until_done(struct run *run, uint64_t duration_ns)
 {
-	uint64_t passed_ns = MIN(clock_now() - run->started_ns, duration_ns);
-	struct timeval duration = duration_to_timeval(duration_ns - passed_ns);
+	struct timeval duration = duration_to_timeval(duration_ns);
 	struct timeval interval = duration_to_timeval(PROGRESS_INTERVAL_NS);
 	sigset_t signals = ending_signals();
 	int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

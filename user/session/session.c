@@ -341,6 +341,7 @@ static int start_sources(struct session *session, struct error *error)
 	struct source_host *host = &session->outlet.host;
 	int err = sources_open(&session->sources, host, error);
 
+	host->start_ns = clock_now();
 	host->end_ns = UINT64_MAX;
 	sources_before_drain(&session->sources, FLUSH_START);
 	return err;

@@ -1,7 +1,5 @@
 #include "session/sources.h"
 
-#include <sys/sysinfo.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -51,7 +49,6 @@ static const struct row {
 	const struct source_ops *ops;
 	unsigned int modes, event_kinds;
 	bool (*condition)(const struct session_options *options);
-	bool may_start_late; /* it counts nothing, and is slow to load */
 } rows[] = {
 	{ &source_gil_polled, .condition = polls_gil },
 	{ &source_cpu, .modes = MODE(CPU), .event_kinds = ~0U },
@@ -66,8 +63,8 @@ static const struct row {
 	{ &source_stalls, .event_kinds = KIND(STALL) },
 	{ &source_tasks, .condition = counts_suspended_tasks },
 	{ &source_additions, .condition = watches_containers },
+	{ &source_deaths, .condition = reports_deaths },
 	{ &source_requests, .event_kinds = KIND(REQUEST), .condition = names_requests },
-	{ &source_deaths, .condition = reports_deaths, .may_start_late = true },
 };
 
 _Static_assert(ARRAY_SIZE(rows) <= SOURCES_MAX, "");
@@ -115,32 +112,22 @@ static int hook_scheduler(struct source_host *host, struct error *error)
 	return 0;
 }
 
-/* A command has yet to be started, and with one CPU a target would stand still meanwhile. */
-static bool may_count_while_loading(const struct source_host *host)
-{
-	return !host->options->targets.command && !host->scheduler && get_nprocs() > 1;
-}
-
 int sources_open(struct sources *sources, struct source_host *host, struct error *error)
 {
 	const struct session_options *options = host->options;
 	int err = hook_scheduler(host, error);
-	uint64_t start_ns = 0;
 
 	for (const struct row *row = rows; !err && row < rows + ARRAY_SIZE(rows); row++) {
 		struct open_source source = { .ops = row->ops };
 
 		if (!is_wanted(row, options) || (row->ops->needs_scheduler && !host->scheduler))
 			continue;
-		if (row->may_start_late && may_count_while_loading(host))
-			start_ns = host->now();
 		source.state = row->ops->open(host, error);
 		if (source.state)
 			sources->open[sources->count++] = source;
 		else
 			err = -EINVAL;
 	}
-	host->start_ns = start_ns ?: host->now();
 	if (err)
 		sources_close(sources, host);
 	return err;
