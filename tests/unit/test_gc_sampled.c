@@ -216,6 +216,20 @@ static void endless_interpreters_push_out_the_first(void **state)
 	assert_int_equal(fixture->last.collection.interpreter, 0);
 }
 
+static void whoever_gets_the_gil_from_a_finalizer_is_a_bystander(void **state)
+{
+	struct fixture *fixture = *state;
+	struct sample sample = { .process = &fixture->process, .tid = BYSTANDER };
+	struct gc_observation observation = { .sample = &sample, .running = true, .guessed = true };
+
+	assert_false(gc_sampled_is_bystander(fixture->collections, &observation));
+	spend(fixture, COLLECTOR, MARKING, MS(30));
+	spend(fixture, BYSTANDER, MARKING, MS(30));
+	assert_true(gc_sampled_is_bystander(fixture->collections, &observation));
+	sample.tid = COLLECTOR;
+	assert_false(gc_sampled_is_bystander(fixture->collections, &observation));
+}
+
 #define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, fixture_open, fixture_close)
 
 int main(void)
@@ -225,6 +239,7 @@ int main(void)
 		WITH_FIXTURE(those_that_follow_each_other_are_kept_apart),
 		WITH_FIXTURE(time_off_the_cpu_and_in_finalizers_counts),
 		WITH_FIXTURE(a_thread_that_moves_is_believed_only_if_it_is_no_guess),
+		WITH_FIXTURE(whoever_gets_the_gil_from_a_finalizer_is_a_bystander),
 		WITH_FIXTURE(one_that_was_not_seen_to_end_has_no_figures),
 		WITH_FIXTURE(endless_interpreters_push_out_the_first),
 	};

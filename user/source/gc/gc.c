@@ -86,7 +86,8 @@ static uint32_t leaf_instruction(const struct raw_sample *raw)
 	return 0;
 }
 
-static void note_sample(struct gc *gc, const struct source_record *record)
+/* Returns whether its thread only has the GIL, which a finalizer has let go of. */
+static bool note_sample(struct gc *gc, const struct source_record *record)
 {
 	const struct raw_sample *raw = record->raw;
 	struct gc_observation observation = {
@@ -103,6 +104,7 @@ static void note_sample(struct gc *gc, const struct source_record *record)
 
 	if (gc_readings_of(raw, &observation.reading, &unused))
 		gc_sampled_note(gc->sampled, &observation);
+	return gc_sampled_is_bystander(gc->sampled, &observation);
 }
 
 static void strip_marker(struct sample *sample)
@@ -120,11 +122,10 @@ static void strip_marker(struct sample *sample)
 static void gc_inspect(void *source, struct source_record *record)
 {
 	struct gc *gc = source;
+	bool bystander = gc->sampled && note_sample(gc, record);
 
-	if (gc->sampled)
-		note_sample(gc, record);
 	if (record->sample.stack.depth &&
-	    !gc_watched_confirms(gc->watched, record->instance, record->raw))
+	    (!gc_watched_confirms(gc->watched, record->instance, record->raw) || bystander))
 		strip_marker(&record->sample);
 }
 

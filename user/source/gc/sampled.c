@@ -246,6 +246,15 @@ void gc_sampled_note(struct gc_sampled *sampled, const struct gc_observation *ob
 		ongoing_extend(ongoing ?: ongoing_open(sampled, observation), observation);
 }
 
+bool gc_sampled_is_bystander(const struct gc_sampled *sampled,
+			     const struct gc_observation *observation)
+{
+	const struct ongoing *ongoing = ongoing_find(sampled, observation);
+
+	return observation->guessed && ongoing && ongoing->event.stack.depth &&
+	       ongoing->event.tid != observation->sample->tid;
+}
+
 void gc_sampled_finish(struct gc_sampled *sampled, const struct process *process)
 {
 	for (size_t at = sampled->ongoing.count; at; at--) {

@@ -46,3 +46,7 @@ void gc_sampled_note(struct gc_sampled *sampled, const struct gc_observation *ob
 
 /* Reports those that have not been seen to end: of one process, or with NULL of all. */
 void gc_sampled_finish(struct gc_sampled *sampled, const struct process *process);
+
+/* Whether a guess has marked this sample, while another thread is known to be the collector. */
+bool gc_sampled_is_bystander(const struct gc_sampled *sampled,
+			     const struct gc_observation *observation);
