@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import os
 import statistics
 from collections.abc import Sequence
 
@@ -35,13 +36,24 @@ def on_the_beat(gaps: Sequence[Gap], period_ns: int) -> list[int]:
     return [sum(length for _, length in group) for _, group in periods]
 
 
-def loss_to_timer(gaps: Sequence[Gap], rate: int) -> float:
-    """The share of time that the timer takes, or NaN if there is no such rhythm.
+def periods_of(rate: int) -> set[int]:
+    """The floor's, and that of each of pybpf's clocks: see drifting_period() in bpf/abi/ticks.h."""
+    nominal = 10**9 // rate
+    clocks = range(os.cpu_count() or 1)
+    drifts = (1000 * (24 + clock * 5 % 13) + (618 if clock % 2 else 382) for clock in clocks)
+    return {nominal, *(nominal + nominal * 1000 // drift for drift in drifts)}
 
-    The phase moves whenever the target is switched out, so it is found anew in each slice.
-    """
-    period_ns = 10**9 // rate
-    slices = itertools.groupby(joined(gaps), lambda gap: gap[0] // (BEATS_IN_SLICE * period_ns))
+
+def slice_means(gaps: Sequence[Gap], period_ns: int) -> list[float]:
+    """The phase moves whenever the target is switched out, so it is found anew in each slice."""
+    slices = itertools.groupby(gaps, lambda gap: gap[0] // (BEATS_IN_SLICE * period_ns))
     beats = (on_the_beat(list(group), period_ns) for _, group in slices)
-    means = [statistics.mean(lengths) for lengths in beats if len(lengths) >= BEATS_IN_SLICE / 3]
-    return statistics.median(means) / period_ns if means else math.nan
+    return [statistics.mean(lengths) for lengths in beats if len(lengths) >= BEATS_IN_SLICE / 3]
+
+
+def loss_to_timer(gaps: Sequence[Gap], rate: int) -> float:
+    """The share of time that the timer takes, or NaN if there is no such rhythm."""
+    whole = joined(gaps)
+    found = {period_ns: slice_means(whole, period_ns) for period_ns in periods_of(rate)}
+    period_ns = max(found, key=lambda each: len(found[each]))
+    return statistics.median(found[period_ns]) / period_ns if found[period_ns] else math.nan
