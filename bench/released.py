@@ -90,7 +90,7 @@ def one_round(program: Path, case: Case, pid: int, seconds: float) -> tuple[floa
     with contextlib.ExitStack() as stack:
         command: Command = [program, *case.command, "-p", pid]
         if case.flags[0] == "agent":
-            command += ["--dir", stack.enter_context(tempfile.TemporaryDirectory())]
+            command = [*command, "--dir", stack.enter_context(tempfile.TemporaryDirectory())]
         process = stack.enter_context(measure.running(command, subprocess.DEVNULL))
         while not latency.is_running(process.pid):
             if process.poll() is not None:
