@@ -120,6 +120,16 @@ static void only_the_one_caller_of_its_library_is_served(void **state)
 	assert_string_equal(served_by(*state, 8, BLAS), "root");
 }
 
+static void a_leftover_address_of_the_interpreter_hides_no_call(void **state)
+{
+	PARKED(1, &product, LIBC, PYTHON, LIBC, BLAS, PYTHON);
+	PARKED(2, &sort, LIBC, PYTHON, LIBC, PYTHON, POLARS);
+	PARKED(3, &sort, LIBC, PYTHON, POLARS);
+	SURVEY(1, 2, 3);
+	assert_string_equal(served_by(*state, 8, BLAS), "product");
+	assert_string_equal(served_by(*state, 9, POLARS), "root");
+}
+
 static void a_running_caller_is_known_by_its_own_sample(void **state)
 {
 	take(*state, TRIGGER_CALLER, 1, 0, &product, VALUES(BLAS));
@@ -168,6 +178,7 @@ int main(void)
 		cmocka_unit_test(each_part_of_a_period_gets_its_ticks),
 		cmocka_unit_test(a_drifting_clock_counts_nominal_periods_evenly),
 		TEST(only_the_one_caller_of_its_library_is_served),
+		TEST(a_leftover_address_of_the_interpreter_hides_no_call),
 		TEST(a_running_caller_is_known_by_its_own_sample),
 		TEST(a_python_thread_that_starts_is_not_native),
 		TEST(a_thread_is_not_named_by_a_title_that_it_inherited),

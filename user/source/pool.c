@@ -146,10 +146,16 @@ static library_set library_bit(struct pool *pool, uint64_t file)
 	return 1ULL << bit;
 }
 
-/* The libraries of the thread's innermost calls, as far as the interpreter that made those. */
+/*
+ * The libraries of the thread's innermost calls, as far as the interpreter that made those. One
+ * address of the interpreter's amid the system's is a leftover in a frame of libc, and is passed
+ * over.
+ */
 static library_set libraries_of(struct pool *pool, const struct raw_sample *raw)
 {
+	enum code_owner last = OWNER_SYSTEM;
 	library_set libraries = 0;
+	bool passed_over = false;
 
 	for (const __u64 *word = raw->words; word < raw->words + raw->length; word++) {
 		const struct code_range *range;
@@ -161,8 +167,12 @@ static library_set libraries_of(struct pool *pool, const struct raw_sample *raw)
 		range = below ? &pool->ranges.items[below - 1] : NULL;
 		if (!range || WORD_VALUE(*word) >= range->end)
 			continue;
-		if (range->owner == OWNER_INTERPRETER)
+		if (range->owner == OWNER_INTERPRETER
+			    ? libraries || passed_over
+			    : range->owner == OWNER_LIBRARY && last == OWNER_INTERPRETER)
 			break;
+		passed_over |= range->owner == OWNER_INTERPRETER;
+		last = range->owner;
 		if (range->owner == OWNER_LIBRARY)
 			libraries |= library_bit(pool, range->file);
 	}
