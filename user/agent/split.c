@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "format/otlp.h"
 
 /* These are upper bounds on what each takes in pprof, apart from its strings. */
 #define SAMPLE_BYTES 32
@@ -97,9 +98,11 @@ static void list_items(struct split *split, bool by_service)
 			(struct split_item){ .id = profile_link(window, id)->entry, .link = id },
 			by_service ? &groups : NULL);
 	for (uint32_t id = 0; !by_service && id < profile_event_count(window); id++)
-		vec_push(&split->items,
-			 (struct split_item){ 0, pid_of(window, profile_event(window, id)->labels),
-					      true, id, 0 });
+		if (otlp_carries(profile_event(window, id)->kind))
+			vec_push(&split->items,
+				 (struct split_item){
+					 0, pid_of(window, profile_event(window, id)->labels), true,
+					 id, 0 });
 	vec_sort(&split->items, item_compare);
 	table_release(&groups, free);
 }

@@ -321,7 +321,7 @@ static void add_samples(struct encoder *encoder)
 		const struct profile_event *event = profile_event(profile, i);
 		uint64_t end = event->time_ns + event->duration_ns;
 
-		if (event->kind > EVENT_WAIT)
+		if (!otlp_carries(event->kind))
 			continue;
 		/* A pause belongs to the window in which it ended. */
 		end = MIN(MAX(end, info->start_ns), info->start_ns + info->duration_ns - 1);

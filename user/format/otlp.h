@@ -28,3 +28,9 @@ uint64_t otlp_rejected(const void *body, size_t size, char **why);
 
 /* The message in the body of an error, printable and for free(); or NULL. */
 char *otlp_status_message(const void *body, size_t size);
+
+/* Deaths and requests have no profile to go in. */
+static inline bool otlp_carries(enum event_kind kind)
+{
+	return kind <= EVENT_WAIT;
+}
