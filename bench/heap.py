@@ -15,7 +15,7 @@ import measure
 
 PYMPLER = "pympler==1.1"
 SIZES = (1_000_000, 10_000_000)
-TURNS = 15
+TURNS = 31
 TURN_SECONDS = 0.5
 
 
