@@ -17,17 +17,15 @@ struct owner {
 
 /* Mirrors one of the kernel's. */
 struct slot {
+	/* A frame is mostly found where it was the last time. */
+	uint64_t last_word; /* without CODE_LEASED */
+	struct frame *last_frame;
+	uint64_t proved_ns; /* when user space last found the code there, or FREED */
+
 	struct function *function;
 	struct owner *owner;
-
-	/* A frame is mostly found where it was the last time. */
-	struct frame *last_frame;
-	uint32_t last_offset;
-
-	uint32_t retry_at; /* without a function: in units of RETRY_AFTER_NS */
-
 	struct code_identity identity;
-	uint64_t proved_ns; /* when user space last found the code there, or FREED */
+	uint32_t retry_at; /* without a function: in units of RETRY_AFTER_NS */
 };
 
 struct codes {
@@ -182,9 +180,7 @@ static void ask_again(struct codes *codes, struct slot *slot, unsigned int cpu, 
 	codes->hooks.describe_again(codes->hooks.context, cpu, CODE_SLOT(value));
 }
 
-/* This is a function of its own, so that the common case has no registers to save. */
-static __attribute__((noinline)) struct frame *slot_frame(struct codes *codes, unsigned int cpu,
-							  uint64_t value)
+struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
 {
 	struct slot *slot = slot_of(codes, cpu, value);
 	struct function *function = slot ? slot->function : NULL;
@@ -199,19 +195,29 @@ static __attribute__((noinline)) struct frame *slot_frame(struct codes *codes, u
 				  FRAME_JIT | (value & CODE_INLINED ? FRAME_INLINED : 0));
 	if (function->code->hidden)
 		return NULL;
-	slot->last_offset = offset;
+	slot->last_word = WORD(WORD_CODE, value & ~CODE_LEASED);
 	slot->last_frame = line_frame(function, line_at(function->code, offset), 0);
 	return slot->last_frame;
 }
 
-struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value)
+size_t codes_familiar_frames(const struct codes *codes, const struct raw_sample *raw, size_t first,
+			     struct draft_frame *frames)
 {
-	struct slot *slot = slot_of(codes, cpu, value);
+	const struct slot *slots = slot_of(codes, raw->cpu, 0);
+	const size_t end = slots ? raw->length : 0;
+	const uint64_t time_ns = raw->time_ns;
+	size_t at = first;
 
-	if (slot && slot->last_frame && slot->last_offset == (uint32_t)value &&
-	    !(value & JIT_MARKS))
-		return slot->last_frame;
-	return slot_frame(codes, cpu, value);
+	for (; at < end; at++) {
+		uint64_t word = raw->words[at];
+		const struct slot *slot = &slots[CODE_SLOT(word) % CODE_SLOTS];
+
+		if (slot->last_word != (word & ~CODE_LEASED) || !word ||
+		    (word & CODE_LEASED && time_ns > slot->proved_ns))
+			break;
+		*frames++ = (struct draft_frame){ .frame = slot->last_frame };
+	}
+	return at - first;
 }
 
 struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value, bool leaf)
@@ -223,9 +229,8 @@ struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64
 	return line_frame(slot_of(codes, cpu, value)->function, leaf ? 0 : frame->line, FRAME_JIT);
 }
 
-static __attribute__((noinline)) bool slot_prove(struct codes *codes,
-						 const struct instance *instance,
-						 const struct raw_sample *raw, struct slot *slot)
+static bool slot_prove(struct codes *codes, const struct instance *instance,
+		       const struct raw_sample *raw, struct slot *slot)
 {
 	if (slot->proved_ns == FREED)
 		return false;

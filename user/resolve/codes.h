@@ -1,6 +1,7 @@
 /* The mirror of each CPU's cache of code objects, which turns a slot and an offset into a frame. */
 #pragma once
 
+#include "resolve/draft.h"
 #include "runtime/runtime.h"
 
 struct codes_hooks {
@@ -26,7 +27,15 @@ void codes_forget(struct codes *codes, int pid);
  */
 struct frame *codes_frame(struct codes *codes, unsigned int cpu, uint64_t value);
 
-/* The same after a WORD_COMPILED. Such code notes its line only to call out, so a leaf has none. */
+/*
+ * The same for a run of words from `first` on, each of which is as its slot last saw it, and
+ * proved. Returns how many frames it has written.
+ */
+size_t codes_familiar_frames(const struct codes *codes, const struct raw_sample *raw, size_t first,
+			     struct draft_frame *frames);
+
+/* As codes_frame(), after a WORD_COMPILED. Such code notes its line only to call out, so a leaf has
+ * none. */
 struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value,
 				   bool leaf);
 

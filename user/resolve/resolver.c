@@ -61,59 +61,85 @@ static void join_to_callee(struct draft *draft)
 	last[-1].entry = 0;
 }
 
+static struct frame *code_frame(struct resolver *resolver, const struct instance *instance,
+				uint32_t at, uint64_t value)
+{
+	struct draft *draft = &resolver->draft;
+	const struct raw_sample *raw = draft->raw;
+	struct frame *frame;
+
+	if (value & CODE_LEASED && !codes_prove(resolver->codes, instance, raw, value)) {
+		draft->flaw = LOSS_CODE_FREED;
+		return NULL;
+	}
+	if (at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED)
+		frame = codes_compiled_frame(resolver->codes, raw->cpu, value,
+					     WORD_VALUE(raw->words[at - 1]));
+	else
+		frame = codes_frame(resolver->codes, raw->cpu, value);
+	if (frame == &frame_unknown)
+		draft->flaw = LOSS_UNNAMED;
+	return frame;
+}
+
+static void draft_word(struct resolver *resolver, struct instance *instance, uint32_t at)
+{
+	struct draft *draft = &resolver->draft;
+	uint64_t word = common_word(instance, draft->raw, draft->raw->words[at]);
+	uint64_t value = WORD_VALUE(word);
+	struct draft_frame *last =
+		draft->frames.count ? &draft->frames.items[draft->frames.count - 1] : NULL;
+	struct frame *frame = NULL;
+
+	switch (WORD_TAG(word)) {
+	case WORD_CODE:
+		frame = code_frame(resolver, instance, at, value);
+		break;
+	case WORD_TRUNCATED:
+		frame = &frame_truncated;
+		draft->flaw = value < LOSS_COUNT ? value : LOSS_CUT_UNREADABLE;
+		break;
+	case WORD_COLLECTOR:
+		frame = &frame_collector;
+		draft->collecting = true;
+		break;
+	case WORD_COMPILER:
+		frame = &frame_compiler;
+		break;
+	case WORD_ADDRESS:
+		if (last && !last->address)
+			last->address = value;
+		break;
+	case WORD_ENTRY:
+		if (last && !last->entry)
+			last->entry = value;
+		break;
+	case WORD_JOINED:
+		join_to_callee(draft);
+		break;
+	}
+	if (frame)
+		draft_add(draft, frame);
+}
+
 /* The first pass: the runtime's own frames. Words of other kinds are left to later ones. */
 static void draft_runtime_frames(struct resolver *resolver, struct instance *instance,
 				 const struct raw_sample *raw)
 {
 	struct draft *draft = &resolver->draft;
-	struct draft_frame nowhere = { 0 }, *last = &nowhere;
 
 	vec_reserve(&draft->frames, raw->length);
-	for (uint32_t at = 0; at < raw->length; at++) {
-		uint64_t word = common_word(instance, raw, raw->words[at]),
-			 value = WORD_VALUE(word);
-		struct frame *frame = NULL;
+	for (uint32_t at = 0; at < raw->length && draft->flaw != LOSS_CODE_FREED;) {
+		size_t run = 0;
 
-		switch (WORD_TAG(word)) {
-		case WORD_CODE:
-			if (value & CODE_LEASED &&
-			    !codes_prove(resolver->codes, instance, raw, value)) {
-				draft->flaw = LOSS_CODE_FREED;
-				return;
-			}
-			if (at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED)
-				frame = codes_compiled_frame(resolver->codes, raw->cpu, value,
-							     WORD_VALUE(raw->words[at - 1]));
-			else
-				frame = codes_frame(resolver->codes, raw->cpu, value);
-			if (frame == &frame_unknown)
-				draft->flaw = LOSS_UNNAMED;
-			break;
-		case WORD_TRUNCATED:
-			frame = &frame_truncated;
-			draft->flaw = value < LOSS_COUNT ? value : LOSS_CUT_UNREADABLE;
-			break;
-		case WORD_COLLECTOR:
-			frame = &frame_collector;
-			draft->collecting = true;
-			break;
-		case WORD_COMPILER:
-			frame = &frame_compiler;
-			break;
-		case WORD_ADDRESS:
-			last->address = last->address ?: value;
-			break;
-		case WORD_ENTRY:
-			last->entry = last->entry ?: value;
-			break;
-		case WORD_JOINED:
-			join_to_callee(draft);
-			break;
-		}
-		if (frame) {
-			last = &draft->frames.items[draft->frames.count++];
-			*last = (struct draft_frame){ .frame = frame };
-		}
+		if (WORD_TAG(raw->words[at]) == WORD_CODE &&
+		    !(at && WORD_TAG(raw->words[at - 1]) == WORD_COMPILED))
+			run = codes_familiar_frames(resolver->codes, raw, at,
+						    draft->frames.items + draft->frames.count);
+		draft->frames.count += run;
+		at += run;
+		if (at < raw->length)
+			draft_word(resolver, instance, at++);
 	}
 }
 
