@@ -25,6 +25,10 @@ struct poller {
 	raw_thread_list threads;
 	uint64_t polled_ns;
 
+	/* A lone thread waits for no GIL, so the polls stop until a thread or a process is new. */
+	bool stopped;
+	uint64_t births;
+
 	/* The GIL, or 0, for each futex of late. To find out can take several reads. */
 	struct table futexes;
 	uint64_t futexes_ns;
@@ -82,6 +86,14 @@ static bool count_waiters(struct poller *poller, uint64_t now_ns)
 	return any;
 }
 
+static bool has_second_thread(const raw_thread_list *threads)
+{
+	vec_for_each(threads, thread)
+		if (thread->tid != thread->pid)
+			return true;
+	return false;
+}
+
 /* The interval varies, so that it cannot fall in step with a target's own timers. */
 static void schedule(struct poller *poller, uint64_t interval_ns)
 {
@@ -106,7 +118,37 @@ static void on_timer(int fd, short what, void *context)
 	least_ns = count_waiters(poller, now_ns) ? INTERVAL_MIN_NS : INTERVAL_CALM_NS;
 	poller->polled_ns = now_ns;
 	cpu_ns = clock_thread_cpu() - cpu_ns;
-	schedule(poller, MAX(least_ns, cpu_ns * (poller->host->period_ns / SAMPLE_COST_NS)));
+	poller->stopped = !has_second_thread(&poller->threads);
+	poller->births = poller->host->counters.births;
+	if (!poller->stopped)
+		schedule(poller,
+			 MAX(least_ns, cpu_ns * (poller->host->period_ns / SAMPLE_COST_NS)));
+}
+
+static void poller_resume(struct poller *poller)
+{
+	if (!poller->stopped)
+		return;
+	poller->stopped = false;
+	schedule(poller, INTERVAL_MIN_NS);
+}
+
+static void poller_process_started(void *source, struct instance *instance)
+{
+	poller_resume(source);
+}
+
+static bool poller_after_drain(void *source, enum flush why)
+{
+	struct poller *poller = source;
+
+	if (why != FLUSH_TICK || !poller->stopped)
+		return true;
+	if (poller->births == poller->host->counters.births)
+		poller->polled_ns = poller->host->now();
+	else
+		poller_resume(poller);
+	return true;
 }
 
 static void *poller_open(struct source_host *host, struct error *error)
@@ -135,4 +177,9 @@ static void poller_close(void *source)
 	free(poller);
 }
 
-const struct source_ops source_gil_polled = { .open = poller_open, .close = poller_close };
+const struct source_ops source_gil_polled = {
+	.open = poller_open,
+	.close = poller_close,
+	.process_started = poller_process_started,
+	.after_drain = poller_after_drain,
+};
