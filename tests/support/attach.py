@@ -1,5 +1,6 @@
 """Recordings that run beside the test."""
 
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -20,6 +21,14 @@ def descriptors(pid):
     return found
 
 
+def is_listening(pid):
+    """Its loop runs, and no thread is still loading the hooks for deaths."""
+    return (
+        "anon_inode:[signalfd]" in descriptors(pid).values()
+        and len(os.listdir(f"/proc/{pid}/task")) == 1
+    )
+
+
 class Recorder:
     """A `pybpf record` that is sampling by the time it has been constructed."""
 
@@ -32,7 +41,7 @@ class Recorder:
 
     def is_listening(self):
         assert self.process.poll() is None, self.process.stderr.read()
-        return "anon_inode:[signalfd]" in descriptors(self.process.pid).values()
+        return is_listening(self.process.pid)
 
     def wait(self, status=0):
         stdout, stderr = self.process.communicate(timeout=60)

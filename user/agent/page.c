@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 #include "agent/page_query.h"
-#include "agent/thread.h"
+#include "base/thread.h"
 
 #define PAGES_MAX 4 /* of long ranges, and as many of brief ones */
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "agent/selection.h"
-#include "agent/thread.h"
+#include "base/thread.h"
 
 #define SCRAPES_MAX 8
 #define SCRAPE_DEFAULT_NS (30 * NS_PER_S)

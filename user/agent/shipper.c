@@ -8,9 +8,9 @@
 #include "agent/backlog.h"
 #include "agent/queue.h"
 #include "agent/store_read.h"
-#include "agent/thread.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #define RETRY_AFTER_MIN_NS (100 * NS_PER_MS)
 #define RETRY_AFTER_MAX_NS (3600 * NS_PER_S)

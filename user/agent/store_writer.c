@@ -6,8 +6,8 @@
 
 #include "agent/selection.h"
 #include "agent/summary.h"
-#include "agent/thread.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #define WAITING_MAX 32
 

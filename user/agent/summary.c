@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "agent/store_read.h"
-#include "agent/thread.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #define HOUR_NS (3600 * NS_PER_S)
 #define HOUR_BYTES_MAX (256 << 20)

@@ -135,7 +135,9 @@ static int record(struct recording *recording)
 
 static int run(int argc, char **argv)
 {
-	struct recording recording = { .options = { .rate = DEFAULT_RATE, .deaths = true } };
+	struct recording recording = {
+		.options = { .rate = DEFAULT_RATE, .deaths = true, .deaths_later = true }
+	};
 	struct error error;
 	int status;
 

@@ -302,7 +302,7 @@ static int run_session(struct live *live)
 	options.other_modes = 1 << MODE_CPU;
 	options.gil_totals = true;
 	options.gil_only = false;
-	options.deaths = options.deadlocks = true;
+	options.deaths = options.deaths_later = options.deadlocks = true;
 	live->top->samples.no_idle = options.no_idle;
 	options.history = live->top->samples.history;
 	if (run_open(&live->run, &options, &hooks, &error))

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "model/stack.h"
 #include "source/source.h"
 
@@ -38,19 +39,43 @@ struct dying {
 
 struct deaths {
 	struct source_host *host;
+	struct job *loading;	   /* until it is done, it owns the next two */
 	struct death_hooks *hooks; /* NULL where they cannot be had */
-	struct table dying;	   /* by pid */
+	struct error error;
+
+	struct table dying; /* by pid */
 	struct budget budget;
 	uint64_t left_out;
 };
 
+static void load_hooks(void *source)
+{
+	struct deaths *deaths = source;
+
+	deaths->hooks = death_hooks_attach(deaths->host->kernel, &deaths->error);
+}
+
+static void on_loaded(void *source)
+{
+	struct deaths *deaths = source;
+
+	deaths->loading = NULL;
+	if (!deaths->hooks)
+		log_info("deaths will be missing: %s", deaths->error.text);
+}
+
+/* The verifier takes as long over these hooks as over the sampler, which need not wait for them. */
 static void *deaths_open(struct source_host *host, struct error *error)
 {
-	struct deaths deaths = { host, .hooks = death_hooks_attach(host->kernel, error) };
+	struct deaths *deaths = xmemdup(&(struct deaths){ .host = host }, sizeof(*deaths));
 
-	if (!deaths.hooks)
-		log_info("deaths will be missing: %s", error->text);
-	return xmemdup(&deaths, sizeof(deaths));
+	if (host->options->deaths_later && !host->options->targets.command)
+		deaths->loading = job_start(host->loop, load_hooks, on_loaded, deaths);
+	if (!deaths->loading) {
+		load_hooks(deaths);
+		on_loaded(deaths);
+	}
+	return deaths;
 }
 
 static void dying_clear(struct dying *dying)
@@ -72,6 +97,7 @@ static void deaths_close(void *source)
 {
 	struct deaths *deaths = source;
 
+	job_finish(deaths->loading);
 	table_release(&deaths->dying, dying_free);
 	death_hooks_detach(deaths->hooks);
 	free(deaths);
@@ -128,6 +154,7 @@ static void deaths_take(void *source, const struct source_record *record)
 	struct dying *dying = dying_of(source, sample->process);
 	struct last_stack last = { .thread.tid = sample->tid, .holds_gil = sample->holds_gil };
 
+	job_finish(((struct deaths *)source)->loading);
 	if (dying->id != (uint64_t)record->details[DETAIL_DEATH])
 		dying_start_over(dying, record->details[DETAIL_DEATH], sample->time_ns);
 	if (!sample->stack.depth || dying->stacks.count == THREADS_KEPT ||
@@ -242,7 +269,7 @@ static void deaths_process_ended(void *source, struct instance *instance)
 	struct dying *dying = dying_of(deaths, &instance->process);
 	struct termination termination;
 
-	if (deaths->hooks &&
+	if (!deaths->loading && deaths->hooks &&
 	    death_hooks_take_termination(deaths->hooks, instance->process.pid, &termination))
 		judge(deaths, dying, &termination);
 	table_remove(&deaths->dying, hash_number(instance->process.pid), dying);

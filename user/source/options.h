@@ -45,9 +45,10 @@ struct session_options {
 	unsigned int event_kinds; /* 1 << each enum event_kind */
 	uint64_t threshold_ns;	  /* the shortest event */
 	bool idle_events;	  /* also the waits of threads that had nothing to do */
-	bool deaths;	 /* also EVENT_DEATH, which needs none of the hooks of the other kinds */
-	bool deadlocks;	 /* look for them now and then, and say so */
-	bool sampled_gc; /* collections may be timed from samples, if there are enough of those */
+	bool deaths;	   /* also EVENT_DEATH, which needs none of the hooks of the other kinds */
+	bool deaths_later; /* a running target is sampled while the hooks for those are loaded */
+	bool deadlocks;	   /* look for them now and then, and say so */
+	bool sampled_gc;   /* collections may be timed from samples, if there are enough of those */
 
 	const struct watched_container *containers;
 	size_t container_count;

@@ -1,4 +1,4 @@
-#include "agent/thread.h"
+#include "base/thread.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -83,6 +83,12 @@ struct job *job_start(struct event_base *loop, void (*work)(void *context),
 		close(job->finished_fd);
 	free(job);
 	return NULL;
+}
+
+void job_finish(struct job *job)
+{
+	if (job)
+		job_finished(job->finished_fd, EV_READ, job);
 }
 
 void job_abandon(struct job *job)

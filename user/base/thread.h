@@ -15,5 +15,8 @@ pthread_t thread_start(const char *name, void *(*run)(void *context), void *cont
 struct job *job_start(struct event_base *loop, void (*work)(void *context),
 		      void (*done)(void *context), void *context);
 
+/* Waits for `work`, and calls `done` now. It takes NULL. */
+void job_finish(struct job *job);
+
 /* For the program's end, which should not wait: `done` is never called, and nothing is freed. */
 void job_abandon(struct job *job);
