@@ -215,13 +215,11 @@ __noinline int origin_note(__u64 target, __u32 pid, __u32 signal, __u32 by_proce
 	return 0;
 }
 
-/* This runs in the sender. */
-SEC("raw_tp/signal_generate")
-int pybpf_signal(struct bpf_raw_tracepoint_args *context)
+/* This runs in the sender. Returns the pid of the Python process that is threatened, or 0. */
+static __always_inline __u32 signal_sent(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 info = context->args[1], target = context->args[2];
 	__u32 signal = context->args[0], result = context->args[4], pid;
-	const struct termination *termination;
 
 	if (!signal_means_death(signal) || result != TRACE_SIGNAL_DELIVERED)
 		return 0;
@@ -229,10 +227,24 @@ int pybpf_signal(struct bpf_raw_tracepoint_args *context)
 	if (!is_python(pid))
 		return 0;
 	origin_note(target, pid, signal, is_sent_by_process(info));
+	return pid;
+}
 
-	/* An OOM reaper that has no timer takes the victim's memory at once. */
-	if (bpf_core_field_exists(((struct task_struct___dying *)0)->oom_reaper_timer) ||
-	    signal != SIGKILL || info != SEND_SIG_PRIV || pid != current_pid())
+SEC("raw_tp/signal_generate")
+int pybpf_signal(struct bpf_raw_tracepoint_args *context)
+{
+	signal_sent(context);
+	return 0;
+}
+
+/* In its place, for a kernel whose OOM reaper has no timer and takes the memory at once. */
+SEC("raw_tp/signal_generate")
+int pybpf_signal_oom(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 pid = signal_sent(context), signal = context->args[0];
+	const struct termination *termination;
+
+	if (!pid || signal != SIGKILL || context->args[1] != SEND_SIG_PRIV || pid != current_pid())
 		return 0;
 	termination_begin(pid, signal, false);
 	termination = bpf_map_lookup_elem(&terminations, &pid);

@@ -17,9 +17,6 @@ struct list_head {
 	struct list_head *next;
 };
 
-struct timer_list {
-};
-
 struct kernel_siginfo {
 	int si_code;
 };
@@ -33,7 +30,6 @@ struct signal_struct___dying {
 struct task_struct___dying {
 	char comm[16];
 	struct list_head thread_node;
-	struct timer_list oom_reaper_timer;
 };
 
 struct percpu_counter {

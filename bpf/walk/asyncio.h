@@ -19,7 +19,7 @@
 	object_field(walk, type, (walk)->layout.asyncio.generator_frame + (offset))
 
 /* Adds the name at `name`. From 3.12, one that nobody gave is an int, and gets no words. */
-ASYNCIO_ROUTINE(asyncio_push_name)
+WALK_ROUTINE(asyncio_push_name)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	struct raw_code_part part = { .object = async->name };
@@ -63,7 +63,7 @@ WALK_INLINE __u64 asyncio_find_awaited(struct walk *walk, int kind)
 }
 
 /* Adds the frame of `awaited`, if it has one, and moves on to what that awaits. */
-ASYNCIO_ROUTINE(asyncio_frame_step)
+WALK_ROUTINE(asyncio_frame_step)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct asyncio_walk *async = &walk->asyncio;
@@ -108,7 +108,7 @@ WALK_INLINE void asyncio_push_frames(struct walk *walk, __u64 coroutine)
 }
 
 /* Adds the task that is open to the chain. False if it is there already, or there is no room. */
-ASYNCIO_ROUTINE(asyncio_join_chain)
+WALK_ROUTINE(asyncio_join_chain)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 
@@ -137,7 +137,7 @@ WALK_INLINE bool asyncio_push_task(struct walk *walk, __u64 frame)
 }
 
 /* Adds a waiter of the last task in the chain. */
-ASYNCIO_ROUTINE(asyncio_chain_step)
+WALK_ROUTINE(asyncio_chain_step)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 
@@ -156,7 +156,7 @@ ASYNCIO_ROUTINE(asyncio_chain_step)
 }
 
 /* Adds the task, if any, of the root frame at index `at`. */
-ASYNCIO_ROUTINE(asyncio_root_step)
+WALK_ROUTINE(asyncio_root_step)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 
@@ -181,7 +181,7 @@ WALK_INLINE const struct task_layout *asyncio_task_layout_of(struct walk *walk)
 }
 
 /* To follow cpython_walk(). */
-ASYNCIO_ROUTINE(asyncio_walk)
+WALK_ROUTINE(asyncio_walk)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 

@@ -11,8 +11,6 @@
 #define TYPE_NAME_MAX 32
 #define TYPE_BASES_MAX 8
 
-#define ASYNCIO_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_TASKS, 0)
-
 enum async_kind {
 	ASYNC_OTHER,
 	ASYNC_TASK,
@@ -61,7 +59,7 @@ WALK_INLINE bool asyncio_peek(struct walk *walk, void *to, __u64 size, __u64 lim
 }
 
 /* The kind that goes with the name of `type`, whatever its bases are. */
-ASYNCIO_ROUTINE(asyncio_name_type)
+WALK_ROUTINE(asyncio_name_type)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	const __u8 *name = async->text;
@@ -142,7 +140,7 @@ WALK_INLINE int asyncio_classify(struct walk *walk)
 }
 
 /* Reads the object at `address` into `object`, and returns its kind. */
-ASYNCIO_ROUTINE(asyncio_open_address)
+WALK_ROUTINE(asyncio_open_address)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	__u32 span = walk->layout.asyncio.object_span;
@@ -199,7 +197,7 @@ enum member_form {
 };
 
 /* Opens the first of `members` that is of the kind in `wanted`. */
-ASYNCIO_ROUTINE(asyncio_search_members)
+WALK_ROUTINE(asyncio_search_members)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 

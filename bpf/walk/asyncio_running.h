@@ -61,7 +61,7 @@ WALK_INLINE void asyncio_note_frame(struct walk *walk, __u32 owner)
 }
 
 /* Whether `task` runs `coroutine`. If so, it is left open. */
-ASYNCIO_ROUTINE(asyncio_try_task)
+WALK_ROUTINE(asyncio_try_task)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	__u64 task = async->task, runs;
@@ -92,7 +92,7 @@ WALK_INLINE __u64 asyncio_find_cframe(struct walk *walk, __u64 entries)
 }
 
 /* The distance from `stack_base` is the same each time for one binary, so that is tried first. */
-ASYNCIO_ROUTINE(asyncio_search_stack)
+WALK_ROUTINE(asyncio_search_stack)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	__u16 *hint = &async->stack_hints[walk->layout_id % STACK_HINTS];
@@ -114,7 +114,7 @@ ASYNCIO_ROUTINE(asyncio_search_stack)
 }
 
 /* Opens the task, if any, whose outermost frame is the one at index `at` of `roots`. */
-ASYNCIO_ROUTINE(asyncio_open_runner)
+WALK_ROUTINE(asyncio_open_runner)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	const struct root_frame *root = &async->roots[async->at % ROOTS_MAX];

@@ -23,7 +23,7 @@ enum callback_role {
 };
 
 /* What the function that is open does as a callback. */
-ASYNCIO_ROUTINE(asyncio_name_callback)
+WALK_ROUTINE(asyncio_name_callback)
 {
 	__u64 qualname = object_word(walk, walk->layout.asyncio.function_qualname);
 	const __u8 *name = walk->asyncio.text;
@@ -133,7 +133,7 @@ WALK_INLINE __u64 asyncio_next_callback(struct walk *walk)
 }
 
 /* Takes the next future, or one more callback. When it is done, `task` is the waiter or 0. */
-ASYNCIO_ROUTINE(asyncio_waiter_step)
+WALK_ROUTINE(asyncio_waiter_step)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 	int kind;

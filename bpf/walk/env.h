@@ -28,15 +28,6 @@ enum step {
 	STEP_DONE,
 };
 
-/* Before Linux 6.8 the verifier goes through a routine even if nothing can call it. */
-#define WALK_OPTIONAL_ROUTINE(name, option, otherwise)                                             \
-	WALK_INLINE int name##_enabled(struct walk *walk);                                         \
-	WALK_ROUTINE(name)                                                                         \
-	{                                                                                          \
-		return walk_option(walk, option) ? name##_enabled(walk) : (otherwise);             \
-	}                                                                                          \
-	WALK_INLINE int name##_enabled(struct walk *walk)
-
 /* A member of an object that was copied into `buffer`. `size` is a power of two. */
 #define walk_field(type, buffer, offset, size)                                                     \
 	({                                                                                         \

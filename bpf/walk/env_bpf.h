@@ -67,3 +67,9 @@ WALK_INLINE bool walk_emit(struct walk *walk, void *record, __u64 size, bool urg
 	{                                                                                          \
 		WALK_REPEAT((limit) / WALK_BATCH, name##_batch(walk->cpu));                        \
 	}
+
+/* Takes the place of a walker that is turned off: see user/kernel/prune.h. */
+__noinline int walk_nothing_on(__u32 cpu)
+{
+	return 0;
+}

@@ -12,8 +12,6 @@
 
 #include "bpf/walk/env.h"
 
-#define NATIVE_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_NATIVE, STEP_DONE)
-
 #ifdef __bpf__
 #include "bpf/walk/native_bpf.h"
 #else
@@ -194,7 +192,7 @@ WALK_INLINE __u64 native_frame_address(struct walk *walk)
 }
 
 /* Works out `caller` by `row`, if that leads up the stack. */
-NATIVE_ROUTINE(native_apply_row)
+WALK_ROUTINE(native_apply_row)
 {
 	struct native_walk *native = &walk->native;
 	const struct unwind_row *row = &native->row;
@@ -358,7 +356,7 @@ WALK_INLINE int native_seek(struct walk *walk)
 	return STEP_AGAIN;
 }
 
-NATIVE_ROUTINE(native_step)
+WALK_ROUTINE(native_step)
 {
 	struct native_walk *native = &walk->native;
 

@@ -86,7 +86,7 @@ static __always_inline void region_read(struct walk *walk)
 		region_find_table(walk, file ? BPF_CORE_READ(file, f_inode) : NULL);
 }
 
-NATIVE_ROUTINE(native_find_region)
+WALK_ROUTINE(native_find_region)
 {
 	struct native_walk *native = &walk->native;
 
@@ -113,7 +113,7 @@ static __always_inline const struct unwind_row *slab_row(struct walk *walk, __u3
 }
 
 /* Halves the rows in question, and keeps the last that starts at or before the offset. */
-NATIVE_ROUTINE(native_bisect)
+WALK_ROUTINE(native_bisect)
 {
 	struct native_walk *native = &walk->native;
 	__u32 half = native->count / 2;
@@ -131,7 +131,7 @@ NATIVE_ROUTINE(native_bisect)
 	return STEP_AGAIN;
 }
 
-NATIVE_ROUTINE(native_find_row)
+WALK_ROUTINE(native_find_row)
 {
 	struct native_walk *native = &walk->native;
 	__u64 place = PLACE(native->region.table.library, native->offset);

@@ -40,7 +40,7 @@ WALK_INLINE void request_begin(struct walk *walk, const struct request_plan *pla
 }
 
 /* Notes what else than its frames tells one flow of control from another. */
-REQUEST_ROUTINE(request_identify)
+WALK_ROUTINE(request_identify)
 {
 	struct request_walk *request = &walk->request;
 	const struct request_plan *plan = &request->plan;
@@ -55,7 +55,7 @@ REQUEST_ROUTINE(request_identify)
 }
 
 /* Notes the frame in `object`, and moves on to its caller. */
-REQUEST_ROUTINE(request_parked_step)
+WALK_ROUTINE(request_parked_step)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	__u64 frame = walk->request.object;
@@ -100,7 +100,7 @@ WALK_INLINE __u32 request_copy_text(struct walk *walk, __u64 text, void *to, __u
 	return *width ? size : 0;
 }
 
-REQUEST_ROUTINE(request_read_name)
+WALK_ROUTINE(request_read_name)
 {
 	struct raw_request *found = &walk->request.found;
 
@@ -114,7 +114,7 @@ REQUEST_ROUTINE(request_read_name)
 }
 
 /* Adds the piece of `found` at `at`, unless it lies past `count`. */
-REQUEST_ROUTINE(request_push_piece)
+WALK_ROUTINE(request_push_piece)
 {
 	struct request_walk *request = &walk->request;
 	__u64 at = request->at, piece = 0;
@@ -143,7 +143,7 @@ WALK_INLINE void request_push(struct walk *walk)
 }
 
 /* To follow walk_runtime(). The triggers that have more to say push the words themselves. */
-REQUEST_ROUTINE(request_walk)
+WALK_ROUTINE(request_walk)
 {
 	struct request_walk *request = &walk->request;
 	struct raw_request *found = &request->found;

@@ -14,8 +14,6 @@
 #define HAMT_BITS 5
 #define HAMT_ARRAY_NAME 0x7272615f746d6168 /* "hamt_arr" */
 
-#define REQUEST_ROUTINE(name) WALK_OPTIONAL_ROUTINE(name, WALK_REQUESTS, STEP_DONE)
-
 #define copy_field(request, type, offset)                                                          \
 	walk_field(type, (const __u8 *)(request)->copy, offset, sizeof((request)->copy))
 
@@ -43,7 +41,7 @@ WALK_INLINE bool path_key_matches(struct walk *walk, __u64 key)
 }
 
 /* Tries the entry at `at`, which ends in its key and its value. A match is left in `object`. */
-REQUEST_ROUTINE(path_try_entry)
+WALK_ROUTINE(path_try_entry)
 {
 	struct request_walk *request = &walk->request;
 	__u64 key = request->entries + (__u64)request->stride * (request->at + 1) - 16;
@@ -78,7 +76,7 @@ WALK_INLINE bool path_open_keys(struct walk *walk, __u64 keys, __u64 values)
 }
 
 /* Opens the dict that is in `object`. Its values, where they lie apart, follow its keys. */
-REQUEST_ROUTINE(path_open_dict)
+WALK_ROUTINE(path_open_dict)
 {
 	struct request_walk *request = &walk->request;
 	const struct request_plan *plan = &request->plan;
@@ -90,7 +88,7 @@ REQUEST_ROUTINE(path_open_dict)
 }
 
 /* Until something asks for its __dict__, an instance has only values, for its class's keys. */
-REQUEST_ROUTINE(path_open_instance)
+WALK_ROUTINE(path_open_instance)
 {
 	struct request_walk *request = &walk->request;
 	const struct request_plan *plan = &request->plan;
@@ -141,7 +139,7 @@ WALK_INLINE void path_look_up(struct walk *walk, bool is_open, __u32 *hint)
  * Goes down one level of the trie that holds a Context's variables, by the next bits of the hash in
  * `at`. A node is an array of nodes, or a bitmap with pairs in which a NULL key marks a node.
  */
-REQUEST_ROUTINE(path_descend)
+WALK_ROUTINE(path_descend)
 {
 	struct request_walk *request = &walk->request;
 	const struct request_plan *plan = &request->plan;
@@ -180,7 +178,7 @@ WALK_INLINE void path_read_variable(struct walk *walk)
 }
 
 /* Takes the step that `path` numbers, counting through all paths. */
-REQUEST_ROUTINE(path_step)
+WALK_ROUTINE(path_step)
 {
 	struct request_walk *request = &walk->request;
 	__u64 index = request->path++;

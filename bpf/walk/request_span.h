@@ -54,7 +54,7 @@ WALK_INLINE bool request_read_thread_record(struct walk *walk)
 }
 
 /* The SDK comes first, as its Context follows each switch of tasks by itself. */
-REQUEST_ROUTINE(request_read_span)
+WALK_ROUTINE(request_read_span)
 {
 	if (request_read_sdk_span(walk))
 		walk->request.found.span_source = SPAN_OF_SDK;

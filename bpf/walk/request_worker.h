@@ -10,7 +10,7 @@
 #define AWAITERS_MAX 8
 
 /* The future of concurrent.futures leads to asyncio's through the closure of its callback. */
-REQUEST_ROUTINE(request_open_future)
+WALK_ROUTINE(request_open_future)
 {
 	struct request_walk *request = &walk->request;
 	int kind = asyncio_open(

@@ -22,7 +22,7 @@ struct length_watches *length_watches_open(struct kernel *kernel, struct error *
 {
 	struct length_watches *watches = xcalloc(1, sizeof(*watches));
 
-	watches->programs = additions_bpf__open_opts(btf_open_options());
+	watches->programs = kernel_open_programs(kernel, additions_bpf);
 	if (!kernel_load(kernel, watches->programs, error))
 		watches->watchpoints =
 			watchpoints_new(bpf_program__fd(watches->programs->progs.pybpf_addition),

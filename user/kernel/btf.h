@@ -19,3 +19,6 @@ int btf_check(struct error *error);
 
 /* What every skeleton is to be opened with. */
 const struct bpf_object_open_opts *btf_open_options(void);
+
+/* Whether a type that our programs name, or a member of one, has this name in this kernel. */
+bool btf_has_name(const char *name);

@@ -108,11 +108,13 @@ static struct btf *parse(const char *path)
 	return types ?: btf__parse(path, NULL);
 }
 
-int btf_subset_open(const char *path)
+int btf_subset_open(const char *path, int *task_iterator)
 {
 	struct btf *whole = parse(path), *copy = whole ? btf__new_empty() : NULL;
 	int result = copy ? subset_copy(whole, copy) ?: save(copy) : -errno;
 
+	if (whole)
+		*task_iterator = btf__find_by_name_kind(whole, "bpf_iter_task", BTF_KIND_FUNC);
 	btf__free(copy);
 	btf__free(whole);
 	return result;

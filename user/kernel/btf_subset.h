@@ -4,5 +4,8 @@
  */
 #pragma once
 
-/* A descriptor of a raw BTF with those types of the one at `path`, or a negative errno. */
-int btf_subset_open(const char *path);
+/*
+ * A descriptor of a raw BTF with those types of the one at `path`, or a negative errno. It also
+ * gives the id that the function of the task iterator has in the whole, if there is one.
+ */
+int btf_subset_open(const char *path, int *task_iterator);

@@ -155,7 +155,7 @@ struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target 
 	clock->kernel = kernel;
 	clock->period_ns = NS_PER_S / target->rate;
 	clock->sleeps_ns = clock_now();
-	clock->programs = cpu_bpf__open_opts(btf_open_options());
+	clock->programs = kernel_open_programs(kernel, cpu_bpf);
 	if (clock->programs)
 		clock->programs->rodata->wanted =
 			(struct cpu_settings){ clock->period_ns, target->native_threads };

@@ -12,9 +12,14 @@ struct death_hooks {
 struct death_hooks *death_hooks_attach(struct kernel *kernel, struct error *error)
 {
 	struct death_hooks *hooks = xcalloc(1, sizeof(*hooks));
+	bool reaper_waits = btf_has_name("oom_reaper_timer");
 	int err;
 
-	hooks->programs = deaths_bpf__open_opts(btf_open_options());
+	hooks->programs = kernel_open_programs(kernel, deaths_bpf);
+	if (hooks->programs) {
+		bpf_program__set_autoload(hooks->programs->progs.pybpf_signal, reaper_waits);
+		bpf_program__set_autoload(hooks->programs->progs.pybpf_signal_oom, !reaper_waits);
+	}
 	if (!kernel_load(kernel, hooks->programs, error)) {
 		err = deaths_bpf__attach(hooks->programs);
 		if (!err)

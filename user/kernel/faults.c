@@ -15,7 +15,7 @@ struct fault_events *fault_events_open(struct kernel *kernel, int cgroup_fd, uin
 	struct fault_events *faults = xcalloc(1, sizeof(*faults));
 	int err;
 
-	faults->programs = faults_bpf__open_opts(btf_open_options());
+	faults->programs = kernel_open_programs(kernel, faults_bpf);
 	if (!kernel_load(kernel, faults->programs, error)) {
 		faults->cpus = (struct cpu_events){
 			.attr = { .type = PERF_TYPE_SOFTWARE,

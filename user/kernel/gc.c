@@ -15,7 +15,7 @@ struct gc_program *gc_program_open(struct kernel *kernel, uint64_t threshold_ns,
 {
 	struct gc_program *program = xcalloc(1, sizeof(*program));
 
-	program->programs = gc_bpf__open_opts(btf_open_options());
+	program->programs = kernel_open_programs(kernel, gc_bpf);
 	if (program->programs)
 		program->programs->rodata->threshold_ns = threshold_ns;
 	if (!kernel_load(kernel, program->programs, error))

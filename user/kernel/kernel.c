@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "bpf/walk/state.h"
 #include "kernel/percpu.h"
+#include "kernel/prune.h"
 #include "kernel/refusal.h"
 #include "process.skel.h"
 #include "target/proc.h"
@@ -83,6 +84,18 @@ static int share_maps(struct kernel *kernel, struct bpf_object *object)
 	return 0;
 }
 
+int kernel_open_skeleton(const struct kernel *kernel, struct bpf_object_skeleton *skeleton)
+{
+	void *object = object_pruned(skeleton->data, skeleton->data_sz,
+				     kernel->options.settings.walk_options);
+	int err;
+
+	skeleton->data = object;
+	err = bpf_object__open_skeleton(skeleton, btf_open_options());
+	free(object);
+	return err;
+}
+
 int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skeleton,
 			 struct settings *settings, struct error *error)
 {
@@ -143,7 +156,7 @@ static int kernel_start(struct kernel *kernel, struct error *error)
 	if (kernel->cpu_count < 0)
 		return error_set(error, kernel->cpu_count,
 				 "cannot count the CPUs: %m\nIs /sys mounted?");
-	kernel->hooks = process_bpf__open_opts(btf_open_options());
+	kernel->hooks = kernel_open_programs(kernel, process_bpf);
 	if (kernel->hooks)
 		size_maps(kernel);
 	err = kernel_load(kernel, kernel->hooks, error);

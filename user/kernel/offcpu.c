@@ -72,7 +72,7 @@ struct offcpu *offcpu_attach(struct kernel *kernel, const struct wait_settings *
 {
 	struct offcpu *offcpu = xcalloc(1, sizeof(*offcpu));
 
-	offcpu->programs = offcpu_bpf__open_opts(btf_open_options());
+	offcpu->programs = kernel_open_programs(kernel, offcpu_bpf);
 	if (!offcpu_start(offcpu->programs, kernel, wanted, error))
 		return offcpu;
 	offcpu_detach(offcpu);

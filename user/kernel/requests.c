@@ -54,7 +54,7 @@ struct request_program *request_program_open(struct kernel *kernel, struct error
 {
 	struct request_program *program = xcalloc(1, sizeof(*program));
 
-	program->programs = requests_bpf__open_opts(btf_open_options());
+	program->programs = kernel_open_programs(kernel, requests_bpf);
 	if (!kernel_load(kernel, program->programs, error) && !program_start(program, error))
 		return program;
 	request_program_close(program);

@@ -17,7 +17,7 @@ struct thread_lister {
 static struct thread_lister *lister_load(struct kernel *kernel, struct error *error)
 {
 	struct thread_lister *lister = xcalloc(1, sizeof(*lister));
-	struct thread_list_bpf *programs = thread_list_bpf__open_opts(btf_open_options());
+	struct thread_list_bpf *programs = kernel_open_programs(kernel, thread_list_bpf);
 	int err;
 
 	lister->programs = programs;
@@ -37,7 +37,7 @@ static struct thread_lister *lister_load(struct kernel *kernel, struct error *er
 	return NULL;
 }
 
-/* All who need one share it, since libbpf reads the whole of the kernel's BTF for an iterator. */
+/* All who need one share it, so that it is loaded once. */
 struct thread_lister *thread_lister_open(struct kernel *kernel, struct error *error)
 {
 	struct thread_lister **shared = kernel_thread_lister(kernel);
