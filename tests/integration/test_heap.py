@@ -229,10 +229,12 @@ def test_memory_that_no_object_holds_is_told_apart(processes, python, scenario, 
 
 
 def test_what_a_busy_call_has_in_hand_is_not_growth(processes):
-    report = heap(processes.target(DEBIAN, "heap_outside.py", "churn").pid, "-d", 0.5)
-    assert report["objects"] > 10_000
-    assert not [each for each in report["holders"] if each["growing"] or each["frames"]]
-    assert report["holders"][0]["grew_bytes"] < 16_000
+    target = processes.target(DEBIAN, "heap_outside.py", "churn")
+    for _ in range(10):
+        report = heap(target.pid, "-d", 0.1)
+        assert report["objects"] > 10_000
+        assert not [each for each in report["holders"] if each["growing"] or each["frames"]]
+        assert report["holders"][0]["grew_bytes"] < 16_000
 
 
 def test_a_forked_process_goes_on_sharing_its_pages(processes):

@@ -82,6 +82,14 @@ static const struct holder *top(const struct fixture *fixture)
 	return fixture->report.holders.items;
 }
 
+static uint64_t count_of(const struct fixture *fixture, const char *name)
+{
+	vec_for_each(&fixture->report.types, type)
+		if (!strcmp(type->name, name))
+			return type->count;
+	return 0;
+}
+
 ON_EACH_RELEASE(a_list_holds_its_items_and_its_array)
 {
 	fake_insert(fixture->heap, fixture->globals, "ROWS", blobs(fixture, 50));
@@ -120,6 +128,19 @@ ON_EACH_RELEASE(no_key_is_shown)
 	walk(fixture);
 	assert_string_equal(top(fixture)[0].path, "shop.BY_USER[*]");
 	assert_string_equal(top(fixture)[1].path, "shop.__dict__[*]");
+}
+
+ON_EACH_RELEASE(code_does_not_hold_the_frame_that_it_keeps_for_reuse)
+{
+	struct fake_heap *heap = fixture->heap;
+	uint64_t code = fake_object(heap, fake_type(heap, "code", 256, 0), 256);
+	uint64_t frame = fake_object(heap, fake_type(heap, "frame", 512, 0), 512);
+
+	fake_heap_put(heap, code + 256, frame);
+	fake_insert(heap, fixture->globals, "CODE", code);
+	walk(fixture);
+	assert_int_equal(count_of(fixture, "code"), 1);
+	assert_int_equal(count_of(fixture, "frame"), 0);
 }
 
 ON_EACH_RELEASE(a_weak_reference_holds_nothing_but_an_unknown_type_may)
@@ -296,6 +317,7 @@ int main(void)
 		cmocka_unit_test(a_list_holds_its_items_and_its_array),
 		cmocka_unit_test(the_application_names_what_a_library_holds_too),
 		cmocka_unit_test(no_key_is_shown),
+		cmocka_unit_test(code_does_not_hold_the_frame_that_it_keeps_for_reuse),
 		cmocka_unit_test(a_weak_reference_holds_nothing_but_an_unknown_type_may),
 		cmocka_unit_test(dead_absent_and_oversized_objects_are_skipped_and_counted),
 		cmocka_unit_test(only_growth_in_both_halves_is_called_growing),

@@ -112,6 +112,13 @@ static bool grew_in_each_half(const uint64_t bytes[WALKS])
 	       (int64_t)(bytes[WALK_LAST] - bytes[WALK_MIDDLE]) >= least;
 }
 
+static bool may_be_stale(const struct node *node)
+{
+	while (node->depth > 1)
+		node = node->parent;
+	return node->step->flags & STEP_STALE;
+}
+
 static void judge_growth(const struct node *node, const uint64_t bytes[WALKS], unsigned int walks,
 			 const struct growth_check *check, struct holder *holder)
 {
@@ -121,6 +128,8 @@ static void judge_growth(const struct node *node, const uint64_t bytes[WALKS], u
 	holder->growing &= bytes[WALK_FIRST] || !node->running;
 	if (holder->growing && check && node->longest.length > node->length_before)
 		holder->growing = check->holds(check->context, &node->longest, node->length_before);
+	else if (may_be_stale(node))
+		holder->growing = false;
 
 	/* What a call happens to have in hand at one moment is no growth. */
 	if (node->running && !holder->growing)

@@ -209,6 +209,12 @@ static void (*const visitors[KINDS])(struct walker *walk, const struct object *o
 	[KIND_TYPE] = class_visit,
 };
 
+/* Before 3.11 code keeps a dead frame for its next call, which may have begun by now. */
+static bool is_spare_frame(struct walker *walk, const struct type *owner, uint64_t word)
+{
+	return owner->kind == KIND_CODE && walk_is(walk, word, KIND_FRAME);
+}
+
 void object_visit(struct walker *walk, const struct object *object)
 {
 	const struct type *type = object->type;
@@ -224,7 +230,7 @@ void object_visit(struct walker *walk, const struct object *object)
 
 		if (field->step)
 			walk_follow(walk, word, object->node, field->step);
-		else
+		else if (!is_spare_frame(walk, type, word))
 			walk_guess(walk, word, object->node,
 				   type->kind == KIND_LRU_CACHE || !type->has_attributes);
 	}

@@ -211,11 +211,10 @@ static void visit_frames(struct walker *walk, const address_list *frames)
 	}
 }
 
-static void visit_state(struct walker *walk, uint64_t address, uint64_t size, const char *name,
-			unsigned int flags)
+static void visit_state(struct walker *walk, uint64_t address, uint64_t size, const char *name)
 {
-	const struct path_step *step =
-		tree_step(walk->tree, COSTS - 1, STEP_GROUP | flags, "%s", name);
+	const struct path_step *step = tree_step(
+		walk->tree, COSTS - 1, STEP_GROUP | STEP_RUNNING | STEP_STALE, "%s", name);
 
 	walk_guess_range(walk, address, MIN(size, STATE_BYTES_MAX), root_node(walk, step));
 	walk_drain(walk, COSTS);
@@ -237,10 +236,9 @@ static void visit_roots(struct walker *walk, const address_list *interpreters,
 	visit_frames(walk, &frames);
 	walk_drain(walk, COSTS);
 	vec_for_each(threads, thread)
-		visit_state(walk, thread->state, walk->layout.thread_size, "<threads>",
-			    STEP_RUNNING);
+		visit_state(walk, thread->state, walk->layout.thread_size, "<threads>");
 	vec_for_each(interpreters, interpreter)
-		visit_state(walk, *interpreter, walk->layout.interpreter_size, "<interpreter>", 0);
+		visit_state(walk, *interpreter, walk->layout.interpreter_size, "<interpreter>");
 	vec_release(&frames);
 }
 

@@ -27,6 +27,8 @@ enum step_flags {
 	STEP_GROUP = 1 << 1,   /* it leads to a module or a call, which is no holder itself */
 	STEP_CLOSED = 1 << 2,  /* all that lies beyond it is charged to it */
 	STEP_RUNNING = 1 << 3, /* it leads into a call that may return at any moment */
+	STEP_STALE =
+		1 << 4, /* it leads into C state, whose free lists may point at reused objects */
 };
 
 /* One step of a path, as it is written: "shop.cache", ".SESSIONS" or "[*]". */
