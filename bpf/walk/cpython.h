@@ -103,7 +103,7 @@ WALK_INLINE int cpython_take_frame(struct walk *walk, const __u8 *frame, bool on
 	if (at < CODE_SLOTS) {
 		slot = &walk->slots[at];
 		slot->used = walk->serial;
-		leased = slot->stamp ? py->leased : 0;
+		leased = py->checked ? 0 : py->leased;
 		offset = cpython_offset(layout, frame, slot);
 		if (offset < -2 || offset >= BYTECODE_MAX)
 			return walk_fail(walk, LOSS_TORN);

@@ -301,6 +301,7 @@ WALK_ROUTINE(cpython_check_code)
 	if (!cpython_read_code(walk, code_address(py->key)))
 		return CODE_UNKNOWN;
 
+	py->checked = true;
 	fingerprint = cpython_fingerprint(walk);
 	if (!slot_holds(walk, slot, py->key) ||
 	    (slot->fingerprint & ~LINES_ALWAYS) != fingerprint ||
@@ -315,7 +316,7 @@ WALK_ROUTINE(cpython_check_code)
 	slot->stamp = 0;
 	if (!cpython_locate_bytecode(walk, &slot->bytecode))
 		return CODE_UNKNOWN;
-	if (!py->leased || lease_renew(walk, history))
+	if (!py->leased || lease_renew(walk, slot, history))
 		slot->stamp = py->stamp;
 	return at;
 }
@@ -328,6 +329,7 @@ WALK_INLINE __u32 cpython_find_code(struct walk *walk, __u64 key)
 	/* Recursion needs no second proof. */
 	if (key == py->last_key)
 		return py->slot;
+	py->checked = false;
 	py->stamp = cpython_stamp(walk, key);
 	if (!cpython_is_proved(walk, &walk->slots[at], key, py->stamp)) {
 		py->key = key;

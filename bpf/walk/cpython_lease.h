@@ -10,6 +10,7 @@
 
 #define LEASE_TERM_LOG 26 /* 67 ms */
 #define LEASE_AFTER_TERMS 6
+#define LEASE_GAP_SAMPLES 64
 
 enum code_lifetime {
 	LIFETIME_LONG,
@@ -29,16 +30,20 @@ WALK_INLINE bool lease_may_apply(struct walk *walk)
 	       walk->layout.cpython.runtime_finalizing;
 }
 
-/* Notes that a slot has just been proved, and says whether it has a lease for this term. */
-WALK_INLINE bool lease_renew(const struct walk *walk, struct code_history *history)
+/*
+ * Notes that a slot has just been proved, and says whether it has a lease for this term. A term
+ * without it counts against it only if there were samples, so a pause between bursts does not.
+ */
+WALK_INLINE bool lease_renew(const struct walk *walk, const struct code_slot *slot,
+			     struct code_history *history)
 {
 	__u16 passed = lease_term(walk) - history->term;
 
 	history->term += passed;
-	if (passed > 1)
+	if (passed > 1 && (__u16)(walk->serial - slot->used) > LEASE_GAP_SAMPLES)
 		history->terms = 0;
 	else if (history->terms < LEASE_AFTER_TERMS)
-		history->terms += passed;
+		history->terms += passed != 0;
 	return history->terms == LEASE_AFTER_TERMS &&
 	       history->lifetime <= (walk->cpython.outermost ? LIFETIME_MODULE : LIFETIME_LONG);
 }

@@ -35,7 +35,7 @@ struct code_slot {
 struct code_history {
 	__u32 lines; /* as in struct code_identity */
 	__u16 term;  /* in which it was last proved; see cpython_lease.h */
-	__u8 terms;  /* how many in a row came before that one */
+	__u8 terms;  /* in how many others it was, lately */
 	__u8 lifetime;
 };
 
@@ -61,6 +61,7 @@ struct cpython_walk {
 	/* The code object being looked up, and the last one that was. */
 	__u64 key, last_key, last_file;
 	__u32 slot, version, stamp, last_file_hash, data_size;
+	__u32 checked; /* by its fingerprint, and not only by a stamp */
 
 	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
 	__u8 thread[CPYTHON_THREAD_MAX + 16];

@@ -155,8 +155,14 @@ EACH_RELEASE(a_lease_saves_the_proofs_of_a_term)
 	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
 	assert_in_range(fake->reads, 1, fake->layout->frame_owner ? 5 : 53);
 
-	/* It lapses in a term without a sample. */
+	/* It outlasts a pause between two bursts of work, but not a term of other samples. */
+	fake->time_ns += NS_PER_S;
+	fake_walk(fake, thread->id, &sample);
+	fake_walk(fake, thread->id, &sample);
+	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
 	fake->time_ns += 2 << LEASE_TERM_LOG;
+	fake->host.walk.serial += LEASE_GAP_SAMPLES;
+	fake_walk(fake, thread->id, &sample);
 	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
 	assert_int_equal(leased_frames(fake), 0);
 }

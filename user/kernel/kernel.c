@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/walk/state.h"
@@ -23,7 +24,6 @@
 #define RING_MAX (64 << 20)
 #define RING_BYTES_PER_HZ 4096 /* on each CPU: a second's worth of stacks 500 deep */
 
-/* However fast the kernel writes, timers and signals get their turn. */
 #define DRAIN_RECORDS_MAX 200000
 
 /* Another of our threads may change the mappings while the program searches them. */
@@ -42,6 +42,7 @@ struct kernel {
 	struct thread_lister *lister;
 	int cpu_count;
 	unsigned int drained;
+	uint64_t drain_start_ns;
 };
 
 static int libbpf_message(enum libbpf_print_level level, const char *format, va_list args)
@@ -113,11 +114,18 @@ int kernel_load_skeleton(struct kernel *kernel, struct bpf_object_skeleton *skel
 	return err ? refusal_explain(err, "load the BPF programs", error) : 0;
 }
 
+/*
+ * A drain does not chase the kernel, however fast that writes. Timers and signals must get their
+ * turn, and each sample that is newer than the drain would need its leases proved anew.
+ */
 static int on_record(void *context, void *record, size_t size)
 {
+	const struct raw_sample *sample = record;
 	struct kernel *kernel = context;
 
 	kernel->options.receive(kernel->options.context, record, size);
+	if (sample->kind == RECORD_SAMPLE && sample->time_ns > kernel->drain_start_ns)
+		return -EAGAIN;
 	return ++kernel->drained < DRAIN_RECORDS_MAX ? 0 : -EAGAIN;
 }
 
@@ -248,6 +256,7 @@ int kernel_wake_fd(const struct kernel *kernel)
 void kernel_drain(struct kernel *kernel)
 {
 	kernel->drained = 0;
+	kernel->drain_start_ns = clock_now();
 	ring_buffer__consume(kernel->ring);
 }
 

@@ -7,7 +7,7 @@
 #define JIT_MARKS (CODE_COMPILED | CODE_INLINED)
 #define RETRY_AFTER_NS NS_PER_S
 #define FREED 1
-#define PROOF_PAGES 128
+#define PROOF_PAGES 512
 
 /* A process that has filled slots. */
 struct owner {
