@@ -35,6 +35,7 @@ struct request_survey {
 	struct entry_facts entries[REQUEST_ENTRIES];
 	uint64_t application; /* the object that the server calls, or 0 */
 	bool parks;	      /* its requests run in gevent's greenlets */
+	uint64_t modules;     /* how many it had; or 0 if more may be found with no new import */
 	size_t surplus;	      /* functions that matched, and for which there was no room */
 	bool generator;	      /* a name matched a generator function, which cannot be timed */
 };
@@ -71,7 +72,10 @@ struct request_ops {
 	void (*survey)(const struct instance *instance, const name_list *functions,
 		       struct request_survey *survey);
 
-	/* Adds to a plan what a process may set up later: its greenlets, and its tracer. */
+	/*
+	 * Adds to a plan what a process may set up later: its greenlets, and its tracer. It
+	 * looks only if the survey's count of modules is out of date.
+	 */
 	void (*complete)(const struct instance *instance, struct request_survey *survey);
 
 	/* Adds the names that --function would take, of the application's own modules. */

@@ -59,6 +59,18 @@ void program_close(struct program *program)
 	reader_free(program->reader);
 }
 
+uint64_t program_module_count(const struct instance *instance)
+{
+	struct cpython_heap heap = cpython_heap_of(instance);
+	address_list interpreters = { 0 };
+	uint64_t modules;
+
+	cpython_interpreters(&heap, &interpreters);
+	modules = interpreters.count ? cpython_modules(&heap, interpreters.items[0]) : 0;
+	vec_release(&interpreters);
+	return cpython_word(&heap, modules + heap.layout.object_body);
+}
+
 uint64_t program_module(const struct program *program, const char *name)
 {
 	vec_for_each(&program->modules, module)

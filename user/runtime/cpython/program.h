@@ -33,6 +33,9 @@ struct program {
 struct program program_open(const struct instance *instance);
 void program_close(struct program *program);
 
+/* The length of sys.modules, in a few reads where opening the program takes hundreds. */
+uint64_t program_module_count(const struct instance *instance);
+
 uint64_t program_module(const struct program *program, const char *name);
 
 /* Whether it has a file, which lies outside the standard library and the installed packages. */

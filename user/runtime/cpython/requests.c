@@ -320,6 +320,8 @@ static void plan_greenlets(const struct program *program, struct request_survey 
 		if (greenlets_locate(program->heap, module, threads.items[at].id,
 				     &survey->plan.greenlets))
 			break;
+	if (module && !survey->plan.greenlets.thread)
+		survey->modules = 0;
 	vec_release(&threads);
 }
 
@@ -349,6 +351,7 @@ static void plan_surroundings(const struct program *program, struct request_surv
 #define FIELD(name) plan->name = program->heap->layout.name;
 	REQUEST_OBJECT_FIELDS(FIELD)
 #undef FIELD
+	survey->modules = program->modules.count;
 	plan->thread_context = program->layout.thread_context;
 	plan->context_variables = program->layout.context_variables;
 	if (plan->entries[0].code)
@@ -375,8 +378,11 @@ static void survey_process(const struct instance *instance, const name_list *fun
 
 static void complete_survey(const struct instance *instance, struct request_survey *survey)
 {
-	struct program program = program_open(instance);
+	struct program program;
 
+	if (survey->modules && survey->modules == program_module_count(instance))
+		return;
+	program = program_open(instance);
 	plan_surroundings(&program, survey);
 	program_close(&program);
 }

@@ -179,6 +179,11 @@ static void survey_server(struct entries *entries, struct server *server)
 	struct request_survey survey = server->survey;
 	struct request_plan *plan = &server->survey.plan;
 
+	/* A module may have been halfway through its import, and a tracer may start long after. */
+	if (clock_now() >= server->recount_due_ns) {
+		server->recount_due_ns = clock_now() + NAMING_PAUSE_MAX_NS;
+		survey.modules = 0;
+	}
 	if (server->has_served && server->shared && all_matched(entries))
 		ops_of(server)->complete(server->instance, &survey);
 	else

@@ -10,7 +10,7 @@ struct server {
 	struct instance *instance;
 	struct shared_plan *shared; /* NULL while it has no entry */
 	struct request_survey survey;
-	uint64_t survey_due_ns, surveyed_ns;
+	uint64_t survey_due_ns, recount_due_ns;
 	bool has_served, given_up;
 
 	name_list routes;

@@ -8,16 +8,16 @@
 
 bool mark_read(const struct raw_sample *raw, struct raw_request *mark)
 {
+	char bytes[sizeof(*mark) + REQUEST_PIECE] = { 0 };
 	size_t filled = 0;
 
-	*mark = (struct raw_request){ 0 };
 	for (uint32_t at = 0; at < raw->length && filled < sizeof(*mark); at++) {
 		if (WORD_TAG(raw->words[at]) != WORD_REQUEST)
 			continue;
-		memcpy((char *)mark + filled, &raw->words[at],
-		       MIN(REQUEST_PIECE, sizeof(*mark) - filled));
+		memcpy(bytes + filled, &raw->words[at], REQUEST_PIECE);
 		filled += REQUEST_PIECE;
 	}
+	memcpy(mark, bytes, sizeof(*mark));
 	mark->method[REQUEST_METHOD_MAX - 1] = '\0';
 	return mark->plan;
 }

@@ -30,6 +30,7 @@ void request_names_release(struct request_names *names)
 {
 	table_release(&names->by_text, name_free);
 	table_release(&names->labels, labels_free);
+	serial_cache_release(&names->label_hashes);
 }
 
 static bool is_named(const void *name, const void *text)
@@ -78,9 +79,11 @@ static const char *known_method(const char *method)
 const struct request_name *request_name_of_route(struct request_names *names, const char *method,
 						 const char *route)
 {
-	char *text = xasprintf("%s %s", known_method(method), route);
-	const struct request_name *name = request_name_plain(names, text);
+	char *text = xmalloc(sizeof("OPTIONS ") + strlen(route));
+	const struct request_name *name;
 
+	stpcpy(stpcpy(stpcpy(text, known_method(method)), " "), route);
+	name = request_name_plain(names, text);
 	free(text);
 	return name;
 }
@@ -130,11 +133,17 @@ const struct request_name *request_name_of_path(struct request_names *names, con
 }
 
 struct labels *request_name_labels(struct request_names *names, const struct request_name *name,
-				   const struct labels *labels)
+				   struct labels *labels)
 {
-	uint64_t hash = hash_text(name->text, labels_hash(labels));
-	struct labels *named = table_find(&names->labels, hash, NULL, NULL);
+	struct labels *named;
+	uintptr_t hash;
 
+	if (!serial_cache_find(&names->label_hashes, labels->serial, &hash)) {
+		hash = labels_hash(labels);
+		serial_cache_put(&names->label_hashes, &labels->serial, hash);
+	}
+	hash ^= hash_number((uintptr_t)name);
+	named = table_find(&names->labels, hash, NULL, NULL);
 	if (named)
 		return named;
 	if (names->labels.count == LABEL_SETS_MAX)

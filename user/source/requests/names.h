@@ -1,6 +1,7 @@
 /* Gives requests their names, of which there is a bounded number. */
 #pragma once
 
+#include "aggregate/serial_cache.h"
 #include "base/table.h"
 #include "model/sample.h"
 #include "runtime/requests.h"
@@ -17,6 +18,7 @@ struct request_name {
 /* All zeroes is an empty one. A name lasts as long as it does. */
 struct request_names {
 	struct table by_text, labels;
+	struct serial_cache label_hashes;
 	size_t paths;
 };
 
@@ -35,7 +37,7 @@ const struct request_name *request_name_of_path(struct request_names *names, con
 
 /* The labels with the name added. They last until the next call. */
 struct labels *request_name_labels(struct request_names *names, const struct request_name *name,
-				   const struct labels *labels);
+				   struct labels *labels);
 
 /* The first of the templates that the path fits, or NULL. Variables are <kind:name> or {name:kind}.
  */

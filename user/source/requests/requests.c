@@ -183,11 +183,12 @@ static const struct request_name *name_of(struct requests *requests, unsigned in
 static void put_name(struct requests *requests, const struct request_name *name,
 		     struct sample *sample)
 {
-	requests->frames.count = 0;
-	for (size_t at = 0; at < sample->stack.depth; at++)
-		vec_push(&requests->frames, sample->stack.frames[at]);
-	vec_push(&requests->frames, name->marker);
-	sample->stack = (struct stack){ requests->frames.items, requests->frames.count };
+	size_t depth = sample->stack.depth;
+
+	vec_reserve(&requests->frames, depth + 1);
+	memcpy(requests->frames.items, sample->stack.frames, depth * sizeof(struct frame *));
+	requests->frames.items[depth] = name->marker;
+	sample->stack = (struct stack){ requests->frames.items, depth + 1 };
 	sample->labels = request_name_labels(&requests->names, name, sample->labels);
 }
 
