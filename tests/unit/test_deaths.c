@@ -82,7 +82,9 @@ static void on_event(struct source_host *host, const struct thread_event *event)
 
 static int fixture_open(void **state)
 {
-	fixture = (struct fixture){ .host = { .now = fake_now, .emit_event = on_event },
+	static const struct session_options options;
+
+	fixture = (struct fixture){ .host = { &options, .now = fake_now, .emit_event = on_event },
 				    .instance.process.pid = PID,
 				    .root = &serve,
 				    .now_ns = SECONDS(100) };
