@@ -74,6 +74,17 @@ static __always_inline bool find_unlinked_frame(struct walk *walk, __u32 entry)
 	return true;
 }
 
+/* Before 3.13 most of a walk goes on proving names. Returns whether they have been left out. */
+static __always_inline bool capture_frames(struct walk *walk)
+{
+	bool unnamed = !walk->layout.cpython.interpreter_code_generation;
+
+	walk->request.unnamed = unnamed;
+	capture_stack(walk);
+	walk->request.unnamed = false;
+	return unnamed;
+}
+
 /* A call within another of the same entry is part of that one's request. */
 static __always_inline void call_starts(__u32 entry)
 {
@@ -83,7 +94,7 @@ static __always_inline void call_starts(__u32 entry)
 		lost++;
 		return;
 	}
-	capture_stack(walk);
+	capture_frames(walk);
 	if (walk->loss)
 		lost += walk->loss != LOSS_NO_FRAMES;
 	else if (walk->request.found.frames[entry] == walk->cpython.leaf)
@@ -139,13 +150,26 @@ int pybpf_request(struct bpf_perf_event_data *context)
 	return 0;
 }
 
-static __always_inline void exchange_begins(__u64 inode, struct sock *socket)
+/* A server's answer to its client comes from outside any request, so its stack is never shown. */
+static __always_inline void capture_sender(struct walk *walk, const struct request_plan *plan)
+{
+	const __u64 *frames = walk->request.found.frames;
+
+	if (!plan->awaits && (!capture_frames(walk) || !(frames[0] | frames[1])))
+		return;
+	walk->sample.length = 0;
+	walk->loss = LOSS_NONE;
+	capture_stack(walk);
+}
+
+static __always_inline void exchange_begins(__u64 inode, struct sock *socket,
+					    const struct request_plan *plan)
 {
 	struct walk *walk = capture_begin(TRIGGER_REQUEST_SEND, 0);
 
 	if (!walk)
 		return;
-	capture_stack(walk);
+	capture_sender(walk, plan);
 	/* A server written in C answers with no frame, which shows that the call has ended. */
 	if (walk->loss == LOSS_NO_FRAMES)
 		event_allow_no_stack(walk);
@@ -224,7 +248,7 @@ int pybpf_exchange(struct bpf_raw_tracepoint_args *context)
 		if (!bpf_map_delete_elem(&unanswered, &inode))
 			exchange_ends(inode, plan);
 	} else if (connects || !bpf_map_update_elem(&unanswered, &inode, &yes, BPF_NOEXIST)) {
-		exchange_begins(inode, socket);
+		exchange_begins(inode, socket, plan);
 	}
 	return 0;
 }

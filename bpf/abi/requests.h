@@ -107,7 +107,8 @@ struct request_plan {
 	struct request_greenlets greenlets;
 	struct request_thread_record thread_record; /* all zeroes if it has none */
 	__u32 id;				    /* user space's */
-	__u32 timed; /* so a name is read as its request starts, and not at each sample */
+	__u32 timed;  /* so a name is read as its request starts, and not at each sample */
+	__u32 awaits; /* an entry is a coroutine, for which other stacks than its own may work */
 	__u32 thread_context, context_variables;
 #define FIELD(name) __u32 name;
 	REQUEST_OBJECT_FIELDS(FIELD)

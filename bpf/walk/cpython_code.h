@@ -272,6 +272,7 @@ WALK_INLINE void cpython_fill_slot(struct walk *walk, struct code_slot *slot,
 
 	*history = (struct code_history){
 		.lines = walk->code.identity.lines,
+		.first_term = lease_term(walk),
 		.lifetime = slot_holds(walk, slot, key) ? LIFETIME_SHORT : lifetime,
 	};
 	slot->key = key;
@@ -316,7 +317,7 @@ WALK_ROUTINE(cpython_check_code)
 	slot->stamp = 0;
 	if (!cpython_locate_bytecode(walk, &slot->bytecode))
 		return CODE_UNKNOWN;
-	if (!py->leased || lease_renew(walk, slot, history))
+	if (!py->leased || lease_renew(walk, history))
 		slot->stamp = py->stamp;
 	return at;
 }

@@ -8,6 +8,7 @@ struct request_walk {
 	struct raw_request found;
 	__u64 slack; /* lets the last piece of `found` be read as a word */
 
+	__u64 unnamed; /* the stack is walked only for what is in `found` */
 	__u64 worker_frame;
 	__u32 worker;	      /* which of the plan's that frame runs */
 	__u32 length;	      /* of the sample, before the tasks that await it were followed */

@@ -5,7 +5,7 @@
 
 #define SLOT_PROBES 8
 
-WALK_INLINE __u32 slot_home(const struct walk *walk, __u64 key)
+WALK_INLINE __u64 slot_home(const struct walk *walk, __u64 key)
 {
 	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> (64 - CODE_SLOTS_LOG)) & ~1;
 }
@@ -24,6 +24,11 @@ WALK_INLINE __u64 slot_guess(const struct walk *walk, __u64 key)
 WALK_INLINE bool slot_holds(const struct walk *walk, const struct code_slot *slot, __u64 key)
 {
 	return slot->key == key && slot->instance == walk->instance;
+}
+
+WALK_INLINE __u64 slot_proof(const struct walk *walk, __u32 stamp)
+{
+	return (struct code_slot){ .instance = walk->instance, .stamp = stamp }.proof;
 }
 
 WALK_ROUTINE(slot_search)

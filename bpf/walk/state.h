@@ -24,8 +24,13 @@ struct thread_memo {
 struct code_slot {
 	__u64 key;	/* the code object's address, and which thread's copy of its bytecode */
 	__u64 bytecode; /* on PyPy, where the code object was last seen */
-	__u32 instance;
-	__u32 stamp; /* while this stays the same, so does the fingerprint */
+	union {
+		struct {
+			__u32 instance;
+			__u32 stamp; /* while this stays the same, so does the fingerprint */
+		};
+		__u64 proof; /* both, for one comparison */
+	};
 	__u32 fingerprint;
 	__u16 used; /* by this walk */
 	__u16 frame_words;
@@ -33,9 +38,9 @@ struct code_slot {
 
 /* What few samples need of a slot. */
 struct code_history {
-	__u32 lines; /* as in struct code_identity */
-	__u16 term;  /* in which it was last proved; see cpython_lease.h */
-	__u8 terms;  /* in how many others it was, lately */
+	__u32 lines;	  /* as in struct code_identity */
+	__u16 first_term; /* see cpython_lease.h */
+	__u8 is_old;
 	__u8 lifetime;
 };
 

@@ -155,15 +155,22 @@ EACH_RELEASE(a_lease_saves_the_proofs_of_a_term)
 	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
 	assert_in_range(fake->reads, 1, fake->layout->frame_owner ? 5 : 53);
 
-	/* It outlasts a pause between two bursts of work, but not a term of other samples. */
+	/* The first sample of each term is proved in the kernel, however long the pause was. */
 	fake->time_ns += NS_PER_S;
-	fake_walk(fake, thread->id, &sample);
-	fake_walk(fake, thread->id, &sample);
-	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
-	fake->time_ns += 2 << LEASE_TERM_LOG;
-	fake->host.walk.serial += LEASE_GAP_SAMPLES;
-	fake_walk(fake, thread->id, &sample);
 	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_int_equal(leased_frames(fake), 0);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
+}
+
+EACH_RELEASE(young_code_gets_no_lease)
+{
+	struct sample sample;
+
+	call_distinct(fake, thread, 5, 0);
+	fake->host.options |= WALK_LEASES;
+	for (int walks = 0; walks < 3; walks++)
+		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
 	assert_int_equal(leased_frames(fake), 0);
 }
 
@@ -329,6 +336,7 @@ int main(void)
 		cmocka_unit_test(a_count_of_code_objects_that_has_run_out_proves_nothing),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
 		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
+		cmocka_unit_test(young_code_gets_no_lease),
 		cmocka_unit_test(a_lease_saves_the_proofs_of_a_term),
 		cmocka_unit_test(code_that_is_replaced_under_a_lease_never_lends_its_name),
 		cmocka_unit_test(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples),

@@ -327,11 +327,10 @@ static void plan_greenlets(const struct program *program, struct request_survey 
 
 static void plan_workers(const struct program *program, struct request_plan *plan)
 {
-	bool awaits = (program_code_flags(program, plan->entries[0].code) |
-		       program_code_flags(program, plan->entries[1].code)) &
-		      CODE_COROUTINE;
-
-	if (!awaits || !program->heap->instance->interpreter->layout.asyncio.object_span)
+	plan->awaits = (program_code_flags(program, plan->entries[0].code) |
+			program_code_flags(program, plan->entries[1].code)) &
+		       CODE_COROUTINE;
+	if (!plan->awaits || !program->heap->instance->interpreter->layout.asyncio.object_span)
 		return;
 	for (size_t at = 0; at < REQUEST_WORKERS; at++) {
 		const struct worker *row = &workers[at];
