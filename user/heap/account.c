@@ -55,18 +55,12 @@ static void parse_line(char *line, usage_list *usages)
 
 static int read_smaps(int tid, usage_list *usages)
 {
-	int fd = proc_open(tid, "smaps", O_RDONLY);
+	FILE *file = proc_stream(tid, "smaps");
 	size_t capacity = 0;
 	char *line = NULL;
-	FILE *file;
 
-	if (fd < 0)
-		return fd;
-	file = fdopen(fd, "r");
-	if (!file) {
-		close(fd);
-		return -ENOMEM;
-	}
+	if (!file)
+		return -errno;
 	while (getline(&line, &capacity, file) > 0)
 		parse_line(line, usages);
 	free(line);

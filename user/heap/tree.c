@@ -116,8 +116,8 @@ static uint64_t child_hash(const struct node *parent, const struct path_step *st
 	return hash_number((uint64_t)parent->id << 32 | step->id);
 }
 
-struct node *tree_find_child(const struct tree *tree, const struct node *parent,
-			     const struct path_step *step)
+static struct node *tree_find_child(const struct tree *tree, const struct node *parent,
+				    const struct path_step *step)
 {
 	return table_find(&tree->children, child_hash(parent, step), NULL, NULL);
 }

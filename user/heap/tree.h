@@ -90,10 +90,6 @@ const struct path_step *tree_step(struct tree *tree, unsigned int cost, unsigned
 /* Where a step leads. That is the parent itself if the step is NULL or the path is too long. */
 struct node *tree_child(struct tree *tree, struct node *parent, const struct path_step *step);
 
-/* The same, but NULL if no walk has taken the step. */
-struct node *tree_find_child(const struct tree *tree, const struct node *parent,
-			     const struct path_step *step);
-
 unsigned int tree_cost(const struct node *parent, const struct path_step *step);
 
 struct type_total *tree_type(struct tree *tree, const char *module, const char *name);

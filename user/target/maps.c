@@ -34,19 +34,13 @@ static bool parse_line(char *line, enum maps_choice choice, struct mapping *mapp
 
 int maps_read(int pid, enum maps_choice choice, mapping_list *maps)
 {
-	int fd = proc_open(pid, "maps", O_RDONLY);
+	FILE *file = proc_stream(pid, "maps");
 	struct mapping mapping;
 	size_t capacity = 0;
 	char *line = NULL;
-	FILE *file;
 
-	if (fd < 0)
-		return fd;
-	file = fdopen(fd, "r");
-	if (!file) {
-		close(fd);
-		return -ENOMEM;
-	}
+	if (!file)
+		return -errno;
 	while (maps->count < MAPPINGS_MAX && getline(&line, &capacity, file) > 0)
 		if (parse_line(line, choice, &mapping))
 			vec_push(maps, mapping);

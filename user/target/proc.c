@@ -66,6 +66,18 @@ int proc_open(int pid, const char *name, int flags)
 	return fd;
 }
 
+FILE *proc_stream(int pid, const char *name)
+{
+	int fd = proc_open(pid, name, O_RDONLY);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (fd < 0)
+		errno = -fd;
+	else if (!file)
+		close(fd);
+	return file;
+}
+
 ssize_t proc_read(int pid, const char *name, char *buffer, size_t size)
 {
 	int fd = proc_open(pid, name, O_RDONLY);

@@ -1,6 +1,7 @@
 /* What /proc says about a process. Functions return a negative errno; -ESRCH if it is gone. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
@@ -29,6 +30,9 @@ int proc_open(int pid, const char *name, int flags);
 
 /* Reads up to size - 1 bytes of it, adds a NUL, and returns the length. */
 ssize_t proc_read(int pid, const char *name, char *buffer, size_t size);
+
+/* The same file, to be read by lines; or NULL, with errno. */
+FILE *proc_stream(int pid, const char *name);
 
 /* These also take the id of a thread. */
 int proc_stat_read(int pid, struct proc_stat *stat);

@@ -427,7 +427,8 @@ uint64_t cpython_type_slot_offset(const struct cpython_heap *heap, uint64_t type
 	return offset;
 }
 
-uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object, const char *name)
+static uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object,
+				    const char *name)
 {
 	return cpython_type_slot_offset(heap, cpython_word(heap, object + heap->layout.object_type),
 					name);

@@ -104,8 +104,7 @@ uint64_t cpython_lookup_int(const struct cpython_heap *heap, uint64_t dict, uint
 /* An attribute that an instance or a module itself holds: in its dict, inline, or in a slot. */
 uint64_t cpython_attribute(const struct cpython_heap *heap, uint64_t object, const char *name);
 
-/* Where instances of this object's type keep one of their __slots__, or a C member; or 0. */
-uint64_t cpython_slot_offset(const struct cpython_heap *heap, uint64_t object, const char *name);
+/* Where instances of this type keep one of their __slots__, or a C member; or 0. */
 uint64_t cpython_type_slot_offset(const struct cpython_heap *heap, uint64_t type, const char *name);
 
 /* Each adds to a list. Interpreters come oldest first, so the main one leads. */

@@ -18,7 +18,7 @@ static const CPYTHON_ROW(struct cpython_call_layout) rows[] = {
 #include "runtime/cpython/rows/requests.inc"
 };
 
-struct cpython_call_layout cpython_call_layout_of(const struct instance *instance)
+static struct cpython_call_layout cpython_call_layout_of(const struct instance *instance)
 {
 	struct cpython_call_layout layout;
 
@@ -110,7 +110,9 @@ static bool is_class(const struct program *program, uint64_t object)
 	return cpython_kind(program->heap, object, &type) && type.flags & FLAG_TYPE_SUBCLASS;
 }
 
-uint64_t program_class_attribute(const struct program *program, uint64_t type, const char *name)
+/* An attribute of a class, or of one of its bases. */
+static uint64_t program_class_attribute(const struct program *program, uint64_t type,
+					const char *name)
 {
 	address_list bases = { 0 };
 	uint64_t value = 0;

@@ -11,8 +11,6 @@ struct cpython_call_layout {
 	uint32_t thread_context, context_variables, variable_hash;
 };
 
-struct cpython_call_layout cpython_call_layout_of(const struct instance *instance);
-
 #define CODE_GENERATOR 0x20
 #define CODE_COROUTINE 0x80
 #define CODE_ASYNC_GENERATOR 0x200
@@ -40,9 +38,6 @@ uint64_t program_module(const struct program *program, const char *name);
 
 /* Whether it has a file, which lies outside the standard library and the installed packages. */
 bool program_owns(const struct program *program, const struct module *module);
-
-/* An attribute of a class, or of one of its bases. */
-uint64_t program_class_attribute(const struct program *program, uint64_t type, const char *name);
 
 /* The code that calling this object runs, or 0. `self` gets what is bound to it, or 0. */
 uint64_t program_callable_code(const struct program *program, uint64_t object, uint64_t *self);
