@@ -15,6 +15,13 @@ enum frame_flags {
 	FRAME_INLINED = 1 << 1, /* inlined into its caller by a JIT */
 };
 
+/* Whose code a Python frame is, where that was settled as it was made. See library.h. */
+enum frame_origin {
+	ORIGIN_UNSETTLED,
+	ORIGIN_LIBRARY,
+	ORIGIN_APPLICATION,
+};
+
 /* What a FRAME_MARKER stands for, where anything depends on that. */
 enum marker {
 	MARKER_OTHER,
@@ -49,7 +56,7 @@ struct frame {
 	uint8_t kind;		/* enum frame_kind */
 	uint8_t flags;		/* enum frame_flags */
 	uint8_t marker;		/* enum marker */
-	bool in_library; /* frame_in_library() has been asked once and for all, and said so */
+	uint8_t origin;		/* enum frame_origin */
 	serial_t serial;
 };
 

@@ -94,8 +94,8 @@ bool frame_in_library(const struct frame *frame)
 {
 	const char *path = whole_path(frame);
 
-	if (frame->in_library)
-		return true;
+	if (frame->origin)
+		return frame->origin == ORIGIN_LIBRARY;
 	if (*path == '<' && (strstr(path, " generated") || after(path, "<decorator-gen-")))
 		return true;
 	return skip_root(&path) || frame_in_standard_library(frame);

@@ -1,6 +1,5 @@
 #include "resolve/codes.h"
 
-#include "model/library.h"
 #include "resolve/functions.h"
 #include "runtime/paged.h"
 
@@ -154,8 +153,8 @@ static struct frame *line_frame(struct function *function, uint32_t line, uint8_
 			.line = line,
 			.flags = flags,
 			.first_line = code->first_line,
+			.origin = function->origin,
 		};
-		frame->in_library = frame_in_library(frame);
 		table_insert(&function->frames, hash, frame);
 	}
 	return frame;

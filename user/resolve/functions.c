@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/library.h"
 #include "resolve/filenames.h"
 
 /*
@@ -104,7 +105,8 @@ static bool function_matches(const void *item, const void *key)
 
 	return text_same(a->name, b->name) && text_same(a->short_name, b->short_name) &&
 	       text_same(a->path, b->path) && text_same(one->file, other->file) &&
-	       a->first_line == b->first_line && a->lines.count == b->lines.count &&
+	       one->origin == other->origin && a->first_line == b->first_line &&
+	       a->lines.count == b->lines.count &&
 	       (!a->lines.count || !memcmp(a->lines.items, b->lines.items, lines_size(a)));
 }
 
@@ -117,6 +119,25 @@ static size_t cost_of(const struct code *code)
 	return FUNCTION_OVERHEAD + 2 * text + 2 * code->lines.capacity * sizeof(*code->lines.items);
 }
 
+static const char *served_package_of(const struct instance *instance)
+{
+	const struct label *label = labels_find(&instance->process.labels, LABEL_APP_PACKAGE);
+
+	return label ? label->text : NULL;
+}
+
+static enum frame_origin origin_of(const struct instance *instance, const struct function *function)
+{
+	struct frame frame = { .file = function->file, .path = function->code->path };
+	char package[PACKAGE_NAME_SIZE];
+
+	if (!frame_in_library(&frame) ||
+	    (!frame_in_standard_library(&frame) &&
+	     text_same(served_package_of(instance), frame_package(&frame, package))))
+		return ORIGIN_APPLICATION;
+	return ORIGIN_LIBRARY;
+}
+
 static struct function *intern(struct functions *functions, struct function_account *account,
 			       struct instance *instance, struct code *code)
 {
@@ -124,6 +145,7 @@ static struct function *intern(struct functions *functions, struct function_acco
 
 	if (code->path && !functions->full_filenames)
 		key.file = filenames_shorten(&functions->filenames, instance, code->path);
+	key.origin = origin_of(instance, &key);
 	key.hash = hash_text(code->name, hash_text(code->path, code->first_line));
 	if (code->lines.count)
 		key.hash = hash_bytes(code->lines.items, lines_size(code), key.hash);
@@ -162,7 +184,8 @@ static uint64_t digest_of(const struct instance *instance, const struct raw_code
 {
 	uint32_t facts[3 + 2 * CODE_PARTS] = { instance->process.uid, instance->mount_namespace,
 					       raw->first_line };
-	uint64_t hash = hash_text(instance->interpreter->version, 0);
+	uint64_t hash = hash_text(instance->interpreter->version,
+				  hash_text(served_package_of(instance), 0));
 
 	for (size_t at = 0; at < CODE_PARTS; at++) {
 		const struct raw_code_part *part = &raw->parts[at];

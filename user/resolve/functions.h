@@ -13,7 +13,8 @@
 
 struct function {
 	struct code *code;
-	const char *file;    /* a suffix of the code's path */
+	const char *file; /* a suffix of the code's path */
+	enum frame_origin origin;
 	struct table frames; /* by line, each for free() */
 
 	uint64_t hash;	 /* of the code */
