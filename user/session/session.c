@@ -10,6 +10,7 @@
 #include "kernel/slots.h"
 #include "resolve/native_thread.h"
 #include "session/census.h"
+#include "session/members.h"
 #include "session/outlet.h"
 #include "session/roots.h"
 #include "session/sources.h"
@@ -17,7 +18,6 @@
 
 #define DRAIN_INTERVAL_NS (250 * NS_PER_MS)
 #define LEASE_RATE_MIN 50 /* below it, proofs in user space cost more than they save */
-#define LISTINGS_MAX 8
 
 /* A thread that has been woken and is not yet running cannot be accounted for, but soon can be. */
 #define END_TRIES 4
@@ -214,34 +214,13 @@ static void watch(struct session *session)
 			    on_roots_gone, session);
 }
 
-static bool has_members(const struct targets *targets)
-{
-	return targets->pids.count || targets->command;
-}
-
-/* The kernel adds the children of members, so a listing that brings no news is complete. */
-static void list_members(struct session *session)
-{
-	const struct targets *targets = &session->options.targets;
-	bool news = true;
-
-	for (int listings = 0; news && listings < LISTINGS_MAX; listings++) {
-		session->members.count = 0;
-		targets_list(targets, session->outlet.host.cgroup_fd, &session->members);
-		if (session->launch.pid)
-			vec_push(&session->members, session->launch.pid);
-		news = false;
-		vec_for_each(&session->members, pid)
-			news |= has_members(targets) && kernel_add_member(session->kernel, *pid);
-	}
-}
-
 static int find_targets(struct session *session, struct error *error)
 {
 	const struct targets *targets = &session->options.targets;
 	int denied;
 
-	list_members(session);
+	members_list(&session->members, targets, session->outlet.host.cgroup_fd,
+		     session->launch.pid, session->kernel);
 	if (targets->command)
 		return 0;
 	denied = tracker_inspect(session->tracker, session->members.items, session->members.count);
@@ -260,7 +239,7 @@ static int open_kernel(struct session *session, const struct source_needs *needs
 	const struct targets *targets = &session->options.targets;
 	struct kernel_options options = {
 		.settings = {
-			.scope = has_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
+			.scope = targets_are_members(targets) ? SCOPE_MEMBERS : SCOPE_ALL,
 			.follow_children = !targets->no_children,
 			.ignore_execs = session->options.paused, /* their search is slow to verify */
 			.copy_environment = session->options.service_labels,
@@ -314,7 +293,7 @@ static void equip_host(struct session *session, const struct source_needs *needs
 	host->kernel = session->kernel;
 	host->tracker = session->tracker;
 	host->resolver = session->resolver;
-	host->members = has_members(&options->targets) ? &session->members : NULL;
+	host->members = targets_are_members(&options->targets) ? &session->members : NULL;
 	host->history = options->history ?: needs->history ? history_new(&own) : NULL;
 }
 

@@ -1,0 +1,198 @@
+/* Takes many familiar frames of a CPython thread in one tight loop, between the walker's steps. */
+#pragma once
+
+#include "bpf/walk/cpython_code.h"
+#include "bpf/walk/cpython_frame.h"
+#include "bpf/walk/request_frames.h"
+
+#define OWNER_THREAD 0
+#define STACK_REFERENCE_TAGS 3ULL
+#define BYTECODE_MAX (1 << 28)
+#define RUN_MAX 32
+#define RUNS_MAX 8
+#define OBJECT_PAGE 4096
+
+WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __u8 *frame)
+{
+	__u64 key = frame_field(__u64, frame, layout->frame_code) & ~STACK_REFERENCE_TAGS;
+
+	if (layout->frame_tlbc_index)
+		key |= (__u64)frame_field(__u16, frame, layout->frame_tlbc_index) << TLBC_SHIFT;
+	return key;
+}
+
+WALK_INLINE bool cpython_notes_frames(const struct walk *walk)
+{
+	return walk_option(walk, WALK_REQUESTS) ||
+	       (walk_option(walk, WALK_ENTRIES) && walk->layout.cpython.frame_is_entry);
+}
+
+WALK_INLINE bool cpython_frame_is_noted(const struct walk *walk, const __u8 *frame, __u64 key)
+{
+	__u32 is_entry = walk->layout.cpython.frame_is_entry;
+
+	return request_is_entry(walk, key) ||
+	       (walk_option(walk, WALK_ENTRIES) && is_entry && frame_field(__u8, frame, is_entry));
+}
+
+/*
+ * Takes a run of the commonest frames, with none of the work of a step: those that lie in the
+ * window, above their caller, and whose code is known. Anything else ends the run, and is left to a
+ * step. It is `plain` if one stamp proves them all, no thread has bytecode of its own, and no frame
+ * has to be noted. Returns whether it ended only for its length.
+ */
+WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	const __u64 window = py->window, proof = slot_proof(walk, py->generation);
+	const __u8 *callers = py->frames + layout->frame_previous % CPYTHON_FRAME_MAX;
+	const __u8 *codes = py->frames + layout->frame_code % CPYTHON_FRAME_MAX;
+	const __u8 *instructions = py->frames + layout->frame_instruction % CPYTHON_FRAME_MAX;
+	const __u8 *owners = py->frames + layout->frame_owner % CPYTHON_FRAME_MAX;
+	__u64 at = (py->frame - window) % CHUNK_SIZE, length = walk->sample.length, taken = 0;
+	__u64 tag = WORD(WORD_CODE, 0) | py->leased, *words;
+
+	bounded(length);
+	if (length > WORDS_MAX - RUN_MAX || py->depth > FRAMES_MAX - RUN_MAX)
+		return false;
+	words = walk->sample.words + length;
+	bounded(words);
+	bounded(tag);
+	WALK_ROLLED while (taken < RUN_MAX)
+	{
+		const __u8 *frame = py->frames + at;
+		__u64 key = plain ? walk_field(__u64, codes, at, CHUNK_SIZE) & ~STACK_REFERENCE_TAGS
+				  : cpython_code_key(layout, frame);
+		__u64 caller = walk_field(__u64, callers, at, CHUNK_SIZE) - window;
+		__u64 index = slot_home(walk, key), offset;
+		struct code_slot *slot = &walk->slots[index];
+
+		if (caller >= at || owners[at] != OWNER_THREAD)
+			break;
+		/* These barriers keep clang from doubling the instructions of the loop. */
+		bounded(slot);
+		if (slot->key != key) {
+			index++;
+			if ((++slot)->key != key)
+				break;
+		}
+		if (plain ? slot->proof != proof
+			  : cpython_frame_is_noted(walk, frame, key) ||
+				    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
+			break;
+		offset = walk_field(__u64, instructions, at, CHUNK_SIZE) - slot->bytecode;
+		if (offset >= BYTECODE_MAX)
+			break;
+		slot->used = walk->serial;
+		words[taken] = tag | index << 32 | offset;
+		bounded(caller);
+		at = caller % CHUNK_SIZE;
+		taken++;
+		bounded(taken);
+	}
+	walk->sample.length += taken;
+	py->depth += taken;
+	py->may_join &= !taken;
+	py->frame = window + at;
+	return taken == RUN_MAX;
+}
+
+WALK_ROUTINE(cpython_take_plain_run)
+{
+	return cpython_take_run(walk, true);
+}
+
+WALK_ROUTINE(cpython_take_other_run)
+{
+	return cpython_take_run(walk, false);
+}
+
+/*
+ * Brings the frame object that comes next into the window. Those of a chain of
+ * calls are often allocated side by side, so the second in one page has the whole page read.
+ */
+WALK_ROUTINE(cpython_read_object)
+{
+	struct cpython_walk *py = &walk->cpython;
+	__u64 span = walk->layout.cpython.frame_span, size = span;
+	bool whole_page = (py->frame ^ py->window) < OBJECT_PAGE &&
+			  py->frame % OBJECT_PAGE + span <= OBJECT_PAGE;
+
+	py->window = py->frame;
+	if (whole_page) {
+		py->window -= py->frame % OBJECT_PAGE;
+		size = OBJECT_PAGE;
+	}
+	py->window_size = walk_read_span(walk, py->frames, size, OBJECT_PAGE, py->window)
+				  ? size - span + 1
+				  : 0;
+	return py->window_size != 0;
+}
+
+/* A run before 3.11, where each frame is an object. The one that ends it stays in the window. */
+WALK_ROUTINE(cpython_take_objects)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+	__u64 length = walk->sample.length;
+
+	bounded(length);
+	if (length > WORDS_MAX - RUN_MAX)
+		return 0;
+	WALK_ROLLED for (__u64 *word = walk->sample.words + length, *end = word + RUN_MAX;
+			 word < end; word++)
+	{
+		__u64 key, index, offset, caller;
+		struct code_slot *slot;
+		const __u8 *frame;
+
+		if (py->frame - py->window >= py->window_size && !cpython_read_object(walk))
+			break;
+		frame = py->frames + (py->frame - py->window) % OBJECT_PAGE;
+		caller = frame_field(__u64, frame, layout->frame_previous);
+		key = frame_field(__u64, frame, layout->frame_code);
+		offset = (__u64)frame_field(__u32, frame, layout->frame_instruction) *
+			 layout->frame_index_unit;
+		index = slot_guess(walk, key);
+		slot = &walk->slots[index];
+		if (!caller || offset >= BYTECODE_MAX || request_is_entry(walk, key) ||
+		    !cpython_is_proved(walk, slot, key, py->generation))
+			break;
+		slot->used = walk->serial;
+		*word = WORD(WORD_CODE, 0) | py->leased | index << 32 | offset;
+		walk->sample.length++;
+		py->frame = caller;
+	}
+	py->depth += walk->sample.length - length;
+	return 0;
+}
+
+WALK_INLINE void cpython_take_plain_runs(struct walk *walk)
+{
+	WALK_ROLLED for (int runs = 0; runs < RUNS_MAX; runs++)
+	{
+		if (!cpython_take_plain_run(walk))
+			break;
+	}
+}
+
+/* A run only adds words, so it must follow a frame after which there is nothing else to note. */
+WALK_INLINE void cpython_try_run(struct walk *walk, __u32 owner)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	const struct cpython_walk *py = &walk->cpython;
+
+	if (!(py->generation || layout->code_version) || owner != OWNER_THREAD || py->check_leaf ||
+	    py->collecting || py->depth > FRAMES_MAX - RUN_MAX || walk_option(walk, WALK_ADDRESSES))
+		return;
+	if (!layout->frame_owner) {
+		if (py->frame && !walk_option(walk, WALK_ENTRIES))
+			cpython_take_objects(walk);
+	} else if (py->frame - py->window < py->window_size) {
+		if (!py->generation || layout->frame_tlbc_index || cpython_notes_frames(walk))
+			cpython_take_other_run(walk);
+		else
+			cpython_take_plain_runs(walk);
+	}
+}
