@@ -1,7 +1,6 @@
 """Sending windows: to receivers that are well, down, slow or confused."""
 
 import email.utils
-import struct
 import threading
 import time
 from collections import Counter
@@ -9,9 +8,7 @@ from itertools import pairwise
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-import yaml
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
-    ExportProfilesServiceRequest,
     ExportProfilesServiceResponse,
 )
 
@@ -21,11 +18,11 @@ from support.paths import PYBPF
 from support.pprof import SECOND
 from support.receivers import (
     OK,
+    Collector,
     NameServer,
     Receiver,
     certificate,
     closed_port,
-    collector_program,
     otlp_window,
     own_network,
     response,
@@ -92,35 +89,15 @@ def test_each_window_is_one_request_that_follows_the_specification(processes, st
 @pytest.mark.full
 @pytest.mark.timeout(1800)
 def test_a_real_collector_exports_what_the_store_holds(processes, tmp_path):
-    program, exported = collector_program(), tmp_path / "exported"
-    with closed_port() as port:
-        settings = {
-            "receivers": {"otlp": {"protocols": {"http": {"endpoint": f"127.0.0.1:{port}"}}}},
-            "exporters": {"file": {"path": str(exported), "format": "proto"}},
-            "service": {
-                "telemetry": {"metrics": {"level": "none"}, "logs": {"level": "warn"}},
-                "pipelines": {"profiles": {"receivers": ["otlp"], "exporters": ["file"]}},
-            },
-        }
-        (config := tmp_path / "collector.yaml").write_text(yaml.safe_dump(settings))
-        gate = "--feature-gates=+service.profilesSupport"
-        collector = processes.start(program, "--config", config, gate)
-        targets = [f"--pid={start_service(processes, name).pid}" for name in ("api", "büro")]
-        flags = ["--otlp", f"http://127.0.0.1:{port}", "--label", "region=eu", "--listen", "0"]
-        agent = Agent(processes, tmp_path / "store", *QUICK, *flags, *targets)
-        agent.wait_for_samples("büro")
-        wait_until(lambda: agent.exported("sent") >= 10, "the collector", 60)
-        wait_for_empty_queue(agent)
+    collector = Collector(processes, tmp_path)
+    targets = [f"--pid={start_service(processes, name).pid}" for name in ("api", "büro")]
+    flags = ["--otlp", collector.url, "--label", "region=eu", "--listen", "0"]
+    agent = Agent(processes, tmp_path / "store", *QUICK, *flags, *targets)
+    agent.wait_for_samples("büro")
+    wait_until(lambda: agent.exported("sent") >= 10, "the collector", 60)
+    wait_for_empty_queue(agent)
     stored = [window for window in agent.stop() if window.samples]
-    collector.terminate()
-    assert collector.wait(20) == 0
-
-    data, windows = exported.read_bytes(), []
-    while data:
-        [size] = struct.unpack(">I", data[:4])
-        windows.append(otlp_window(ExportProfilesServiceRequest.FromString(data[4 : 4 + size])))
-        data = data[4 + size :]
-    assert [window for window in windows if window.samples] == stored
+    assert [window for window in collector.stop() if window.samples] == stored
     assert "rejected" not in agent.log
 
 

@@ -15,7 +15,7 @@ from support.native import SOURCES
 from support.paths import TARGETS
 from support.pybpf import Folded, pybpf
 from support.pythons import Python
-from support.receivers import Pyroscope, Receiver
+from support.receivers import Collector, Pyroscope, Receiver
 from support.targets import wait_until
 
 IN_SPANS = {"parent", "child", "sibling"}
@@ -205,6 +205,29 @@ def test_samples_have_the_spans_of_concurrent_requests(server, processes, tmp_pa
     assert_mostly_right(verdicts, 1000)
 
 
+def in_requests(windows):
+    counts = Counter()
+    for window in windows:
+        for (stack, labels), count in window.samples.items():
+            if any(frame[0] == "burn_cpu" for frame in stack):
+                counts[tuple(map(dict(labels).get, ("request", "trace_id", "span_id")))] += count
+    return counts
+
+
+@pytest.mark.timeout(1800)
+@on_servers("gunicorn-gthread", core=(), pythons=["debian"], traced=True, workers=1)
+def test_a_real_collector_keeps_the_links(server, processes, tmp_path):
+    collector = Collector(processes, tmp_path)
+    flags = ("--requests", "--interval", "0.3", "-r", "499", "-p", server.pid, "--listen", "0")
+    agent = Agent(processes, tmp_path / "store", *flags, "--otlp", collector.url)
+    for _ in range(10):
+        server.fault("burn_cpu", 30)
+    agent.wait_for_windows(2)
+    stored = in_requests(agent.stop())
+    assert len(stored) == 10 and all(map(all, stored))
+    assert in_requests(collector.stop()) == stored
+
+
 @on_servers("gunicorn-gthread", core=(), pythons=["debian"], traced=True, workers=1)
 def test_the_agent_stores_and_sends_requests_and_spans(server, processes, tmp_path):
     otlp, pyroscope = processes.enter_context(Receiver()), processes.enter_context(Pyroscope())
@@ -214,16 +237,6 @@ def test_the_agent_stores_and_sends_requests_and_spans(server, processes, tmp_pa
     for _ in range(10):
         server.fault("burn_cpu", 30)
     agent.wait_for_windows(2)
-
-    def in_requests(windows):
-        counts = Counter()
-        for window in windows:
-            for (stack, labels), count in window.samples.items():
-                if any(frame[0] == "burn_cpu" for frame in stack):
-                    counts[tuple(map(dict(labels).get, ("request", "trace_id", "span_id")))] += (
-                        count
-                    )
-        return counts
 
     stored = in_requests(agent.windows())
     wait_until(lambda: in_requests(otlp.windows()) == stored, "the links in OTLP")

@@ -21,13 +21,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import ThreadingUDPServer
 
+import yaml
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
     ExportProfilesServiceRequest,
 )
 
 from support.agent import Window, fields_of
 from support.cache import cached
+from support.ground.backends import accepts
 from support.guest import Apt
+from support.targets import wait_until
 
 # OpenTelemetry's semantic conventions, and the store's label for each.
 LABELS = {
@@ -304,3 +307,35 @@ def collector_program():
             subprocess.run(["nice", "go", *step], cwd=directory, check=True)
 
     return cached("collector-0.165.0", build) / "collector"
+
+
+class Collector:
+    """OpenTelemetry's own, which decodes what it gets and encodes it again into a file."""
+
+    def __init__(self, processes, directory):
+        program, self.exported = collector_program(), directory / "exported"
+        with closed_port() as port:
+            settings = {
+                "receivers": {"otlp": {"protocols": {"http": {"endpoint": f"127.0.0.1:{port}"}}}},
+                "exporters": {"file": {"path": str(self.exported), "format": "proto"}},
+                "service": {
+                    "telemetry": {"metrics": {"level": "none"}, "logs": {"level": "warn"}},
+                    "pipelines": {"profiles": {"receivers": ["otlp"], "exporters": ["file"]}},
+                },
+            }
+            (config := directory / "collector.yaml").write_text(yaml.safe_dump(settings))
+            gate = "--feature-gates=+service.profilesSupport"
+            self.process = processes.start(program, "--config", config, gate)
+            wait_until(lambda: accepts(port), "the collector", 60)
+        self.url = f"http://127.0.0.1:{port}"
+
+    def stop(self):
+        """Returns the windows that it has exported."""
+        self.process.terminate()
+        assert self.process.wait(20) == 0
+        data, windows = self.exported.read_bytes(), []
+        while data:
+            [size] = struct.unpack(">I", data[:4])
+            windows.append(otlp_window(ExportProfilesServiceRequest.FromString(data[4 : 4 + size])))
+            data = data[4 + size :]
+        return windows
