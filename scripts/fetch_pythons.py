@@ -5,6 +5,7 @@ fetch_pythons.py CACHE NAME...   these, which may also be patch releases: 3.14.0
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -47,3 +48,5 @@ async def fetch(cache: Path, names: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(fetch(Path(sys.argv[1]), sys.argv[2:] or list(SPECS)))
+    # A thread of rattler's that is still at work can abort the interpreter as it finalizes.
+    os._exit(0)
