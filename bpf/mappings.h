@@ -142,7 +142,7 @@ static __always_inline bool mappings_examine(struct mapping_search *search,
 {
 	const struct binary *binary;
 	enum claim claim;
-	__u64 anchor;
+	__u64 start, anchor;
 
 	if (!vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !BPF_CORE_READ(vma, vm_file))
 		return false;
@@ -154,8 +154,10 @@ static __always_inline bool mappings_examine(struct mapping_search *search,
 	}
 	if (binary->layout == LAYOUT_NONE || binary->page != BPF_CORE_READ(vma, vm_pgoff))
 		return false;
-	claim = binary_claim(binary, NULL, BPF_CORE_READ(vma, vm_start), &anchor);
-	if (claim > search->claim) {
+	start = BPF_CORE_READ(vma, vm_start);
+	claim = binary_claim(binary, NULL, start, &anchor);
+	if (claim_wins(claim, anchor, anchor == start + binary->anchor, search->claim,
+		       search->anchor)) {
 		search->claim = claim;
 		search->layout = binary->layout;
 		search->anchor = anchor;

@@ -99,6 +99,16 @@ def test_the_runtime_that_really_runs(kind, processes, tmp_path):
     assert len(counts) == 2 and min(counts.values()) > 0.5 * 0.5 * 499
 
 
+def test_a_host_of_two_interpreters_that_is_starting_one(processes, tmp_path):
+    host = build_host(tmp_path / "host", UNUSED, "-DPAUSE", "-lpython3.11")
+    target = processes.start(host, *SPINNER)
+    assert target.stdout.readline() == "loaded\n"
+    recorder = Recorder(processes, tmp_path, "-p", target.pid)
+    print(file=target.stdin, flush=True)
+    stacks = recorder.wait().stacks.functions()
+    assert stacks.where(lambda stack: stack[-5:] == STACK).total() > 0.8 * 0.5 * 499
+
+
 def test_a_virtual_environment_behind_a_shell_script(tmp_path):
     subprocess.run([DEBIAN, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     script = tmp_path / "start"

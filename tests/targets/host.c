@@ -20,6 +20,17 @@ int main(int argc, char **argv)
 	if (!dlopen(UNUSED, RTLD_LAZY))
 		return fprintf(stderr, "%s\n", dlerror());
 #endif
+#ifdef PAUSE
+	/* The first step of a start, which fills in a part of the state. It returns a PyStatus. */
+	struct status {
+		long words[4];
+	} _PyRuntime_Initialize(void);
+
+	_PyRuntime_Initialize();
+	puts("loaded");
+	fflush(stdout);
+	getchar();
+#endif
 #ifdef LATE
 	int (*run)(int, char **);
 	void *library;

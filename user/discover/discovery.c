@@ -246,7 +246,8 @@ static int search(struct discovery *discovery, int pid, const mapping_list *maps
 			  claim == CLAIM_DORMANT ? "has loaded" : "runs",
 			  known->interpreter->ops->name, known->interpreter->version,
 			  mapping->path);
-		if (claim <= best)
+		if (!claim_wins(claim, anchor, anchor == mapping->start + known->binary.anchor,
+				best, finding->anchor))
 			continue;
 		best = claim;
 		finding->interpreter = known->interpreter;

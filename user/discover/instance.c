@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "target/cgroup.h"
+#include "target/maps.h"
 #include "target/proc.h"
 #include "target/served.h"
 #include "target/title.h"
@@ -109,9 +110,30 @@ struct instance *instance_from_record(const struct raw_process *record,
 	return instance;
 }
 
+static bool state_is_mapped(const struct instance *instance)
+{
+	mapping_list maps = { 0 };
+	bool found = false;
+
+	maps_read(instance->process.pid, MAPS_ALL, &maps);
+	vec_for_each(&maps, mapping)
+		found |= mapping->writable && mapping->start <= instance->anchor &&
+			 instance->anchor < mapping->end;
+	maps_release(&maps);
+	return found;
+}
+
+/* Until the loader has mapped a library's data, another part of the file shows in its place. */
+static bool is_damaged(const struct instance *instance, struct error *error)
+{
+	const struct runtime_ops *ops = instance->interpreter->ops;
+
+	return ops->check && ops->check(instance, error) && state_is_mapped(instance) &&
+	       ops->check(instance, error);
+}
+
 struct instance *instance_from_finding(int pid, const struct finding *finding)
 {
-	const struct runtime_ops *ops = finding->interpreter->ops;
 	struct raw_process record = {
 		.pid = pid,
 		.anchor = finding->anchor,
@@ -127,7 +149,7 @@ struct instance *instance_from_finding(int pid, const struct finding *finding)
 	record.arguments_size = MAX(size, 0);
 	proc_exec_path(pid, record.exec_path, sizeof(record.exec_path));
 	instance = instance_new(&record, NULL, finding->interpreter);
-	if (!instance->process.problem && ops->check && ops->check(instance, &error))
+	if (!instance->process.problem && is_damaged(instance, &error))
 		instance->process.problem = xstrdup(error.text);
 	return instance;
 }

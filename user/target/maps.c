@@ -23,6 +23,7 @@ static bool parse_line(char *line, enum maps_choice choice, struct mapping *mapp
 	mapping->executable = permissions && strlen(permissions) > 3 && permissions[3] == 'x';
 	if (choice == MAPS_EXECUTABLE && !mapping->executable)
 		return false;
+	mapping->writable = permissions && !strncmp(permissions, " rw", 3);
 	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
 		   &mapping->start, &mapping->end, &mapping->offset, &major, &minor,
 		   &mapping->inode, &path_at) != 6)

@@ -6,7 +6,7 @@
 struct mapping {
 	uint64_t start, end, offset;
 	uint64_t device, inode; /* the inode is 0 where there is no file */
-	bool executable;
+	bool executable, writable;
 	char *path; /* as the process sees it, or "[vdso]" and the like, or "" */
 };
 
