@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,21 +19,24 @@ KEYED_MAPS = {1: "hash", 5: "percpu_hash", 9: "lru_hash", 10: "lru_percpu_hash"}
 
 
 def map_entries(pid):
-    """In all the maps that the process holds and that can grow."""
+    """By name, in each map that the process holds and that can grow."""
     maps = set()
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         fields = dict(re.findall(r"^(map_\w+):\s*(\d+)$", path.read_text(), re.MULTILINE))
         if int(fields.get("map_type", 0)) in KEYED_MAPS:
             maps.add(fields["map_id"])
     assert maps
-    dumps = (subprocess.check_output(["bpftool", "-j", "map", "dump", "id", m]) for m in maps)
-    return sum(len(json.loads(dump)) for dump in dumps)
+
+    def ask(verb, number):
+        return json.loads(subprocess.check_output(["bpftool", "-j", "map", verb, "id", number]))
+
+    return Counter({ask("show", number)["name"]: len(ask("dump", number)) for number in maps})
 
 
 def footprint(agent, pid):
     agent.wait_for_windows(2)
     status = Path(f"/proc/{pid}/status").read_text()
-    held = {"descriptors": len(os.listdir(f"/proc/{pid}/fd")), "map entries": map_entries(pid)}
+    held = {"descriptors": len(os.listdir(f"/proc/{pid}/fd")), **map_entries(pid)}
     # ASan keeps what is freed in quarantine.
     if not SANITIZED:
         held["resident kB"] = int(re.search(r"VmRSS:\s*(\d+)", status)[1])

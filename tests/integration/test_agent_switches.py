@@ -114,7 +114,7 @@ def test_metrics_give_gil_waits_and_collector_time(service, tmp_path):
     assert measured == pytest.approx(collecting, rel=0.25)
     measured = metrics['pybpf_service_gil_wait_seconds_total{service="worker"}']
     # Each waits while the other runs. On a busy machine, the rest is spent waiting for a CPU.
-    assert 0.4 < measured < 1.25 * waiting
+    assert 1.4 < measured < 1.25 * waiting
 
     config.write_text("no-gil-waits = yes")
     agent.reload()

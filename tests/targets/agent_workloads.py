@@ -39,12 +39,12 @@ def collect():
 
 
 def contend():
-    """The time in which two threads, that each need 0.3 s of CPU, were not running."""
+    """The time in which two threads, that each need a second of CPU, were not running."""
     waits = []
 
     def compete():
         began = time.monotonic()
-        burn(0.3)
+        burn(1)
         waits.append(time.monotonic() - began - time.thread_time())
 
     threads = [threading.Thread(target=compete) for _ in range(2)]

@@ -23,11 +23,9 @@ struct poller {
 	struct event *timer;
 	struct thread_lister *lister;
 	raw_thread_list threads;
-	uint64_t polled_ns;
-
-	/* A lone thread waits for no GIL, so the polls stop until a thread or a process is new. */
-	bool stopped;
-	uint64_t births;
+	bool all_alone;	     /* each of those is the only thread of its process */
+	uint64_t births;     /* the counter, before they were listed */
+	uint64_t counted_ns; /* the last poll stood for the time up to here */
 
 	/* The GIL, or 0, for each futex of late. To find out can take several reads. */
 	struct table futexes;
@@ -60,95 +58,94 @@ static bool waits_for_gil(struct poller *poller, const struct instance *instance
 	return gil && (thread->state == 'S' || locked > 0);
 }
 
-/* Gives each waiter the time since the last poll. Returns whether any thread sleeps on a futex. */
-static bool count_waiters(struct poller *poller, uint64_t now_ns)
+/* NULL unless the thread sleeps on a futex, in a process that has a GIL. */
+static struct instance *instance_of_sleeper(const struct poller *poller,
+					    const struct raw_thread *thread)
+{
+	struct instance *instance =
+		thread->futex ? tracker_find(poller->host->tracker, thread->pid) : NULL;
+
+	return instance && !instance->process.problem &&
+			       instance->interpreter->layout.latency.gil_size
+		       ? instance
+		       : NULL;
+}
+
+static void count_waiters(struct poller *poller, uint64_t now_ns, uint64_t until_ns)
 {
 	struct source_host *host = poller->host;
-	bool any = false;
 
-	vec_for_each(&poller->threads, thread) {
-		struct instance *instance =
-			thread->futex ? tracker_find(host->tracker, thread->pid) : NULL;
-		struct sample sample = { .time_ns = now_ns,
-					 .measure = &poller->measure,
-					 .wait = WAIT_GIL };
-
-		if (!instance || instance->process.problem ||
-		    !instance->interpreter->layout.latency.gil_size)
-			continue;
-		any = true;
-		sample.process = &instance->process;
-		sample.count = now_ns - MIN(now_ns, MAX(poller->polled_ns,
-							source_first_seen(host, sample.process)));
-		if (waits_for_gil(poller, instance, thread))
-			host->emit_total(host, &sample);
-	}
-	return any;
-}
-
-static bool has_second_thread(const raw_thread_list *threads)
-{
-	vec_for_each(threads, thread)
-		if (thread->tid != thread->pid)
-			return true;
-	return false;
-}
-
-/* The interval varies, so that it cannot fall in step with a target's own timers. */
-static void schedule(struct poller *poller, uint64_t interval_ns)
-{
-	struct timeval wait = duration_to_timeval(
-		interval_ns * 3 / 4 + hash_number(poller->host->now()) % (interval_ns / 2));
-
-	evtimer_add(poller->timer, &wait);
-}
-
-static void on_timer(int fd, short what, void *context)
-{
-	struct poller *poller = context;
-	uint64_t cpu_ns = clock_thread_cpu(), now_ns = poller->host->now(), least_ns;
-	struct error error;
-
-	if (tracker_list_threads(poller->host->tracker, poller->lister, &poller->threads, &error))
-		return log_info("waits for the GIL will be missing: %s", error.text);
 	if (now_ns > poller->futexes_ns + FUTEXES_LIFE_NS) {
 		table_release(&poller->futexes, free);
 		poller->futexes_ns = now_ns;
 	}
-	least_ns = count_waiters(poller, now_ns) ? INTERVAL_MIN_NS : INTERVAL_CALM_NS;
-	poller->polled_ns = now_ns;
-	cpu_ns = clock_thread_cpu() - cpu_ns;
-	poller->stopped = !has_second_thread(&poller->threads);
-	poller->births = poller->host->counters.births;
-	if (!poller->stopped)
-		schedule(poller,
-			 MAX(least_ns, cpu_ns * (poller->host->period_ns / SAMPLE_COST_NS)));
+	vec_for_each(&poller->threads, thread) {
+		struct instance *instance = instance_of_sleeper(poller, thread);
+		struct sample sample = { .time_ns = now_ns,
+					 .measure = &poller->measure,
+					 .wait = WAIT_GIL };
+
+		if (!instance || !waits_for_gil(poller, instance, thread))
+			continue;
+		sample.process = &instance->process;
+		sample.count =
+			until_ns - MIN(until_ns, MAX(poller->counted_ns,
+						     source_first_seen(host, sample.process)));
+		host->emit_total(host, &sample);
+	}
 }
 
-static void poller_resume(struct poller *poller)
+/* A lone thread waits for no GIL, so a list of such holds until a thread or a process is new. */
+static int list_threads(struct poller *poller, struct error *error)
 {
-	if (!poller->stopped)
-		return;
-	poller->stopped = false;
-	schedule(poller, INTERVAL_MIN_NS);
+	struct counters counters;
+	int err;
+
+	kernel_counters(poller->host->kernel, &counters);
+	if (poller->all_alone && counters.births == poller->births) {
+		poller->threads.count = 0;
+		return 0;
+	}
+	err = tracker_list_threads(poller->host->tracker, poller->lister, &poller->threads, error);
+	poller->births = counters.births;
+	poller->all_alone = true;
+	vec_for_each(&poller->threads, thread)
+		poller->all_alone &= thread->tid == thread->pid;
+	return err;
+}
+
+/* The interval varies, so that it cannot fall in step with a target's own timers. */
+static uint64_t schedule(struct poller *poller, uint64_t mean_ns)
+{
+	uint64_t interval_ns = mean_ns * 3 / 4 + hash_number(poller->host->now()) % (mean_ns / 2);
+	struct timeval wait = duration_to_timeval(interval_ns);
+
+	evtimer_add(poller->timer, &wait);
+	return interval_ns;
+}
+
+/* A poll stands for half of the interval on either side, as the two may differ tenfold. */
+static void on_timer(int fd, short what, void *context)
+{
+	struct poller *poller = context;
+	uint64_t cpu_ns = clock_thread_cpu(), now_ns = poller->host->now(), until_ns;
+	uint64_t least_ns = INTERVAL_CALM_NS, paid_ns;
+	struct error error;
+
+	if (list_threads(poller, &error))
+		return log_info("waits for the GIL will be missing: %s", error.text);
+	vec_for_each(&poller->threads, thread)
+		if (instance_of_sleeper(poller, thread))
+			least_ns = INTERVAL_MIN_NS;
+	paid_ns = (clock_thread_cpu() - cpu_ns) * (poller->host->period_ns / SAMPLE_COST_NS);
+	until_ns = now_ns + schedule(poller, MAX(least_ns, paid_ns)) / 2;
+	count_waiters(poller, now_ns, until_ns);
+	poller->counted_ns = until_ns;
 }
 
 static void poller_process_started(void *source, struct instance *instance)
 {
-	poller_resume(source);
-}
-
-static bool poller_after_drain(void *source, enum flush why)
-{
-	struct poller *poller = source;
-
-	if (why != FLUSH_TICK || !poller->stopped)
-		return true;
-	if (poller->births == poller->host->counters.births)
-		poller->polled_ns = poller->host->now();
-	else
-		poller_resume(poller);
-	return true;
+	((struct poller *)source)->all_alone = false;
 }
 
 static void *poller_open(struct source_host *host, struct error *error)
@@ -181,5 +178,4 @@ const struct source_ops source_gil_polled = {
 	.open = poller_open,
 	.close = poller_close,
 	.process_started = poller_process_started,
-	.after_drain = poller_after_drain,
 };
