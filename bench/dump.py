@@ -10,11 +10,15 @@ PYTHONS = ("debian", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.1
 CASES = [*((python, 50) for python in PYTHONS), ("3.13", 300), ("3.13", 3000)]
 REPEATS = 5
 
+# Hooking a tracepoint that has just been let go of waits for a grace period of RCU.
+PAUSE_S = 0.1
+
 
 def milliseconds(tool: object, pid: int) -> float:
     """The median of a few runs, or NaN if the tool cannot read the process."""
     times = []
     for _ in range(REPEATS):
+        time.sleep(PAUSE_S)
         start = time.perf_counter()
         if subprocess.run([str(tool), "dump", "-p", str(pid)], capture_output=True).returncode:
             return float("nan")
