@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -64,12 +65,15 @@ static void on_loaded(void *source)
 		log_info("deaths will be missing: %s", deaths->error.text);
 }
 
-/* The verifier takes as long over these hooks as over the sampler, which need not wait for them. */
+/*
+ * The verifier takes as long over these hooks as over the sampler, which need not wait for them.
+ * But a command may die at once, and with one CPU the verifier would take it from the target.
+ */
 static void *deaths_open(struct source_host *host, struct error *error)
 {
 	struct deaths *deaths = xmemdup(&(struct deaths){ .host = host }, sizeof(*deaths));
 
-	if (host->options->deaths_later && !host->options->targets.command)
+	if (host->options->deaths_later && !host->options->targets.command && get_nprocs() > 1)
 		deaths->loading = job_start(host->loop, load_hooks, on_loaded, deaths);
 	if (!deaths->loading) {
 		load_hooks(deaths);
