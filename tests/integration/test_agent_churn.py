@@ -36,7 +36,9 @@ def map_entries(pid):
 def footprint(agent, pid):
     agent.wait_for_windows(2)
     status = Path(f"/proc/{pid}/status").read_text()
-    held = {"descriptors": len(os.listdir(f"/proc/{pid}/fd")), **map_entries(pid)}
+    entries = map_entries(pid)
+    print(entries)
+    held = {"descriptors": len(os.listdir(f"/proc/{pid}/fd")), "map entries": entries.total()}
     # ASan keeps what is freed in quarantine.
     if not SANITIZED:
         held["resident kB"] = int(re.search(r"VmRSS:\s*(\d+)", status)[1])
