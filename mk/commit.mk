@@ -13,4 +13,5 @@ COMPILE += -DPYBPF_COMMIT='"$(COMMIT)"' -DPYBPF_DATE='"$(DATE)"'
 $(BUILD)/origin: FORCE
 	$(Q)mkdir -p $(@D); echo '$(VERSION) $(ORIGIN)' | cmp -s - $@ || echo '$(VERSION) $(ORIGIN)' >$@
 
-$(BUILD)/user/main.o $(BUILD)/user/cmd/reference/manual.o: $(BUILD)/origin
+$(foreach build,$(BUILD) $(BUILD)/sanitized,$(build)/user/main.o $(build)/user/cmd/reference/manual.o): \
+	$(BUILD)/origin
