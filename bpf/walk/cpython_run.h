@@ -24,15 +24,20 @@ WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __
 WALK_INLINE bool cpython_notes_frames(const struct walk *walk)
 {
 	return walk_option(walk, WALK_REQUESTS) ||
-	       (walk_option(walk, WALK_ENTRIES) && walk->layout.cpython.frame_is_entry);
+	       (walk_option(walk, WALK_ENTRIES | WALK_TASKS) && walk->layout.cpython.frame_is_entry);
 }
 
-WALK_INLINE bool cpython_frame_is_noted(const struct walk *walk, const __u8 *frame, __u64 key)
+/* Notes of a frame all that a step would. False if only a step can. */
+WALK_INLINE bool cpython_note_in_run(struct walk *walk, const __u8 *frame, __u64 key)
 {
-	__u32 is_entry = walk->layout.cpython.frame_is_entry;
+	__u32 flag = walk->layout.cpython.frame_is_entry;
+	bool at_entry = flag && frame_field(__u8, frame, flag);
 
-	return request_is_entry(walk, key) ||
-	       (walk_option(walk, WALK_ENTRIES) && is_entry && frame_field(__u8, frame, is_entry));
+	if (request_is_entry(walk, key) || (walk_option(walk, WALK_ENTRIES) && at_entry))
+		return false;
+	if (walk_option(walk, WALK_TASKS))
+		walk->asyncio.entries += at_entry;
+	return true;
 }
 
 /*
@@ -78,11 +83,10 @@ WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain)
 				break;
 		}
 		if (plain ? slot->proof != proof
-			  : cpython_frame_is_noted(walk, frame, key) ||
-				    !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
+			  : !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
 			break;
 		offset = walk_field(__u64, instructions, at, CHUNK_SIZE) - slot->bytecode;
-		if (offset >= BYTECODE_MAX)
+		if (offset >= BYTECODE_MAX || !(plain || cpython_note_in_run(walk, frame, key)))
 			break;
 		slot->used = walk->serial;
 		words[taken] = tag | index << 32 | offset;

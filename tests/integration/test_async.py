@@ -98,6 +98,13 @@ def test_a_loop_for_each_thread(python):
     }
 
 
+@pytest.mark.pythons("debian", "3.12", "3.14")
+def test_the_task_is_found_through_calls_from_c(python):
+    """For long enough that the functions get leases."""
+    stacks = burning(record_shapes(python, 75, "by_calls_from_c"))
+    assert set(stacks) == {(*ROOT, "by_calls_from_c", *["descend"] * 7, "burn")}
+
+
 @pytest.mark.pythons("debian", "3.14")
 def test_a_plain_callback_keeps_its_stack(python):
     recording = record_shapes(python, 10, "by_callback")

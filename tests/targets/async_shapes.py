@@ -165,6 +165,14 @@ async def by_eager_twice():
     await asyncio.Task(eager_parent(), loop=loop, name="outer", eager_start=True)
 
 
+def descend(depth):
+    return list(map(descend, [depth - 1])) if depth else burn(0.02)
+
+
+async def by_calls_from_c():
+    descend(6)
+
+
 def callback(done):
     burn(0.006)
     done.set_result(None)

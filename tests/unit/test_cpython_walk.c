@@ -163,6 +163,31 @@ EACH_RELEASE(a_lease_saves_the_proofs_of_a_term)
 	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
 }
 
+/* The first walk knows no code, and so takes a step for each frame. */
+EACH_RELEASE(runs_note_all_that_steps_do)
+{
+	static const unsigned int options[] = { 0, WALK_ENTRIES, WALK_TASKS,
+						WALK_TASKS | WALK_REQUESTS | WALK_ENTRIES };
+	static struct walk by_steps;
+	const struct walk *walk = &fake->host.walk;
+	struct sample sample;
+
+	for (size_t at = 0; at < ARRAY_SIZE(options); at++) {
+		*thread = fake_thread(fake);
+		call_distinct(fake, thread, 200, 7);
+		fake->host.options = options[at];
+		fake_walk(fake, thread->id, &sample);
+		by_steps = *walk;
+		earn_leases(fake, thread);
+		fake_walk(fake, thread->id, &sample);
+		assert_int_equal(walk->asyncio.entries, by_steps.asyncio.entries);
+		assert_int_equal(walk->sample.length, by_steps.sample.length);
+		for (uint32_t word = 0; word < walk->sample.length; word++)
+			assert_int_equal(walk->sample.words[word] & ~CODE_LEASED,
+					 by_steps.sample.words[word]);
+	}
+}
+
 EACH_RELEASE(young_code_gets_no_lease)
 {
 	struct sample sample;
@@ -336,6 +361,7 @@ int main(void)
 		cmocka_unit_test(a_count_of_code_objects_that_has_run_out_proves_nothing),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
 		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
+		cmocka_unit_test(runs_note_all_that_steps_do),
 		cmocka_unit_test(young_code_gets_no_lease),
 		cmocka_unit_test(a_lease_saves_the_proofs_of_a_term),
 		cmocka_unit_test(code_that_is_replaced_under_a_lease_never_lends_its_name),
