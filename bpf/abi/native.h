@@ -31,6 +31,14 @@ struct unwind_row {
 	__s16 fp, ra; /* where they are saved, from the CFA; 0 while still in their registers */
 };
 
+/* After its rows a table has a bucket for each stretch of the file: the rows that hold there. */
+struct unwind_bucket {
+	__u32 first, count;
+	__u32 unused; /* it takes the place of a row */
+};
+
+#define UNWIND_BUCKETS(rows) (((rows) + 15) / 16)
+
 /* All tables lie end to end in a few large arrays, which are made as they are needed. */
 #define UNWIND_SLABS 64
 #define UNWIND_ROWS_LOG 24 /* one file has fewer than 2 to this power */
@@ -48,7 +56,8 @@ enum table_state {
 struct unwind_table {
 	__u32 library; /* user space's number for the file; 0 until that has seen it */
 	__u16 slab;
-	__u16 state;
+	__u8 state;
+	__u8 bucket_log; /* of the length of a stretch */
 	__u32 first, count;
 };
 

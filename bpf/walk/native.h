@@ -27,6 +27,7 @@
 #define NATIVE_WORDS_MAX (WORDS_MAX - KERNEL_FRAMES_MAX - 8)
 #define NATIVE_FRAME_MAX (64 << 20)
 #define NULL_PAGE 4096
+#define SEEK_WORDS 16
 
 #define INTERPRETER_SPAN (64 << 20) /* its code lies within this much below its state */
 #define EVAL_FRAME_MAX 1024	    /* how far the eval loop's frame reaches from an entry */
@@ -192,7 +193,7 @@ WALK_INLINE __u64 native_frame_address(struct walk *walk)
 }
 
 /* Works out `caller` by `row`, if that leads up the stack. */
-WALK_ROUTINE(native_apply_row)
+WALK_INLINE bool native_apply_row(struct walk *walk)
 {
 	struct native_walk *native = &walk->native;
 	const struct unwind_row *row = &native->row;
@@ -210,13 +211,17 @@ WALK_ROUTINE(native_apply_row)
 		       : native->exact;
 }
 
-/* Moves on to the caller if `row` leads to code; `loss` is what to say otherwise. */
-WALK_INLINE int native_to_caller(struct walk *walk, enum loss loss)
+/* One copy serves all the uncommon frames. */
+WALK_ROUTINE(native_apply_uncommon_row)
+{
+	return native_apply_row(walk);
+}
+
+/* Moves on to `caller` if that is in code; `loss` is what to say otherwise. */
+WALK_INLINE int native_enter_caller(struct walk *walk, enum loss loss)
 {
 	struct native_walk *native = &walk->native;
 
-	if (!native_apply_row(walk))
-		return native_lose(walk, loss);
 	native->caller.pc = native_strip_signature(native->caller.pc);
 	native_enter_region(walk, native->caller.pc - 1);
 	if (native->region.kind == REGION_DATA)
@@ -226,6 +231,12 @@ WALK_INLINE int native_to_caller(struct walk *walk, enum loss loss)
 	native->registers = native->caller;
 	native->exact = native->sp_unsure = false;
 	return STEP_AGAIN;
+}
+
+WALK_INLINE int native_to_caller(struct walk *walk, enum loss loss)
+{
+	return native_apply_uncommon_row(walk) ? native_enter_caller(walk, loss)
+					       : native_lose(walk, loss);
 }
 
 /* The same by a frame record that may lie anywhere in its frame, and so tells nothing of sp. */
@@ -336,22 +347,27 @@ WALK_INLINE int native_file_frame(struct walk *walk)
 			return native_follow_fp(walk, LOSS_NO_UNWIND);
 		native->row = ROW_LEAF;
 	}
-	return native_to_caller(walk, LOSS_BAD_STACK);
+	return native_apply_row(walk) ? native_enter_caller(walk, LOSS_BAD_STACK)
+				      : native_lose(walk, LOSS_BAD_STACK);
 }
 
-/* Reads one more of the runtime's words, in search of its next entry. */
-WALK_INLINE int native_seek(struct walk *walk)
+/* Reads some more of the runtime's words, in search of its next entry. */
+WALK_ROUTINE(native_seek)
 {
 	struct native_walk *native = &walk->native;
-	__u64 word = walk->sample.words[native->cursor % WORDS_MAX];
 
-	if (native->cursor++ >= native->runtime_words) {
-		native->seeking = false;
-	} else if (WORD_TAG(word) == WORD_COMPILED) {
-		native->compiled = true;
-	} else if (WORD_TAG(word) == WORD_ENTRY) {
-		native->entry = WORD_VALUE(word);
-		native->seeking = false;
+	WALK_ROLLED for (int words = 0; words < SEEK_WORDS; words++)
+	{
+		__u64 word = walk->sample.words[native->cursor % WORDS_MAX];
+
+		if (native->cursor++ >= native->runtime_words)
+			return STEP_DONE;
+		if (WORD_TAG(word) == WORD_COMPILED)
+			native->compiled = true;
+		if (WORD_TAG(word) == WORD_ENTRY) {
+			native->entry = WORD_VALUE(word);
+			return STEP_DONE;
+		}
 	}
 	return STEP_AGAIN;
 }
@@ -360,8 +376,9 @@ WALK_ROUTINE(native_step)
 {
 	struct native_walk *native = &walk->native;
 
-	if (native->seeking)
-		return native_seek(walk);
+	if (native->seeking && !native_seek(walk))
+		return STEP_AGAIN;
+	native->seeking = false;
 	if (walk->sample.length >= NATIVE_WORDS_MAX)
 		return native_end(walk, LOSS_TOO_DEEP);
 	if (native->entry - native->low < native->size) {

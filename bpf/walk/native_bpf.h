@@ -131,7 +131,27 @@ WALK_ROUTINE(native_bisect)
 	return STEP_AGAIN;
 }
 
-WALK_ROUTINE(native_find_row)
+WALK_ROUTINE(native_search_row)
+{
+	struct native_walk *native = &walk->native;
+	const struct unwind_table *table = &native->region.table;
+	__u64 at = (__u64)native->offset >> table->bucket_log;
+	__u64 last = UNWIND_BUCKETS(table->count) - 1;
+	const struct unwind_bucket *bucket =
+		(const void *)slab_row(walk, table->first + table->count + (at < last ? at : last));
+
+	if (!bucket)
+		return 0;
+	native->first = table->first + bucket->first;
+	native->count = bucket->count;
+#pragma nounroll
+	for (int step = 0; step <= UNWIND_ROWS_LOG; step++)
+		if (native_bisect(walk))
+			break;
+	return 0;
+}
+
+static __always_inline void native_find_row(struct walk *walk)
 {
 	struct native_walk *native = &walk->native;
 	__u64 place = PLACE(native->region.table.library, native->offset);
@@ -139,18 +159,10 @@ WALK_ROUTINE(native_find_row)
 	struct unwind_memo *memo = bpf_map_lookup_elem(&unwind_memos, &index);
 
 	if (!memo)
-		return 0;
-	if (memo->place == place) {
-		native->row = memo->row;
-		return 0;
+		return;
+	if (memo->place != place) {
+		native_search_row(walk);
+		*memo = (struct unwind_memo){ place, native->row };
 	}
-	native->first = native->region.table.first;
-	native->count = native->region.table.count;
-#pragma nounroll
-	for (int step = 0; step <= UNWIND_ROWS_LOG; step++)
-		if (native_bisect(walk))
-			break;
-	memo->place = place;
-	memo->row = native->row;
-	return 0;
+	native->row = memo->row;
 }

@@ -87,6 +87,36 @@ static void rows_agree_with_libdw(void **state)
 	close(fd);
 }
 
+static void a_bucket_has_every_row_that_holds_in_its_stretch(void **state)
+{
+	unsigned int seed = 1;
+
+	for (size_t count = 1; count < 200; count += 3) {
+		struct unwind_bucket *buckets = xcalloc(UNWIND_BUCKETS(count), sizeof(*buckets));
+		row_list rows = { 0 };
+		uint32_t offset = 0;
+		uint8_t log;
+
+		while (rows.count < count) {
+			offset += 1 + rand_r(&seed) % (rand_r(&seed) % 16 ? 64 : 1 << 24);
+			vec_push(&rows, (struct unwind_row){ .offset = offset });
+		}
+		log = unwind_index(&rows, buckets);
+		for (size_t at = 0; at < count; at++) {
+			uint64_t first = rows.items[at].offset;
+			uint64_t last = at + 1 < count ? rows.items[at + 1].offset - 1 : UINT32_MAX;
+
+			for (uint64_t stretch = first >> log;
+			     stretch <= MIN(last >> log, UNWIND_BUCKETS(count) - 1); stretch++)
+				assert_in_range(at - buckets[stretch].first, 0,
+						buckets[stretch].count - 1);
+			assert_true(first >> log < UNWIND_BUCKETS(count));
+		}
+		vec_release(&rows);
+		free(buckets);
+	}
+}
+
 /* Returns whether the rows were sound. */
 static bool read_everything(int fd)
 {
@@ -319,6 +349,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_agree_with_libdw),
+		cmocka_unit_test(a_bucket_has_every_row_that_holds_in_its_stretch),
 		cmocka_unit_test(damaged_files_are_survived),
 		cmocka_unit_test(a_string_ends_with_its_section),
 		cmocka_unit_test(a_huge_section_is_refused_whatever_its_flags),

@@ -269,3 +269,21 @@ struct unwind_row unwind_find(const row_list *rows, uint32_t offset)
 
 	return below ? rows->items[below - 1] : (struct unwind_row){ .rule = RULE_NONE };
 }
+
+uint8_t unwind_index(const row_list *rows, struct unwind_bucket *buckets)
+{
+	const struct unwind_row *items = rows->items;
+	size_t count = UNWIND_BUCKETS(rows->count), first = 0, last = 0;
+	uint8_t log = 0;
+
+	while ((uint64_t)items[rows->count - 1].offset >> log >= count)
+		log++;
+	for (uint64_t at = 0; at < count; at++) {
+		while (first + 1 < rows->count && items[first + 1].offset <= at << log)
+			first++;
+		while (last + 1 < rows->count && items[last + 1].offset < (at + 1) << log)
+			last++;
+		buckets[at] = (struct unwind_bucket){ first, .count = last - first + 1 };
+	}
+	return log;
+}

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "binary/unwind.h"
 #include "kernel/refusal.h"
 
 #define SLAB_ROWS (1 << 19)
@@ -109,31 +110,33 @@ void unwind_maps_close(struct unwind_maps *maps)
 	free(maps);
 }
 
-static int slab_append(struct unwind_maps *maps, const row_list *rows)
+static int slab_append(struct unwind_maps *maps, const row_list *rows, struct unwind_table *table)
 {
-	size_t start = maps->used * sizeof(rows->items[0]);
-	size_t size = rows->count * sizeof(rows->items[0]);
-	char *slab = mmap(NULL, start + size, PROT_WRITE, MAP_SHARED,
-			  maps->held.items[maps->held.count - 1], 0);
+	size_t end = maps->used + rows->count + UNWIND_BUCKETS(rows->count);
+	struct unwind_row *slab = mmap(NULL, end * sizeof(*slab), PROT_WRITE, MAP_SHARED,
+				       maps->held.items[maps->held.count - 1], 0);
 
+	_Static_assert(sizeof(struct unwind_bucket) == sizeof(*slab), "");
 	if (slab == MAP_FAILED)
 		return -errno;
-	memcpy(slab + start, rows->items, size);
-	munmap(slab, start + size);
-	maps->used += rows->count;
+	memcpy(slab + maps->used, rows->items, rows->count * sizeof(*slab));
+	table->bucket_log = unwind_index(rows, (void *)(slab + maps->used + rows->count));
+	munmap(slab, end * sizeof(*slab));
+	maps->used = end;
 	return 0;
 }
 
 int unwind_maps_put(struct unwind_maps *maps, const struct binary_key *key,
 		    struct unwind_table table, const row_list *rows)
 {
-	int err = rows->count > maps->capacity - maps->used ? slab_add(maps, rows->count) : 0;
+	size_t room = rows->count + UNWIND_BUCKETS(rows->count);
+	int err = room > maps->capacity - maps->used ? slab_add(maps, room) : 0;
 
 	table.slab = (maps->next - 1) % UNWIND_SLABS;
 	table.first = maps->used;
 	table.count = rows->count;
 	if (!err && rows->count)
-		err = slab_append(maps, rows);
+		err = slab_append(maps, rows, &table);
 	maps->libraries++;
 	return err ?: bpf_map_update_elem(maps->tables, key, &table, BPF_ANY);
 }
