@@ -62,7 +62,8 @@ static void job_finished(int fd, short what, void *context)
 	struct job *job = context;
 
 	pthread_join(job->thread, NULL);
-	job->done(job->context);
+	if (job->done)
+		job->done(job->context);
 	event_free(job->finished);
 	close(job->finished_fd);
 	free(job);

@@ -11,7 +11,7 @@ struct job;
 /* Starts a thread that takes no signals. It exits the program if none can be had. */
 pthread_t thread_start(const char *name, void *(*run)(void *context), void *context);
 
-/* Runs `work` on a thread of its own, and then `done` on the loop. NULL if it cannot be started. */
+/* Runs `work` on a thread of its own, and then any `done` on the loop. NULL if it cannot start. */
 struct job *job_start(struct event_base *loop, void (*work)(void *context),
 		      void (*done)(void *context), void *context);
 

@@ -8,6 +8,8 @@ void members_list(pid_list *members, const struct targets *targets, int cgroup_f
 {
 	bool news = true;
 
+	vec_for_each(&targets->pids, pid)
+		kernel_add_member(kernel, *pid);
 	for (int listings = 0; news && listings < LISTINGS_MAX; listings++) {
 		members->count = 0;
 		targets_list(targets, cgroup_fd, members);

@@ -1,5 +1,7 @@
 /* Time on a CPU, from a clock that ticks while a thread runs. */
+#include "base/thread.h"
 #include "kernel/cpu_clock.h"
+#include "kernel/perf_syscall.h"
 #include "source/source.h"
 
 struct cpu {
@@ -7,6 +9,12 @@ struct cpu {
 	struct measure measure;
 	struct cpu_clock *clock;
 };
+
+/* The machine's first event on a thread waits out an RCU grace period, which can pass meanwhile. */
+static void open_first_event(void *context)
+{
+	perf_try();
+}
 
 static void *cpu_open(struct source_host *host, struct error *error)
 {
@@ -16,9 +24,12 @@ static void *cpu_open(struct source_host *host, struct error *error)
 	struct cpu_target target = { on_threads ? host->members : NULL, host->cgroup_fd,
 				     host->options->rate,
 				     session_counts_native_threads(host->options) };
+	struct job *first =
+		target.members ? job_start(host->loop, open_first_event, NULL, NULL) : NULL;
 	struct cpu cpu = { host, mode_measure(MODE_CPU, host->period_ns),
 			   cpu_clock_open(host->kernel, &target, error) };
 
+	job_finish(first);
 	return cpu.clock ? xmemdup(&cpu, sizeof(cpu)) : NULL;
 }
 
