@@ -17,6 +17,7 @@
 #include "bpf/offcpu_call.h"
 
 #define SHIMS_MAX 4
+#define SENDER_INTERVAL_NS 40000000
 
 __u64 lost; /* starts and ends that could not be sent */
 
@@ -74,15 +75,13 @@ static __always_inline bool find_unlinked_frame(struct walk *walk, __u32 entry)
 	return true;
 }
 
-/* Before 3.13 most of a walk goes on proving names. Returns whether they have been left out. */
-static __always_inline bool capture_frames(struct walk *walk)
+/* Finds the entries' frames. Most of a walk goes on names, so it takes only the first few. */
+static __always_inline void capture_frames(struct walk *walk, __u32 names)
 {
-	bool unnamed = !walk->layout.cpython.interpreter_code_generation;
-
-	walk->request.unnamed = unnamed;
+	walk->request.unnamed = true;
+	walk->request.names = names;
 	capture_stack(walk);
 	walk->request.unnamed = false;
-	return unnamed;
 }
 
 /* A call within another of the same entry is part of that one's request. */
@@ -94,7 +93,8 @@ static __always_inline void call_starts(__u32 entry)
 		lost++;
 		return;
 	}
-	capture_frames(walk);
+	/* The leaf and its caller show whether the stack is torn. */
+	capture_frames(walk, 2);
 	if (walk->loss)
 		lost += walk->loss != LOSS_NO_FRAMES;
 	else if (walk->request.found.frames[entry] == walk->cpython.leaf)
@@ -150,15 +150,23 @@ int pybpf_request(struct bpf_perf_event_data *context)
 	return 0;
 }
 
-/* A server's answer to its client comes from outside any request, so its stack is never shown. */
+/*
+ * A suspended request's wait is matched with its write by their stacks. A thread's wait has its own
+ * peer, so there a stack now and then is enough, for the replies that come too soon for a wait.
+ */
 static __always_inline void capture_sender(struct walk *walk, const struct request_plan *plan)
 {
-	const __u64 *frames = walk->request.found.frames;
+	struct request_walk *request = &walk->request;
 
-	if (!plan->awaits && (!capture_frames(walk) || !(frames[0] | frames[1])))
-		return;
-	walk->sample.length = 0;
-	walk->loss = LOSS_NONE;
+	if (!plan->suspends) {
+		capture_frames(walk, 0);
+		walk->sample.length = 0;
+		if (!(request->found.frames[0] | request->found.frames[1]) ||
+		    walk->sample.time_ns - request->sender_ns < SENDER_INTERVAL_NS)
+			return;
+		request->sender_ns = walk->sample.time_ns;
+		walk->loss = LOSS_NONE;
+	}
 	capture_stack(walk);
 }
 

@@ -100,6 +100,7 @@ struct otel_thread_record {
 
 /* By pid. A forked child inherits its parent's, as it does the watchpoints. */
 struct request_plan {
+	__u64 revision; /* new each time that user space writes a plan */
 	struct request_entry entries[REQUEST_ENTRIES];
 	__u64 workers[REQUEST_WORKERS]; /* the code in which a thread pool runs a task's call, or 0
 					 */
@@ -107,8 +108,8 @@ struct request_plan {
 	struct request_greenlets greenlets;
 	struct request_thread_record thread_record; /* all zeroes if it has none */
 	__u32 id;				    /* user space's */
-	__u32 timed;  /* so a name is read as its request starts, and not at each sample */
-	__u32 awaits; /* an entry is a coroutine, for which other stacks than its own may work */
+	__u32 timed;	/* so a name is read as its request starts, and not at each sample */
+	__u32 suspends; /* its requests are coroutines, or run in gevent's greenlets */
 	__u32 thread_context, context_variables;
 #define FIELD(name) __u32 name;
 	REQUEST_OBJECT_FIELDS(FIELD)

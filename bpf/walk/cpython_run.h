@@ -23,8 +23,8 @@ WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __
 
 WALK_INLINE bool cpython_notes_frames(const struct walk *walk)
 {
-	return walk_option(walk, WALK_REQUESTS) ||
-	       (walk_option(walk, WALK_ENTRIES | WALK_TASKS) && walk->layout.cpython.frame_is_entry);
+	return walk_option(walk, WALK_REQUESTS) || (walk_option(walk, WALK_ENTRIES | WALK_TASKS) &&
+						    walk->layout.cpython.frame_is_entry);
 }
 
 /* Notes of a frame all that a step would. False if only a step can. */
@@ -112,6 +112,27 @@ WALK_ROUTINE(cpython_take_other_run)
 	return cpython_take_run(walk, false);
 }
 
+/* The run of a walk that wants no names. It adds nothing to the sample. */
+WALK_ROUTINE(cpython_skip_run)
+{
+	const struct cpython_layout *layout = &walk->layout.cpython;
+	struct cpython_walk *py = &walk->cpython;
+
+	WALK_ROLLED for (int taken = 0; taken < RUN_MAX; taken++)
+	{
+		const __u8 *frame = py->frames + (py->frame - py->window) % CHUNK_SIZE;
+		__u64 caller = frame_field(__u64, frame, layout->frame_previous);
+
+		if (caller - py->window >= py->frame - py->window ||
+		    frame_field(__u8, frame, layout->frame_owner) != OWNER_THREAD ||
+		    !cpython_note_in_run(walk, frame, cpython_code_key(layout, frame)))
+			break;
+		py->frame = caller;
+		py->depth++;
+	}
+	return 0;
+}
+
 /*
  * Brings the frame object that comes next into the window. Those of a chain of
  * calls are often allocated side by side, so the second in one page has the whole page read.
@@ -187,16 +208,18 @@ WALK_INLINE void cpython_try_run(struct walk *walk, __u32 owner)
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	const struct cpython_walk *py = &walk->cpython;
 
-	if (!(py->generation || layout->code_version) || owner != OWNER_THREAD || py->check_leaf ||
-	    py->collecting || py->depth > FRAMES_MAX - RUN_MAX || walk_option(walk, WALK_ADDRESSES))
+	if (owner != OWNER_THREAD || py->check_leaf || py->collecting ||
+	    py->depth > FRAMES_MAX - RUN_MAX || walk_option(walk, WALK_ADDRESSES))
 		return;
 	if (!layout->frame_owner) {
-		if (py->frame && !walk_option(walk, WALK_ENTRIES))
+		if (py->generation && py->frame && !walk_option(walk, WALK_ENTRIES))
 			cpython_take_objects(walk);
 	} else if (py->frame - py->window < py->window_size) {
-		if (!py->generation || layout->frame_tlbc_index || cpython_notes_frames(walk))
-			cpython_take_other_run(walk);
-		else
+		if (request_skips_name(walk))
+			cpython_skip_run(walk);
+		else if (py->generation && !layout->frame_tlbc_index && !cpython_notes_frames(walk))
 			cpython_take_plain_runs(walk);
+		else if (py->generation || layout->code_version)
+			cpython_take_other_run(walk);
 	}
 }

@@ -21,13 +21,14 @@ WALK_INLINE void request_begin(struct walk *walk, const struct request_plan *pla
 	struct request_walk *request = &walk->request;
 
 	if (!plan) {
-		request->plan.id = request->plan.entries[0].code = request->plan.entries[1].code =
-			0;
+		request->plan.revision = request->plan.id = 0;
+		request->plan.entries[0].code = request->plan.entries[1].code = 0;
 		request->plan.workers[0] = request->plan.workers[1] = 0;
 		return;
 	}
 #ifdef __bpf__
-	bpf_probe_read_kernel(&request->plan, sizeof(*plan), plan);
+	if (request->plan.revision != plan->revision)
+		bpf_probe_read_kernel(&request->plan, sizeof(*plan), plan);
 	if (request_has_thread_record(plan))
 		request->thread_pointer = task_tls_base(task_current());
 #else
@@ -113,33 +114,25 @@ WALK_ROUTINE(request_read_name)
 	return 0;
 }
 
-/* Adds the piece of `found` at `at`, unless it lies past `count`. */
-WALK_ROUTINE(request_push_piece)
+WALK_ROUTINE(request_push)
 {
-	struct request_walk *request = &walk->request;
-	__u64 at = request->at, piece = 0;
+	const struct raw_request *found = &walk->request.found;
+	__u64 size = found->target_width  ? REQUEST_SIZE_UP_TO(target) + found->target_size
+		     : found->span_source ? REQUEST_SIZE_UP_TO(method)
+					  : REQUEST_SIZE_UP_TO(application);
+	__u64 length = walk->sample.length, *word;
 
-	bounded(at);
-	if (at >= request->count || at >= sizeof(request->found))
-		return STEP_DONE;
-	__builtin_memcpy(&piece, (const __u8 *)&request->found + at, REQUEST_PIECE);
-	walk_push(walk, WORD_REQUEST, piece);
-	request->at += REQUEST_PIECE;
-	return STEP_AGAIN;
-}
-
-WALK_LOOP(request_push_pieces, request_push_piece, 128)
-
-WALK_INLINE void request_push(struct walk *walk)
-{
-	struct request_walk *request = &walk->request;
-	const struct raw_request *found = &request->found;
-
-	request->at = 0;
-	request->count = found->target_width  ? REQUEST_SIZE_UP_TO(target) + found->target_size
-			 : found->span_source ? REQUEST_SIZE_UP_TO(method)
-					      : REQUEST_SIZE_UP_TO(application);
-	request_push_pieces(walk);
+	bounded(length);
+	if (length > WORDS_MAX - sizeof(*found) / REQUEST_PIECE - 1)
+		return 0;
+	word = walk->sample.words + length;
+	walk->sample.length += (size + REQUEST_PIECE - 1) / REQUEST_PIECE;
+	bounded(size);
+	WALK_ROLLED for (__u64 at = 0; at < sizeof(*found) && at < size; at += REQUEST_PIECE)
+	{
+		*word++ = WORD(WORD_REQUEST, walk_field(__u64, (const __u8 *)found, at, 512));
+	}
+	return 0;
 }
 
 /* To follow walk_runtime(). The triggers that have more to say push the words themselves. */

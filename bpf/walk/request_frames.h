@@ -14,10 +14,10 @@ WALK_INLINE bool request_is_entry(const struct walk *walk, __u64 key)
 		code == plan->workers[0] || code == plan->workers[1]);
 }
 
-/* The leaf and its caller are always looked up, to see whether the stack is torn. */
 WALK_INLINE bool request_skips_name(const struct walk *walk)
 {
-	return walk_option(walk, WALK_REQUESTS) && walk->request.unnamed && walk->cpython.depth > 2;
+	return walk_option(walk, WALK_REQUESTS) && walk->request.unnamed &&
+	       walk->cpython.depth > walk->request.names;
 }
 
 /* Of several calls of one entry, the one that is noted last stays. */

@@ -29,15 +29,16 @@ WALK_INLINE bool path_key_matches(struct walk *walk, __u64 key)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct request_walk *request = &walk->request;
-	__u64 size = request->step.length;
+	__u64 length = request->step.length, text = layout->str_ascii_data - layout->str_length;
 
-	if (!key || path_word(walk, key + layout->str_length) != size)
-		return false;
-	request->copy[0] = request->copy[1] = 0;
-	return walk_read_span(walk, request->copy,
-			      size < REQUEST_KEY_BYTES ? size : REQUEST_KEY_BYTES,
-			      REQUEST_KEY_BYTES, key + layout->str_ascii_data) &&
-	       request->copy[0] == request->step.key[0] && request->copy[1] == request->step.key[1];
+	__builtin_memset(request->copy, 0, sizeof(request->copy));
+	return key &&
+	       walk_read_span(walk, request->copy,
+			      text + (length < REQUEST_KEY_BYTES ? length : REQUEST_KEY_BYTES),
+			      sizeof(request->copy), key + layout->str_length) &&
+	       request->copy[0] == length &&
+	       copy_field(request, __u64, text) == request->step.key[0] &&
+	       copy_field(request, __u64, text + 8) == request->step.key[1];
 }
 
 /* Tries the entry at `at`, which ends in its key and its value. A match is left in `object`. */

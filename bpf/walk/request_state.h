@@ -8,7 +8,8 @@ struct request_walk {
 	struct raw_request found;
 	__u64 slack; /* lets the last piece of `found` be read as a word */
 
-	__u64 unnamed; /* the stack is walked only for what is in `found` */
+	__u32 unnamed; /* the stack is walked only for what is in `found`... */
+	__u32 names;   /* ...and for the names of this many frames */
 	__u64 worker_frame;
 	__u32 worker;	      /* which of the plan's that frame runs */
 	__u32 length;	      /* of the sample, before the tasks that await it were followed */
@@ -24,6 +25,8 @@ struct request_walk {
 	__u32 stride, count, at, left;
 	__u64 copy[8];
 
-	/* These last from one walk to the next: the entry at which each step last found its key. */
-	__u32 hints[REQUEST_PATHS][REQUEST_STEPS];
+	/* These last from one walk to the next. */
+	__u64 sender_ns; /* when a request's write last had its stack taken */
+	__u32 hints[REQUEST_PATHS]
+		   [REQUEST_STEPS]; /* the entry where each step last found its key */
 };

@@ -393,6 +393,26 @@ TEST(test_a_sample_has_the_name_of_its_outermost_entry)
 	}
 }
 
+TEST(test_a_walk_without_names_finds_the_outermost_entry)
+{
+	struct fake_python *python = scene->heap->python;
+	uint64_t entry = fake_code(python, "application", 1), view = fake_code(python, "view", 5);
+	struct fake_thread thread = fake_thread(python);
+	uint64_t frames[400];
+
+	for (size_t at = 0; at < ARRAY_SIZE(frames); at++)
+		frames[at] = fake_call(python, &thread, at % 90 == 45 ? entry : view, at % 70 == 0);
+	scene->plan.entries[0].code = entry;
+	scene->walk->request.unnamed = true;
+	walk_begin(scene->walk, 0, 0, 0);
+	scene->walk->thread_pointer = thread.id;
+	request_begin(scene->walk, &scene->plan);
+	walk_runtime(scene->walk);
+	assert_int_equal(scene->walk->loss, LOSS_NONE);
+	assert_int_equal(scene->walk->request.found.frames[0], frames[45]);
+	assert_int_equal(scene->walk->request.found.root, frames[0]);
+}
+
 TEST(test_an_entry_is_known_in_any_copy_of_its_bytecode)
 {
 	scene->plan.entries[0].code = FAKE_BASE;
@@ -468,6 +488,7 @@ int main(void)
 		cmocka_unit_test(test_an_attribute_is_found_before_and_after_there_is_a_dict),
 		cmocka_unit_test(test_a_variable_is_found_at_any_level_of_its_trie),
 		cmocka_unit_test(test_a_sample_has_the_name_of_its_outermost_entry),
+		cmocka_unit_test(test_a_walk_without_names_finds_the_outermost_entry),
 		cmocka_unit_test(test_an_entry_is_known_in_any_copy_of_its_bytecode),
 		cmocka_unit_test(test_the_span_of_the_sdk_is_copied),
 		cmocka_unit_test(test_a_thread_record_counts_only_where_it_is_valid),

@@ -94,6 +94,21 @@ static void parts_add_up_and_a_large_shortfall_is_unknown(void **state)
 	parts_release(&parts);
 }
 
+static void a_part_that_took_no_time_shows_any_stack_that_it_has(void **state)
+{
+	struct frame *frame = &(struct frame){ .name = "ask", .path = "/srv/shop.py" };
+	part_list parts = { 0 }, fitted;
+
+	parts_add(&parts, &(struct request_part){ "network", "db:1", .count = 9 });
+	parts_add(&parts,
+		  &(struct request_part){ "network", "db:1", .count = 1, .stack = { &frame, 1 } });
+	fitted = parts_fit(&parts, 100, 0);
+	assert_int_equal(fitted.items[1].count, 10);
+	assert_int_equal(fitted.items[1].stack.depth, 1);
+	vec_release(&fitted);
+	parts_release(&parts);
+}
+
 static void note_duration(void *duration_ns, struct call *call, uint64_t end_ns, bool unfinished)
 {
 	*(uint64_t *)duration_ns = end_ns - call->start_ns;
@@ -160,6 +175,7 @@ int main(void)
 		cmocka_unit_test(a_path_stays_text_and_has_no_query),
 		cmocka_unit_test(ids_are_made_of_30_bit_digits),
 		cmocka_unit_test(parts_add_up_and_a_large_shortfall_is_unknown),
+		cmocka_unit_test(a_part_that_took_no_time_shows_any_stack_that_it_has),
 		cmocka_unit_test(a_call_ends_only_when_its_caller_is_back),
 		cmocka_unit_test(a_coroutine_that_is_resumed_starts_no_call),
 		cmocka_unit_test(near_names_come_nearest_first),

@@ -168,6 +168,8 @@ static part_list by_kind(const part_list *parts)
 		}
 		kinds.items[at].duration_ns += site->duration_ns;
 		kinds.items[at].count += site->count;
+		if (!kinds.items[at].stack.depth)
+			kinds.items[at].stack = site->stack;
 	}
 	vec_release(&sites);
 	return kinds;

@@ -21,7 +21,11 @@ struct request_program {
 
 bool request_plan_put(struct kernel *kernel, int pid, const struct request_plan *plan)
 {
-	return !bpf_map_update_elem(kernel_map(kernel, "request_plans"), &pid, plan, BPF_ANY);
+	static uint64_t revisions;
+	struct request_plan revised = *plan;
+
+	revised.revision = ++revisions;
+	return !bpf_map_update_elem(kernel_map(kernel, "request_plans"), &pid, &revised, BPF_ANY);
 }
 
 bool request_plan_get(const struct kernel *kernel, int pid, struct request_plan *plan)

@@ -327,11 +327,6 @@ static void plan_greenlets(const struct program *program, struct request_survey 
 
 static void plan_workers(const struct program *program, struct request_plan *plan)
 {
-	plan->awaits = (program_code_flags(program, plan->entries[0].code) |
-			program_code_flags(program, plan->entries[1].code)) &
-		       CODE_COROUTINE;
-	if (!plan->awaits || !program->heap->instance->interpreter->layout.asyncio.object_span)
-		return;
 	for (size_t at = 0; at < REQUEST_WORKERS; at++) {
 		const struct worker *row = &workers[at];
 
@@ -346,6 +341,9 @@ static void plan_workers(const struct program *program, struct request_plan *pla
 static void plan_surroundings(const struct program *program, struct request_survey *survey)
 {
 	struct request_plan *plan = &survey->plan;
+	bool awaits = (program_code_flags(program, plan->entries[0].code) |
+		       program_code_flags(program, plan->entries[1].code)) &
+		      CODE_COROUTINE;
 
 #define FIELD(name) plan->name = program->heap->layout.name;
 	REQUEST_OBJECT_FIELDS(FIELD)
@@ -355,7 +353,9 @@ static void plan_surroundings(const struct program *program, struct request_surv
 	plan->context_variables = program->layout.context_variables;
 	if (plan->entries[0].code)
 		plan_greenlets(program, survey);
-	plan_workers(program, plan);
+	plan->suspends = awaits || survey->parks;
+	if (awaits && program->heap->instance->interpreter->layout.asyncio.object_span)
+		plan_workers(program, plan);
 	plan_span(program, plan);
 	if (!request_has_thread_record(plan))
 		thread_record_locate(&program->heap->instance->memory, &plan->thread_record);
