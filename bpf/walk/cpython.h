@@ -311,7 +311,7 @@ WALK_INLINE int cpython_find_outer(struct walk *walk)
 }
 
 /* Nothing says in which order several outer interpreters were entered, so those are left out. */
-WALK_INLINE void cpython_walk_outer(struct walk *walk)
+WALK_ROUTINE(cpython_walk_outer)
 {
 	struct cpython_walk *py = &walk->cpython;
 	__u32 length = walk->sample.length, interpreter = walk->sample.interpreter;
@@ -336,6 +336,7 @@ WALK_INLINE void cpython_walk_outer(struct walk *walk)
 	walk->thread.state = state;
 	walk->thread.misses = 0;
 	py->inner_state = 0;
+	return 0;
 }
 
 WALK_INLINE void cpython_walk(struct walk *walk)

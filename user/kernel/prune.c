@@ -12,9 +12,9 @@ static const struct {
 	enum walk_options option;
 	const char *routine;
 } walkers[] = {
-	{ WALK_NATIVE, "native_steps_batch" },
-	{ WALK_TASKS, "asyncio_walk_on" },
-	{ WALK_REQUESTS, "request_walk_on" },
+	{ WALK_NATIVE, "native_steps_batch" },	  { WALK_OUTER, "cpython_walk_outer_on" },
+	{ WALK_TASKS, "asyncio_walk_on" },	  { WALK_REQUESTS, "request_walk_on" },
+	{ WALK_REQUESTS, "cpython_skip_run_on" },
 };
 
 /* 0 if there is none of that name. */
