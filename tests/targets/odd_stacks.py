@@ -72,7 +72,7 @@ def after_a_spree():
         code = call.__code__.replace(co_name=name, co_qualname=name, co_filename=name)
         return type(call)(code, globals())
 
-    for turn in range(400):
+    for turn in range(800):
         call([copy(10 * turn + at) for at in range(10)])
     latecomer()
 
