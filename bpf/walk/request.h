@@ -36,7 +36,7 @@ WALK_INLINE void request_begin(struct walk *walk, const struct request_plan *pla
 #endif
 	__builtin_memset(&request->found, 0, REQUEST_SIZE_UP_TO(target) + 4);
 	request->found.plan = plan->id;
-	request->worker_frame = 0;
+	request->worker_frame = request->open_dict = 0;
 	walk->asyncio.chain_length = 0;
 }
 

@@ -115,6 +115,22 @@ WALK_ROUTINE(path_open_instance)
 	return path_open_keys(walk, path_word(walk, type + plan->type_shared_keys), values);
 }
 
+/* A method and a path are mostly in one dict, which is then still open. */
+WALK_INLINE bool path_open(struct walk *walk)
+{
+	struct request_walk *request = &walk->request;
+	bool is_dict = request->step.kind == FOLLOW_KEY;
+
+	if (is_dict && request->object == request->open_dict)
+		return true;
+	request->open_dict = 0;
+	if (!is_dict)
+		return path_open_instance(walk);
+	if (path_open_dict(walk))
+		request->open_dict = request->object;
+	return request->open_dict;
+}
+
 WALK_INLINE void path_look_up(struct walk *walk, bool is_open, __u32 *hint)
 {
 	struct request_walk *request = &walk->request;
@@ -197,10 +213,7 @@ WALK_ROUTINE(path_step)
 		break;
 	case FOLLOW_KEY:
 	case FOLLOW_ATTRIBUTE:
-		path_look_up(walk,
-			     request->step.kind == FOLLOW_KEY ? path_open_dict(walk)
-							      : path_open_instance(walk),
-			     hint);
+		path_look_up(walk, path_open(walk), hint);
 		break;
 	case FOLLOW_VARIABLE:
 		path_read_variable(walk);

@@ -21,7 +21,7 @@ struct request_walk {
 	__u32 path;
 
 	/* The search of a dict's entries. `values` is 0 where they hold their own. */
-	__u64 entries, values;
+	__u64 open_dict, entries, values;
 	__u32 stride, count, at, left;
 	__u64 copy[8];
 
