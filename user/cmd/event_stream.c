@@ -5,27 +5,20 @@
 #include "base/clock.h"
 #include "base/user.h"
 
-#define RATE_MIN 99
-#define RATE_MAX 999
 #define PRINTED_PER_SECOND 50
 
-/* One less keeps it off the round rates that programs work at. */
-unsigned int event_sample_rate(uint64_t threshold_ns, unsigned int samples)
-{
-	return MIN(MAX(samples * NS_PER_S / threshold_ns, RATE_MIN + 1) - 1, RATE_MAX);
-}
-
 /* A log is made as any output is, for its owner's sake, and then written in place. */
-int event_stream_open(struct event_stream *stream, struct output *output, bool json,
+int event_stream_open(struct event_stream *stream, struct event_options *options,
 		      struct error *error)
 {
+	struct output *output = &options->output;
 	bool to_file = output->path && strcmp(output->path, "-") != 0;
 	int err;
 
-	stream->out = json && to_file ? NULL : stdout;
-	if (json && to_file)
+	stream->out = options->json && to_file ? NULL : stdout;
+	if (options->json && to_file)
 		return (stream->file = file_create(output->path, error)) ? 0 : -EIO;
-	if (json || !(output->format || to_file))
+	if (options->json || !(output->format || to_file))
 		return 0;
 	err = output_open(output, error);
 	if (err)
@@ -80,21 +73,20 @@ void event_stream_flush(struct event_stream *stream, struct run *run)
 }
 
 int event_stream_finish(struct event_stream *stream, const struct run *run,
-			const struct session_options *options, struct output *output,
-			const char *plural)
+			struct event_options *options)
 {
 	struct error error;
 	int status = 0;
 
 	if (stream->profile) {
-		run_describe(run, options, profile_info(stream->profile));
-		if (output_write(output, stream->profile, &error))
+		run_describe(run, &options->session, profile_info(stream->profile));
+		if (output_write(&options->output, stream->profile, &error))
 			status = error_report(&error);
 	}
 	/* A reader that has seen enough, as `head` soon has, is no failure. */
 	if (!stream->write_errno || stream->write_errno == EPIPE)
 		return status;
-	error_format(&error, "cannot write the %s: %s\nMake room, or write elsewhere.", plural,
-		     strerror(stream->write_errno));
+	error_format(&error, "cannot write the %ss: %s\nMake room, or write elsewhere.",
+		     options->noun, strerror(stream->write_errno));
 	return error_report(&error);
 }

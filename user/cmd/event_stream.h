@@ -1,7 +1,7 @@
 /* Where a command writes its events as they happen: stdout, a log of JSON lines, or nowhere. */
 #pragma once
 
-#include "cmd/output.h"
+#include "cmd/event_options.h"
 #include "cmd/run.h"
 
 struct event_stream {
@@ -12,10 +12,7 @@ struct event_stream {
 	int write_errno;
 };
 
-/* A rate that gives an event of the threshold's length so many samples, within bounds. */
-unsigned int event_sample_rate(uint64_t threshold_ns, unsigned int samples);
-
-int event_stream_open(struct event_stream *stream, struct output *output, bool json,
+int event_stream_open(struct event_stream *stream, struct event_options *options,
 		      struct error *error);
 void event_stream_close(struct event_stream *stream);
 
@@ -30,7 +27,6 @@ bool event_stream_may_print(struct event_stream *stream, const struct thread_eve
 /* A failure ends the run. */
 void event_stream_flush(struct event_stream *stream, struct run *run);
 
-/* Writes the profile, and reports what could not be written, naming the events `plural`. */
+/* Writes the profile, and reports what could not be written. */
 int event_stream_finish(struct event_stream *stream, const struct run *run,
-			const struct session_options *options, struct output *output,
-			const char *plural);
+			struct event_options *options);

@@ -39,9 +39,9 @@ static void check_options(struct argp_state *state, const struct gc *gc)
 {
 	if (!gc->stats && (gc->count || gc->interval_ns))
 		argp_error(state, "--count and --interval are for --stats");
-	if (gc->stats && gc->log.session.targets.command)
+	if (gc->stats && gc->log.events.session.targets.command)
 		argp_error(state, "--stats reads a process that is running: give -p PID");
-	if (gc->stats && gc->log.output.format)
+	if (gc->stats && gc->log.events.output.format)
 		argp_error(state, "--stats writes a table or --json, and takes no -f");
 }
 
@@ -127,7 +127,7 @@ static void read_process(struct gc *gc, const struct instance *instance, json_t 
 static void read_all(struct gc *gc)
 {
 	VEC(const struct instance *) instances = { 0 };
-	json_t *array = gc->log.json ? json_array() : NULL;
+	json_t *array = gc->log.events.json ? json_array() : NULL;
 	const struct instance *instance;
 
 	table_for_each(tracker_instances(session_parts(gc->run.session).tracker), instance)
@@ -164,9 +164,9 @@ static void on_finished(void *context)
 static int print_stats(struct gc *gc)
 {
 	const struct session_hooks hooks = { .context = gc, .finished = on_finished };
-	struct session_options options = { .targets = gc->log.session.targets, .rate = 1 };
+	struct session_options options = { .targets = gc->log.events.session.targets, .rate = 1 };
 	struct error error;
-	struct file *file = file_create(gc->log.output.path ?: "-", &error);
+	struct file *file = file_create(gc->log.events.output.path ?: "-", &error);
 
 	if (!file || run_open(&gc->run, &options, &hooks, &error)) {
 		file_discard(file);
@@ -176,7 +176,7 @@ static int print_stats(struct gc *gc)
 	gc->count = gc->count ?: !gc->interval_ns;
 	gc->timer = evtimer_new(gc->run.loop, on_timer, gc);
 	evtimer_add(gc->timer, &(struct timeval){ 0 });
-	run_until_done(&gc->run, gc->log.duration_ns);
+	run_until_done(&gc->run, gc->log.events.duration_ns);
 	event_free(gc->timer);
 	session_close(gc->run.session);
 	event_base_free(gc->run.loop);
@@ -187,7 +187,7 @@ static int run(int argc, char **argv)
 {
 	struct gc gc = {
 		.log = {
-			.session = {
+			.events.session = {
 				.rate = DEFAULT_RATE,
 				.event_kinds = 1 << EVENT_GC,
 				.threshold_ns = DEFAULT_THRESHOLD_NS,
@@ -203,7 +203,7 @@ static int run(int argc, char **argv)
 	if (!gc.stats)
 		return pause_log_run(&gc.log);
 	status = print_stats(&gc);
-	vec_release(&gc.log.session.targets.pids);
+	vec_release(&gc.log.events.session.targets.pids);
 	return status;
 }
 

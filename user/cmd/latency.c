@@ -39,7 +39,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		add_ignored(state, settings, arg);
 		return 0;
 	case OPTION_EXACT_GC:
-		settings->session.sampled_gc = false;
+		settings->events.session.sampled_gc = false;
 		return 0;
 	}
 	return ARGP_ERR_UNKNOWN;
@@ -67,7 +67,7 @@ static const struct argp argp = {
 static int run(int argc, char **argv)
 {
 	struct pause_log_settings settings = {
-		.session = {
+		.events.session = {
 			.event_kinds = 1 << EVENT_STALL | 1 << EVENT_GIL | 1 << EVENT_GC |
 				       1 << EVENT_WAIT,
 			.threshold_ns = DEFAULT_THRESHOLD_NS,

@@ -13,15 +13,12 @@
 
 #define DEFAULT_ROWS 10
 #define DEFAULT_FRAMES 4
-#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 
 /* The samples within a pause explain it, and time a collection. More would cost the target more. */
 #define SAMPLES_PER_PAUSE 6
 
 enum {
-	OPTION_THRESHOLD = 0x1700,
-	OPTION_ROWS,
-	OPTION_FRAMES,
+	OPTION_FRAMES = EVENT_OPTIONS_END,
 	OPTION_SUMMARY,
 };
 
@@ -40,42 +37,17 @@ struct pause_log {
 	struct thread_event held_wait;
 };
 
-static void complete_options(struct argp_state *state, struct pause_log_settings *settings)
-{
-	struct session_options *session = &settings->session;
-
-	options_require_target(state, &session->targets);
-	if (settings->output.path && text_ends_with(settings->output.path, ".jsonl"))
-		settings->json = true;
-	if (settings->json && settings->output.format)
-		argp_error(state, "--json writes each pause, and -f a profile: choose one");
-	if (settings->json && settings->summary_only)
-		argp_error(state, "--json writes each pause, and --summary none: choose one");
-	session->rate =
-		session->rate ?: event_sample_rate(session->threshold_ns, SAMPLES_PER_PAUSE);
-	session->drain_interval_ns = DRAIN_INTERVAL_NS;
-}
-
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct pause_log_settings *settings = state->input;
+	error_t err = event_options_parse(&settings->events, key, arg, state);
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		settings->rows = DEFAULT_ROWS;
+		settings->events.noun = "pause";
+		settings->events.samples = SAMPLES_PER_PAUSE;
+		settings->events.rows = DEFAULT_ROWS;
 		settings->frames = DEFAULT_FRAMES;
-		state->child_inputs[0] = &settings->session.targets;
-		state->child_inputs[1] = &settings->session;
-		state->child_inputs[2] = &settings->output;
-		return 0;
-	case 'd':
-		settings->duration_ns = options_duration(state, "--duration", arg);
-		return 0;
-	case OPTION_THRESHOLD:
-		settings->session.threshold_ns = options_duration(state, "--threshold", arg);
-		return 0;
-	case OPTION_ROWS:
-		settings->rows = options_rows(state, arg);
 		return 0;
 	case OPTION_FRAMES:
 		settings->frames = options_count(state, "--frames", arg);
@@ -83,14 +55,13 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_SUMMARY:
 		settings->summary_only = true;
 		return 0;
-	case 'j':
-		settings->json = true;
-		return 0;
 	case ARGP_KEY_END:
-		complete_options(state, settings);
+		if (settings->events.json && settings->summary_only)
+			argp_error(state,
+				   "--json writes each pause, and --summary none: choose one");
 		return 0;
 	}
-	return ARGP_ERR_UNKNOWN;
+	return err;
 }
 
 const struct argp options_pause_log = {
@@ -109,14 +80,7 @@ const struct argp options_pause_log = {
 			{ 0 },
 		},
 	.parser = parse_option,
-	.children =
-		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
-			{ .argp = &options_sampling, .group = 2 },
-			{ .argp = &options_output, .group = 3 },
-			{ .argp = &options_common },
-			{ 0 },
-		},
+	.children = event_options_children,
 };
 
 static void on_process(void *context, struct process *process)
@@ -124,7 +88,7 @@ static void on_process(void *context, struct process *process)
 	struct pause_log *log = context;
 
 	log->processes += !process->problem;
-	output_add_process(&log->settings->output, process);
+	output_add_process(&log->settings->events.output, process);
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -226,7 +190,7 @@ static void on_pause(void *context, const struct thread_event *pause)
 		profile_add_event(log->stream.profile, pause);
 	if (!log->stream.out || log->stream.write_errno)
 		return;
-	if (log->settings->json)
+	if (log->settings->events.json)
 		pause_print_json(log->stream.out, pause, &log->style);
 	else
 		print_pause(log, pause);
@@ -241,26 +205,26 @@ static void on_finished(void *context)
 static int open_outputs(struct pause_log *log, struct error *error)
 {
 	struct pause_log_settings *settings = log->settings;
-	int err = event_stream_open(&log->stream, &settings->output, settings->json, error);
+	int err = event_stream_open(&log->stream, &settings->events, error);
 
-	settings->session.numbered_tasks = !log->stream.profile;
+	settings->events.session.numbered_tasks = !log->stream.profile;
 	if (log->stream.profile)
-		settings->session.mode = settings->profile_mode;
+		settings->events.session.mode = settings->profile_mode;
 	return err;
 }
 
 static void summarise(struct pause_log *log)
 {
 	const struct pause_log_settings *settings = log->settings;
-	FILE *out = log->stream.out && !settings->json ? log->stream.out : stderr;
+	FILE *out = log->stream.out && !settings->events.json ? log->stream.out : stderr;
 	struct pause_style style = log->style;
 	struct pause_summary summary = {
 		.causes = log->causes,
 		.run_ns = log->run.ended_ns - log->run.started_ns,
-		.threshold_ns = settings->session.threshold_ns,
+		.threshold_ns = settings->events.session.threshold_ns,
 		.processes = log->processes,
 		.deaths = log->deaths,
-		.rows = settings->rows,
+		.rows = settings->events.rows,
 		.with_idle = settings->with_idle,
 		.serves = log->serves,
 	};
@@ -297,17 +261,17 @@ static int observe(struct pause_log *log)
 	struct error error;
 	int failed, status;
 
-	if (event_stream_begin(&log->stream, &log->run, &log->settings->session, &hooks, &error))
+	if (event_stream_begin(&log->stream, &log->run, &log->settings->events.session, &hooks,
+			       &error))
 		return error_report(&error);
 	if (isatty(STDERR_FILENO))
 		log_info("watching for pauses of %s or more; Ctrl-C to finish",
-			 duration_text(log->settings->session.threshold_ns));
+			 duration_text(log->settings->events.session.threshold_ns));
 	log->run.progress = print_held;
-	run_until_done(&log->run, log->settings->duration_ns);
+	run_until_done(&log->run, log->settings->events.duration_ns);
 	print_held(log);
 	summarise(log);
-	failed = event_stream_finish(&log->stream, &log->run, &log->settings->session,
-				     &log->settings->output, "pauses");
+	failed = event_stream_finish(&log->stream, &log->run, &log->settings->events);
 	status = run_close(&log->run);
 	return failed ?: status;
 }
@@ -330,11 +294,11 @@ int pause_log_run(struct pause_log_settings *settings)
 		status = observe(&log);
 	}
 	event_stream_close(&log.stream);
-	output_close(&settings->output);
+	output_close(&settings->events.output);
 	causes_free(log.causes);
 	vec_for_each(&settings->ignored, regex)
 		regfree(regex);
 	vec_release(&settings->ignored);
-	vec_release(&settings->session.targets.pids);
+	vec_release(&settings->events.session.targets.pids);
 	return status;
 }

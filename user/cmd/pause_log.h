@@ -3,16 +3,13 @@
 
 #include <regex.h>
 
-#include "cmd/output.h"
+#include "cmd/event_options.h"
 #include "print/pause.h"
-#include "session/session.h"
 
 struct pause_log_settings {
-	struct session_options session;
-	struct output output;
-	uint64_t duration_ns;
-	size_t rows, frames;
-	bool json, summary_only, with_idle;
+	struct event_options events;
+	size_t frames;
+	bool summary_only, with_idle;
 	VEC(regex_t) ignored;
 
 	/* Set by the command. */

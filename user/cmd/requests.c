@@ -7,36 +7,25 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/user.h"
 #include "bpf/abi.h"
 #include "cmd/command.h"
 #include "cmd/event_stream.h"
 #include "cmd/options.h"
-#include "cmd/output.h"
 #include "print/pause.h"
 
 #define DEFAULT_THRESHOLD_NS (100 * NS_PER_MS)
 #define DEATH_FRAMES 8
 #define DEFAULT_ROWS 30
-#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 
 /* The samples within a slow request explain it. More would cost the target more. */
 #define SAMPLES_PER_REQUEST 20
 
-enum {
-	OPTION_THRESHOLD = 0x2900,
-	OPTION_FUNCTION,
-	OPTION_ROWS,
-};
+#define OPTION_FUNCTION EVENT_OPTIONS_END
 
 struct request_log {
-	struct session_options session;
-	struct output output;
+	struct event_options options;
 	char *functions[REQUEST_ENTRIES];
-	uint64_t duration_ns;
-	size_t rows;
-	bool json;
 
 	struct run run;
 	struct event_stream stream;
@@ -47,7 +36,7 @@ struct request_log {
 
 static void add_function(struct argp_state *state, struct request_log *log, char *name)
 {
-	struct request_options *options = &log->session.requests;
+	struct request_options *options = &log->options.session.requests;
 
 	if (!*name || strpbrk(name, " \t\n()/"))
 		argp_error(state, "--function takes a qualified name, as in Worker.handle or "
@@ -62,49 +51,14 @@ static void add_function(struct argp_state *state, struct request_log *log, char
 		options->functions[options->function_count++] = name;
 }
 
-static void complete_options(struct argp_state *state, struct request_log *log)
-{
-	struct session_options *session = &log->session;
-
-	options_require_target(state, &session->targets);
-	if (log->output.path && text_ends_with(log->output.path, ".jsonl"))
-		log->json = true;
-	if (log->json && log->output.format)
-		argp_error(state, "--json writes each request, and -f a profile: choose one");
-	session->rate =
-		session->rate ?: event_sample_rate(session->threshold_ns, SAMPLES_PER_REQUEST);
-}
-
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct request_log *log = state->input;
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &log->session.targets;
-		state->child_inputs[1] = &log->session;
-		state->child_inputs[2] = &log->output;
-		return 0;
-	case 'd':
-		log->duration_ns = options_duration(state, "--duration", arg);
-		return 0;
-	case OPTION_THRESHOLD:
-		log->session.threshold_ns = options_duration(state, "--threshold", arg);
-		return 0;
-	case OPTION_FUNCTION:
-		add_function(state, log, arg);
-		return 0;
-	case OPTION_ROWS:
-		log->rows = options_rows(state, arg);
-		return 0;
-	case 'j':
-		log->json = true;
-		return 0;
-	case ARGP_KEY_END:
-		complete_options(state, log);
-		return 0;
-	}
-	return ARGP_ERR_UNKNOWN;
+	if (key != OPTION_FUNCTION)
+		return event_options_parse(&log->options, key, arg, state);
+	add_function(state, log, arg);
+	return 0;
 }
 
 static const struct argp argp = {
@@ -127,14 +81,7 @@ static const struct argp argp = {
 	       "and every job of Celery or RQ. It prints each slow one with where its time went, and "
 	       "ends with a table by name.\vWith -o page.html or -f perfetto it also writes a "
 	       "profile of wall time that has the slow requests on its timeline.",
-	.children =
-		(const struct argp_child[]){
-			{ .argp = &options_targets, .group = 1 },
-			{ .argp = &options_sampling, .group = 2 },
-			{ .argp = &options_output, .group = 3 },
-			{ .argp = &options_common },
-			{ 0 },
-		},
+	.children = event_options_children,
 };
 
 static void on_sample(void *context, const struct sample *sample)
@@ -155,14 +102,14 @@ static void print_death(struct request_log *log, const struct thread_event *deat
 		run_note_death(&log->run, death);
 		return;
 	}
-	(log->json ? pause_print_json : pause_print)(log->stream.out, death, &style);
+	(log->options.json ? pause_print_json : pause_print)(log->stream.out, death, &style);
 	fflush(log->stream.out);
 }
 
 static void on_request(void *context, const struct thread_event *event)
 {
 	struct request_log *log = context;
-	bool slow = event->duration_ns >= log->session.threshold_ns;
+	bool slow = event->duration_ns >= log->options.session.threshold_ns;
 
 	if (event->kind == EVENT_DEATH)
 		print_death(log, event);
@@ -174,7 +121,7 @@ static void on_request(void *context, const struct thread_event *event)
 		profile_add_event(log->stream.profile, event);
 	if (!slow || !log->stream.out || log->stream.write_errno)
 		return;
-	if (log->json)
+	if (log->options.json)
 		request_print_json(log->stream.out, event, &log->style);
 	else if (event_stream_may_print(&log->stream, event))
 		request_print(log->stream.out, event, &log->style);
@@ -188,11 +135,11 @@ static void on_finished(void *context)
 
 static int open_outputs(struct request_log *log, struct error *error)
 {
-	int err = event_stream_open(&log->stream, &log->output, log->json, error);
+	int err = event_stream_open(&log->stream, &log->options, error);
 
 	if (log->stream.profile) {
-		log->session.mode = MODE_WALL;
-		log->session.requests.names = true;
+		log->options.session.mode = MODE_WALL;
+		log->options.session.requests.names = true;
 	}
 	return err;
 }
@@ -200,7 +147,7 @@ static int open_outputs(struct request_log *log, struct error *error)
 /* Returns whether what was asked for could not be timed anywhere. */
 static bool explain(const struct request_log *log, size_t names)
 {
-	bool functions = log->session.requests.function_count;
+	bool functions = log->options.session.requests.function_count;
 	struct event_totals totals;
 
 	session_event_totals(log->run.session, &totals);
@@ -215,9 +162,9 @@ static bool explain(const struct request_log *log, size_t names)
 				: "no WSGI or ASGI application, aiohttp, Tornado, Celery or RQ was found");
 	else if (!names && totals.servers)
 		log_info("no call started while the function was watched");
-	else if (names && !log->slow && !log->json)
+	else if (names && !log->slow && !log->options.json)
 		log_info("no request that started during the run took %s or more",
-			 duration_text(log->session.threshold_ns));
+			 duration_text(log->options.session.threshold_ns));
 	if (log->stream.unprinted)
 		log_info("%" PRIu64
 			 " slow requests came too fast to be printed, and are in the table",
@@ -236,11 +183,11 @@ static int summarise(struct request_log *log)
 	size_t names = ranked.count;
 
 	style.colour = stream_takes_colour(out);
-	if (log->json) {
+	if (log->options.json) {
 		request_totals_print_json(out, &ranked, &style);
 	} else if (names) {
 		fputs(log->slow && log->stream.out ? "\n" : "", out);
-		request_totals_print(out, &ranked, log->rows, &style);
+		request_totals_print(out, &ranked, log->options.rows, &style);
 	}
 	if (fflush(out))
 		log->stream.write_errno = log->stream.write_errno ?: errno;
@@ -259,16 +206,14 @@ static int observe(struct request_log *log)
 	struct error error;
 	int failed, status;
 
-	if (event_stream_begin(&log->stream, &log->run, &log->session, &hooks, &error))
+	if (event_stream_begin(&log->stream, &log->run, &log->options.session, &hooks, &error))
 		return error_report(&error);
 	if (isatty(STDERR_FILENO))
 		log_info("watching for requests of %s or more; Ctrl-C to finish",
-			 duration_text(log->session.threshold_ns));
-	run_until_done(&log->run, log->duration_ns);
+			 duration_text(log->options.session.threshold_ns));
+	run_until_done(&log->run, log->options.duration_ns);
 	failed = summarise(log);
-	failed = event_stream_finish(&log->stream, &log->run, &log->session, &log->output,
-				     "requests")
-			 ?: failed;
+	failed = event_stream_finish(&log->stream, &log->run, &log->options) ?: failed;
 	status = run_close(&log->run);
 	return failed ?: status;
 }
@@ -276,22 +221,23 @@ static int observe(struct request_log *log)
 static int run(int argc, char **argv)
 {
 	struct request_log log = {
-		.session = {
+		.options.session = {
 			.event_kinds = 1 << EVENT_REQUEST,
 			.threshold_ns = DEFAULT_THRESHOLD_NS,
-			.drain_interval_ns = DRAIN_INTERVAL_NS,
 			.async = true,
 			.deaths = true,
 			.requests.functions = log.functions,
 		},
-		.rows = DEFAULT_ROWS,
+		.options.rows = DEFAULT_ROWS,
+		.options.noun = "request",
+		.options.samples = SAMPLES_PER_REQUEST,
 		.style.wall_offset_ns = clock_wall() - clock_now(),
 	};
 	struct error error;
 	int status;
 
 	options_parse(&argp, argc, argv, &log);
-	log.style.period_ns = NS_PER_S / log.session.rate;
+	log.style.period_ns = NS_PER_S / log.options.session.rate;
 	if (open_outputs(&log, &error)) {
 		status = error_report(&error);
 	} else {
@@ -299,9 +245,9 @@ static int run(int argc, char **argv)
 		status = observe(&log);
 	}
 	event_stream_close(&log.stream);
-	output_close(&log.output);
+	output_close(&log.options.output);
 	request_totals_release(&log.totals);
-	vec_release(&log.session.targets.pids);
+	vec_release(&log.options.session.targets.pids);
 	return status;
 }
 
