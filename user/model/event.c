@@ -59,7 +59,7 @@ static void set_if_known(struct labels *attributes, const char *key, int64_t val
 		labels_set_number(attributes, key, value);
 }
 
-static void collection_attributes(const struct collection *collection, struct labels *attributes)
+void collection_attributes(const struct collection *collection, struct labels *attributes)
 {
 	set_if_known(attributes, "generation", collection->generation);
 	set_if_known(attributes, "interpreter", collection->interpreter);

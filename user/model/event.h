@@ -83,6 +83,7 @@ const char *signal_name(int signal, char buffer[static SIGNAL_NAME_MAX]);
 
 /* Adds all that the event says besides its time and its stacks, under the keys of its JSON. */
 void event_attributes(const struct thread_event *event, struct labels *attributes);
+void collection_attributes(const struct collection *collection, struct labels *attributes);
 
 /* The stacks of the other threads that it involves. */
 size_t event_other_threads(const struct thread_event *event, const struct thread_stack **threads);

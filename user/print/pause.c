@@ -130,22 +130,15 @@ void pause_print(FILE *out, const struct thread_event *pause, const struct pause
 	}
 }
 
-static void set_if_known(json_t *object, const char *key, int64_t value)
-{
-	if (value >= 0)
-		json_object_set_new(object, key, json_integer(value));
-}
-
 static void add_collection(json_t *object, const struct collection *collection)
 {
+	struct labels attributes = { 0 };
+
 	json_object_set_new(object, "generation", json_null());
-	set_if_known(object, "generation", collection->generation);
-	set_if_known(object, "interpreter", collection->interpreter);
-	set_if_known(object, "collected", collection->collected);
-	set_if_known(object, "uncollectable", collection->uncollectable);
-	set_if_known(object, "candidates", collection->candidates);
-	set_if_known(object, "heap_size", collection->heap_size);
-	json_object_set_new(object, "margin_ns", json_integer((json_int_t)collection->margin_ns));
+	collection_attributes(collection, &attributes);
+	vec_for_each(&attributes.list, each)
+		json_object_set_new(object, each->key, json_integer(each->number));
+	labels_release(&attributes);
 }
 
 static json_t *holder_json(const struct thread_event *pause)
