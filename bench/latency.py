@@ -28,6 +28,7 @@ TOOLS: dict[str, Command] = {
     "record --mode faults": ["record", "--mode", "faults", "-f", "folded", "-o", "/dev/null"],
     "latency": ["latency"],
     "latency --exact-gc": ["latency", "--exact-gc"],
+    "requests": ["requests"],
     "gc": ["gc"],
     "top": ["top", "--batch"],
 }
