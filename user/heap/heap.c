@@ -155,7 +155,7 @@ static bool keeps_its_items(void *context, const struct container *collection, u
 			usleep(CHECK_INTERVAL_US);
 		if (!heap->space->read(heap->space, collection->length_address, &now, sizeof(now)))
 			break;
-		if (now <= length || !is_alive(heap, collection->object))
+		if (now < length || !is_alive(heap, collection->object))
 			return false;
 	}
 	return true;

@@ -122,14 +122,18 @@ static bool may_be_stale(const struct node *node)
 static void judge_growth(const struct node *node, const uint64_t bytes[WALKS], unsigned int walks,
 			 const struct growth_check *check, struct holder *holder)
 {
+	bool is_longer = node->longest.length > node->length_before;
+
 	holder->grew_bytes = growth(bytes);
 	holder->growing =
 		walks == WALKS ? grew_in_each_half(bytes) : growth(bytes) >= GROWING_BYTES_MIN;
 	holder->growing &= bytes[WALK_FIRST] || !node->running;
-	if (holder->growing && check && node->longest.length > node->length_before)
-		holder->growing = check->holds(check->context, &node->longest, node->length_before);
-	else if (may_be_stale(node))
-		holder->growing = false;
+	holder->growing &= is_longer || !may_be_stale(node);
+
+	/* One that is no longer may only seem larger, as its items died during the walk before. */
+	if (holder->growing && check && (is_longer || (node->running && node->longest.object)))
+		holder->growing = check->holds(check->context, &node->longest,
+					       node->length_before + is_longer);
 
 	/* What a call happens to have in hand at one moment is no growth. */
 	if (node->running && !holder->growing)

@@ -4,7 +4,7 @@
 #include "heap/tree.h"
 #include "model/heap_report.h"
 
-/* Whether a collection that seems to grow still has more than `length` items, and keeps them. */
+/* Whether a collection that seems to grow still has `length` items or more, and keeps them. */
 struct growth_check {
 	bool (*holds)(void *context, const struct container *collection, uint64_t length);
 	void *context;
