@@ -12,6 +12,7 @@
 #include "base/quantity.h"
 #include "fake_heap.h"
 #include "heap/allocators.h"
+#include "heap/holders.h"
 
 #define BLOB_BYTES 1000
 #define LIBRARY "/usr/lib/python3/cache.py"
@@ -102,6 +103,41 @@ ON_EACH_RELEASE(a_list_holds_its_items_and_its_array)
 			 50 * BLOB_BYTES + 200 * 8 + fixture->heap->objects.object_body + 24);
 	assert_string_equal(fixture->report.types.items[0].name, "bytes");
 	assert_int_equal(fixture->report.types.items[0].count, 50);
+}
+
+static bool has_as_many(void *context, const struct container *collection, uint64_t length)
+{
+	return collection->length >= length;
+}
+
+/* A running call's list that was 1,000 items long, and whose bytes were more at each walk. */
+static bool is_growing_at(uint64_t length)
+{
+	struct heap_report report = { 0 };
+	struct tree tree;
+	struct node *rows;
+	bool growing;
+
+	tree_init(&tree, 1 << 20);
+	rows = tree_child(&tree, tree.nodes.items[0], tree_step(&tree, 1, STEP_RUNNING, "rows"));
+	rows->type = tree_type(&tree, "builtins", "list");
+	rows->heads = 1;
+	rows->length_before = 1000;
+	rows->longest = (struct container){ FAKE_HEAP_BASE, FAKE_HEAP_BASE + 16, length };
+	for (int walk = 0; walk < WALKS; walk++)
+		rows->bytes[walk] = (walk + 1) << 20;
+	holders_report(&tree, WALKS, &(struct growth_check){ .holds = has_as_many }, &report);
+	growing = report.holders.items[0].growing;
+	heap_report_release(&report);
+	tree_release(&tree);
+	return growing;
+}
+
+static void a_list_in_hand_that_has_become_shorter_is_not_growing(void **state)
+{
+	assert_true(is_growing_at(2000));
+	assert_true(is_growing_at(1000));
+	assert_false(is_growing_at(500));
 }
 
 ON_EACH_RELEASE(the_application_names_what_a_library_holds_too)
@@ -315,6 +351,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_list_holds_its_items_and_its_array),
+		cmocka_unit_test(a_list_in_hand_that_has_become_shorter_is_not_growing),
 		cmocka_unit_test(the_application_names_what_a_library_holds_too),
 		cmocka_unit_test(no_key_is_shown),
 		cmocka_unit_test(code_does_not_hold_the_frame_that_it_keeps_for_reuse),
