@@ -117,7 +117,8 @@ def test_an_installed_application_under_a_server(command, processes, tmp_path):
     with client.under_load(clients=1, paths=["/"]):
         pybpf("record", "-d", 0.5, "-o", tmp_path / "saved.pb.gz", "-p", server.pid)
         slow = pybpf("requests", "--threshold", "10ms", "-d", 1, "-p", server.pid).stdout
-    assert re.search(r"cpu +wsgi .* → view \(catalog/web.py:3\) → price\n", slow), slow
+    entry = command.rpartition(":")[2]
+    assert re.search(rf"cpu +{entry} .* → view \(catalog/web.py:3\) → price\n", slow), slow
     stacks = folded(tmp_path / "saved.pb.gz", "--my-code").functions()
     assert stacks.under("view")
     assert {name for stack in stacks for name in stack} <= {
