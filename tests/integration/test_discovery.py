@@ -61,7 +61,7 @@ def test_threads_that_live_less_than_a_period_are_not_missed():
 @pytest.mark.timed
 @pytest.mark.parametrize(("pause", "widened"), [("pass", False), ("time.sleep(1e-5)", True)])
 def test_only_a_target_that_blocks_often_is_sampled_on_every_cpu(pause, widened):
-    script = f"import burn, time\nfor _ in burn.rounds(0.6): {pause}"
+    script = f"import burn, time\nfor _ in burn.rounds(0.6): burn.spin(2e-4); {pause}"
     recording = record("--verbose", "--", DEBIAN, "-c", script, cwd=TARGETS)
     assert ("block very often" in recording.stderr) == widened
     assert recording.stacks.total() > 100
