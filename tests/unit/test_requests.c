@@ -10,6 +10,7 @@
 #include "aggregate/parts.h"
 #include "runtime/cpython/routes.h"
 #include "source/requests/calls.h"
+#include "source/requests/hits.h"
 #include "source/requests/mark.h"
 #include "source/requests/near.h"
 
@@ -166,6 +167,27 @@ static void near_names_come_nearest_first(void **state)
 	free(near);
 }
 
+/* For how long hits that take this share are borne, if they come for `busy_ms` of every 2 s. */
+static uint64_t milliseconds_borne(unsigned int percent, uint64_t busy_ms)
+{
+	struct hits hits = { 0 };
+	uint64_t ms = 0;
+
+	while (ms < 60000 && (ms % 2000 >= busy_ms || hits_count(&hits, (12345 + ms) * NS_PER_MS,
+								 NS_PER_MS / 100 * percent)))
+		ms++;
+	return ms;
+}
+
+static void a_burst_of_hits_is_borne_and_a_lasting_excess_is_not(void **state)
+{
+	assert_int_equal(milliseconds_borne(9, 2000), 60000);
+	assert_int_equal(milliseconds_borne(20, 700), 60000);
+	assert_in_range(milliseconds_borne(12, 2000), 2000, 10000);
+	assert_in_range(milliseconds_borne(20, 2000), 1000, 2000);
+	assert_in_range(milliseconds_borne(80, 2000), 1, 100);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -179,6 +201,7 @@ int main(void)
 		cmocka_unit_test(a_call_ends_only_when_its_caller_is_back),
 		cmocka_unit_test(a_coroutine_that_is_resumed_starts_no_call),
 		cmocka_unit_test(near_names_come_nearest_first),
+		cmocka_unit_test(a_burst_of_hits_is_borne_and_a_lasting_excess_is_not),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

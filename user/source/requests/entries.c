@@ -23,10 +23,6 @@
 #define ROUTES_PAUSE_MIN_NS (20 * NS_PER_MS)
 #define ROUTES_PAUSE_MAX_NS (60 * NS_PER_S)
 
-/* Hits may take one part in so many of a process's time, judged over this long. */
-#define HIT_TIME_PARTS 10
-#define HIT_WINDOW_NS (500 * NS_PER_MS)
-
 enum warning {
 	WARNING_RUNTIME = 1 << 0,
 	WARNING_WATCHPOINT = 1 << 1,
@@ -423,14 +419,9 @@ struct server *entries_server(struct entries *entries, const struct instance *in
 
 bool entries_count_hit(struct entries *entries, struct server *server, uint64_t time_ns)
 {
-	uint64_t hit_ns = request_program_hit_ns(entries->program);
 	struct server *each;
 
-	if (time_ns > server->hits_since_ns + HIT_WINDOW_NS) {
-		server->hits_since_ns = time_ns;
-		server->hits = 0;
-	}
-	if (++server->hits * hit_ns < HIT_WINDOW_NS / HIT_TIME_PARTS)
+	if (hits_count(&server->hits, time_ns, request_program_hit_ns(entries->program)))
 		return true;
 	request_watch_clear(&server->shared->watch);
 	server->shared->let_go = true;
@@ -445,7 +436,7 @@ bool entries_count_hit(struct entries *entries, struct server *server, uint64_t 
 		"stopped timing process %d: its calls come so often that timing them would take "
 		"over %d%% of its time\nName a function that is called less often with --function, "
 		"or use `pybpf record`.",
-		server->instance->process.pid, 100 / HIT_TIME_PARTS);
+		server->instance->process.pid, HITS_PERCENT_MAX);
 	return false;
 }
 

@@ -3,6 +3,7 @@
 
 #include "kernel/requests.h"
 #include "source/requests/calls.h"
+#include "source/requests/hits.h"
 #include "source/source.h"
 
 /* A process, whether or not it is known to serve requests. */
@@ -16,7 +17,7 @@ struct server {
 	name_list routes;
 	uint64_t routes_due_ns, routes_pause_ns;
 
-	uint64_t hits, hits_since_ns;
+	struct hits hits;
 	struct calls calls;
 	struct looker *looker; /* see suspended.h */
 };
