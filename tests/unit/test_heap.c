@@ -140,6 +140,48 @@ static void a_list_in_hand_that_has_become_shorter_is_not_growing(void **state)
 	assert_false(is_growing_at(500));
 }
 
+static bool is_drained(void *context, const struct container *collection, uint64_t length)
+{
+	return false;
+}
+
+/* A library's object, whose private set of 2 items gains these, and the bytes, between walks. */
+static bool owner_is_growing(uint64_t items, uint64_t bytes, struct growth_check check)
+{
+	struct heap_report report = { 0 };
+	struct node *owner, *set;
+	struct tree tree;
+	bool growing;
+
+	tree_init(&tree, 1 << 20);
+	owner = tree_child(&tree, tree.nodes.items[0], tree_step(&tree, 1, 0, "server"));
+	set = tree_child(&tree, owner, tree_step(&tree, 1, 0, "._pool"));
+	owner->type = tree_type(&tree, "web", "Server");
+	owner->type->in_library = true;
+	set->type = tree_type(&tree, "builtins", "set");
+	owner->heads = owner->objects = set->heads = set->objects = 1;
+	set->length_before = 2;
+	set->longest = (struct container){ FAKE_HEAP_BASE, FAKE_HEAP_BASE + 16, 2 + items };
+	for (int walk = 0; walk < WALKS; walk++)
+		set->bytes[walk] = (walk + 1) * bytes;
+	holders_report(&tree, WALKS, &check, &report);
+	assert_string_equal(report.holders.items[0].path, "server");
+	growing = report.holders.items[0].growing;
+	heap_report_release(&report);
+	tree_release(&tree);
+	return growing;
+}
+
+static void requests_in_flight_do_not_make_their_server_growing(void **state)
+{
+	struct growth_check kept = { .holds = has_as_many }, drained = { .holds = is_drained };
+
+	assert_false(owner_is_growing(2, 10000, drained));
+	assert_false(owner_is_growing(0, 10000, kept));
+	assert_true(owner_is_growing(2, 10000, kept));
+	assert_true(owner_is_growing(0, 100000, kept));
+}
+
 ON_EACH_RELEASE(the_application_names_what_a_library_holds_too)
 {
 	uint64_t list = blobs(fixture, 50), outer = fake_list(fixture->heap, 1);
@@ -352,6 +394,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_list_holds_its_items_and_its_array),
 		cmocka_unit_test(a_list_in_hand_that_has_become_shorter_is_not_growing),
+		cmocka_unit_test(requests_in_flight_do_not_make_their_server_growing),
 		cmocka_unit_test(the_application_names_what_a_library_holds_too),
 		cmocka_unit_test(no_key_is_shown),
 		cmocka_unit_test(code_does_not_hold_the_frame_that_it_keeps_for_reuse),

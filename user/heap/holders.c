@@ -9,6 +9,7 @@
 #define HOLDER_BYTES_MIN (16 << 10)
 #define HOLDER_GROWTH_MIN (4 << 10)
 #define GROWING_BYTES_MIN (16 << 10)
+#define IN_FLIGHT_BYTES_MAX (128 << 10)
 #define PARENT_SHARE_MIN 1000 /* A part that is so many times smaller stays with the whole. */
 #define LONG_COLLECTION 16
 #define STACK_BYTES_MIN 4096
@@ -119,27 +120,6 @@ static bool may_be_stale(const struct node *node)
 	return node->step->flags & STEP_STALE;
 }
 
-static void judge_growth(const struct node *node, const uint64_t bytes[WALKS], unsigned int walks,
-			 const struct growth_check *check, struct holder *holder)
-{
-	bool is_longer = node->longest.length > node->length_before;
-
-	holder->grew_bytes = growth(bytes);
-	holder->growing =
-		walks == WALKS ? grew_in_each_half(bytes) : growth(bytes) >= GROWING_BYTES_MIN;
-	holder->growing &= bytes[WALK_FIRST] || !node->running;
-	holder->growing &= is_longer || !may_be_stale(node);
-
-	/* One that is no longer may only seem larger, as its items died during the walk before. */
-	if (holder->growing && check && (is_longer || (node->running && node->longest.object)))
-		holder->growing = check->holds(check->context, &node->longest,
-					       node->length_before + is_longer);
-
-	/* What a call happens to have in hand at one moment is no growth. */
-	if (node->running && !holder->growing)
-		holder->grew_bytes = 0;
-}
-
 static int64_t items_gained(const struct node *node)
 {
 	return node ? (int64_t)(node->longest.length - node->length_before) : 0;
@@ -149,6 +129,41 @@ static int64_t items_gained(const struct node *node)
 static const struct node *lengthened(const struct node *node, const struct place *place)
 {
 	return items_gained(node) > 0 || !place->lengthened ? node : place->lengthened;
+}
+
+/*
+ * The parts of an object may lead to the requests in flight, as a server's pool of greenlets does.
+ * So a small gain in them needs a collection that has become longer, and keeps its items.
+ */
+static bool may_be_in_flight(const struct node *node, const struct place *place)
+{
+	return node->heads == 1 && !node->repeated && !place->items &&
+	       place->unclaimed.objects > node->objects &&
+	       growth(place->unclaimed.bytes) < IN_FLIGHT_BYTES_MAX;
+}
+
+static void judge_growth(const struct node *node, const struct place *place, unsigned int walks,
+			 const struct growth_check *check, struct holder *holder)
+{
+	bool in_flight = may_be_in_flight(node, place);
+	const struct node *collection = in_flight ? lengthened(node, place) : node;
+	const uint64_t *bytes = place->unclaimed.bytes;
+	bool is_longer = items_gained(collection) > 0;
+
+	holder->grew_bytes = growth(bytes);
+	holder->growing =
+		walks == WALKS ? grew_in_each_half(bytes) : growth(bytes) >= GROWING_BYTES_MIN;
+	holder->growing &= bytes[WALK_FIRST] || !node->running;
+	holder->growing &= is_longer || !(in_flight || may_be_stale(node));
+
+	/* One that is no longer may only seem larger, as its items died during the walk before. */
+	if (holder->growing && check && (is_longer || (node->running && node->longest.object)))
+		holder->growing = check->holds(check->context, &collection->longest,
+					       collection->length_before + is_longer);
+
+	/* What a call happens to have in hand at one moment is no growth. */
+	if (node->running && !holder->growing)
+		holder->grew_bytes = 0;
 }
 
 static void pass_up(const struct node *node, const struct place *place, struct place *parent)
@@ -190,7 +205,7 @@ static void add_holders(const struct tree *tree, unsigned int walks,
 		}
 		holder = holder_of(node, &places[id]);
 		if (walks > 1)
-			judge_growth(node, places[id].unclaimed.bytes, walks, check, &holder);
+			judge_growth(node, &places[id], walks, check, &holder);
 		vec_push(&report->holders, holder);
 	}
 	free(places);
