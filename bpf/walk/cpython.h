@@ -235,7 +235,7 @@ WALK_INLINE void cpython_begin_frames(struct walk *walk)
 	if (walk_option(walk, WALK_TASKS))
 		asyncio_forget_frames(walk);
 	py->leaf = py->frame;
-	py->steps = py->depth = 0;
+	py->steps = py->depth = py->runpy_depth = 0;
 	py->at_entry = py->check_leaf = py->data_stack_used = py->may_join = py->translated = false;
 	py->translated_type = 0;
 	py->window_size = py->chunk = py->lowest = py->base = py->last_key = py->last_file = 0;

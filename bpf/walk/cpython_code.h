@@ -22,8 +22,9 @@
 
 #define LINES_ALWAYS 1 /* in a slot's fingerprint */
 #define LINES_CHECK_PERIOD 64
-#define MODULE_NAME 0x646f6d3c /* "<mod" */
-#define FROZEN_FILE 0x6f72663c /* "<fro" */
+#define MODULE_NAME 0x3e656c75646f6d3c /* "<module>" */
+#define RUNPY_NAME 0x646f6d5f6e75725f  /* "_run_mod" */
+#define FROZEN_FILE 0x6f72663c	       /* "<fro" */
 
 #define code_field(walk, type, offset)                                                             \
 	walk_field(type, (walk)->cpython.code, offset, CPYTHON_CODE_MAX)
@@ -162,11 +163,13 @@ WALK_INLINE enum code_lifetime cpython_lifetime(const struct walk *walk)
 	const struct raw_code *record = &walk->code;
 	__u64 file_at = record->parts[CODE_NAME].size + record->parts[CODE_QUALNAME].size;
 	__u32 file = walk_field(__u32, record->data, file_at, 2 * CODE_PART_MAX);
+	__u64 name = walk_field(__u64, record->data, 0, CODE_PART_MAX);
 
 	if ((__u8)file == '<' && file != FROZEN_FILE)
 		return LIFETIME_SHORT;
-	return walk_field(__u32, record->data, 0, CODE_PART_MAX) == MODULE_NAME ? LIFETIME_MODULE
-										: LIFETIME_LONG;
+	if (name == MODULE_NAME)
+		return LIFETIME_MODULE;
+	return name == RUNPY_NAME ? LIFETIME_RUNPY : LIFETIME_LONG;
 }
 
 /* Appends the part whose number is in `budget` to the record. False if it stays behind. */
@@ -317,7 +320,7 @@ WALK_ROUTINE(cpython_check_code)
 	slot->stamp = 0;
 	if (!cpython_locate_bytecode(walk, &slot->bytecode))
 		return CODE_UNKNOWN;
-	if (!py->leased || lease_renew(walk, history))
+	if (!py->leased || lease_renew(walk, at, history))
 		slot->stamp = py->stamp;
 	return at;
 }

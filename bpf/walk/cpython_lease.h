@@ -10,9 +10,11 @@
 
 #define LEASE_TERM_LOG 26 /* 67 ms */
 #define LEASE_AFTER_TERMS 6
+#define RUNPY_FRAMES 2 /* _run_module_as_main() and _run_code() */
 
 enum code_lifetime {
 	LIFETIME_LONG,
+	LIFETIME_RUNPY,	 /* the root under `python -m` */
 	LIFETIME_MODULE, /* it is freed when it returns */
 	LIFETIME_SHORT,	 /* it comes from no file, or its address has been another's */
 };
@@ -29,9 +31,23 @@ WALK_INLINE bool lease_may_apply(struct walk *walk)
 	       walk->layout.cpython.runtime_finalizing;
 }
 
-/* Notes that a slot has just been proved, and says whether it has a lease for this term. */
-WALK_INLINE bool lease_renew(const struct walk *walk, struct code_history *history)
+/* The module that `python -m` runs lasts as long as a script does. Only its callers tell it. */
+WALK_INLINE void lease_find_main_module(struct walk *walk, __u32 at, __u32 lifetime)
 {
+	struct cpython_walk *py = &walk->cpython;
+
+	if (lifetime == LIFETIME_MODULE) {
+		py->module_slot = at;
+		py->runpy_depth = py->depth + RUNPY_FRAMES;
+	} else if (lifetime == LIFETIME_RUNPY && py->outermost && py->depth == py->runpy_depth) {
+		walk->histories[py->module_slot % CODE_SLOTS].lifetime = LIFETIME_LONG;
+	}
+}
+
+/* Notes that a slot has just been proved, and says whether it has a lease for this term. */
+WALK_INLINE bool lease_renew(struct walk *walk, __u32 at, struct code_history *history)
+{
+	lease_find_main_module(walk, at, history->lifetime);
 	history->is_old |= (__u16)(lease_term(walk) - history->first_term) >= LEASE_AFTER_TERMS;
 	return history->is_old &&
 	       history->lifetime <= (walk->cpython.outermost ? LIFETIME_MODULE : LIFETIME_LONG);

@@ -68,6 +68,9 @@ struct cpython_walk {
 	__u32 slot, version, stamp, last_file_hash, data_size;
 	__u32 checked; /* by its fingerprint, and not only by a stamp */
 
+	/* The last module that was checked, and the depth of the root if runpy is running that. */
+	__u32 module_slot, runpy_depth;
+
 	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
 	__u8 thread[CPYTHON_THREAD_MAX + 16];
 	__u8 code[CPYTHON_CODE_MAX + 8];

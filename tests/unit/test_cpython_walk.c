@@ -126,7 +126,8 @@ static void earn_leases(struct fake_python *fake, const struct fake_thread *thre
 	struct sample sample;
 
 	fake->host.options |= WALK_LEASES;
-	fake->time_ns = (clock_now() + 1000 * NS_PER_S) >> LEASE_TERM_LOG << LEASE_TERM_LOG;
+	fake->time_ns = MAX(fake->time_ns, clock_now() + 1000 * NS_PER_S);
+	fake->time_ns -= fake->time_ns % (1 << LEASE_TERM_LOG);
 	for (int term = 0; term <= LEASE_AFTER_TERMS; term++) {
 		fake->time_ns += 1 << LEASE_TERM_LOG;
 		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
@@ -197,6 +198,35 @@ EACH_RELEASE(young_code_gets_no_lease)
 	for (int walks = 0; walks < 3; walks++)
 		assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
 	assert_int_equal(leased_frames(fake), 0);
+}
+
+/* Earns leases under these functions, root first, and gives the number of frames without one. */
+static size_t unleased_under(struct fake_python *fake, const char *const *names)
+{
+	struct fake_thread thread = fake_thread(fake);
+	struct sample sample;
+
+	for (const char *const *name = names; *name; name++)
+		fake_call(fake, &thread, fake_code(fake, *name, 1), name == names);
+	earn_leases(fake, &thread);
+	assert_int_equal(fake_walk(fake, thread.id, &sample), LOSS_NONE);
+	return sample.stack.depth - leased_frames(fake);
+}
+
+EACH_RELEASE(only_the_main_module_gets_a_lease)
+{
+#define UNLEASED(...) unleased_under(fake, (const char *[]){ __VA_ARGS__, "leaf", NULL })
+	/* From 3.12 a module's proof is a single read. */
+	if (fake->layout->code_version)
+		return;
+	assert_int_equal(UNLEASED("<module>"), 0);
+	assert_int_equal(UNLEASED("_run_module_as_main", "_run_code", "<module>"), 0);
+	assert_int_equal(UNLEASED("_run_module_as_main", "_run_code", "<module>", "<module>"), 1);
+	assert_int_equal(UNLEASED("_run_module_as_main", "_get_module_details", "_find_and_load",
+				  "<module>"),
+			 1);
+	assert_int_equal(UNLEASED("<module>", "load", "<module>"), 1);
+#undef UNLEASED
 }
 
 EACH_RELEASE(code_that_is_replaced_under_a_lease_never_lends_its_name)
@@ -364,6 +394,7 @@ int main(void)
 		cmocka_unit_test(runs_note_all_that_steps_do),
 		cmocka_unit_test(young_code_gets_no_lease),
 		cmocka_unit_test(a_lease_saves_the_proofs_of_a_term),
+		cmocka_unit_test(only_the_main_module_gets_a_lease),
 		cmocka_unit_test(code_that_is_replaced_under_a_lease_never_lends_its_name),
 		cmocka_unit_test(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples),
 		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),
