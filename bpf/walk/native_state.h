@@ -3,7 +3,7 @@
 
 #include "bpf/abi.h"
 
-#define STACK_WINDOW 1024 /* a power of two, so that no read of it crosses a page */
+#define STACK_WINDOW 4096 /* the smallest page, so that no read of it crosses one */
 #define REGIONS_MAX 16
 
 enum region_kind {
