@@ -87,8 +87,7 @@ static __always_inline void capture_registers(struct walk *walk)
 {
 	struct native_registers registers;
 
-	task_user_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current(),
-			    &registers);
+	task_user_registers(task_current_typed(), &registers);
 	walk->pc = registers.pc;
 	walk->sp = registers.sp;
 }
@@ -108,7 +107,7 @@ WALK_ROUTINE(capture_stack)
 		walk->thread = (struct thread_memo){ .instance = walk->instance };
 	}
 	walk->thread.sleeps = sleeps;
-	walk->thread_pointer = task_thread_pointer(task_current());
+	walk->thread_pointer = current_thread_pointer();
 	if (walk->layout.needs_registers)
 		capture_registers(walk);
 

@@ -7,13 +7,12 @@
 static __always_inline void capture_native(struct walk *walk)
 {
 	struct native_walk *native = &walk->native;
-	struct task_struct *task = task_current();
 	struct mm_struct *mm;
 	__u64 version;
 
 	if (!walk_option(walk, WALK_NATIVE))
 		return;
-	mm = BPF_CORE_READ(task, mm);
+	mm = CURRENT(struct task_struct, mm);
 	if (!mm)
 		return;
 	version = mappings_version(walk, mm) ^ walk->sample.time_ns >> REGIONS_LIFE_LOG << 32;
@@ -22,8 +21,7 @@ static __always_inline void capture_native(struct walk *walk)
 		native->regions_version = version;
 		native->regions_used = 0;
 	}
-	task_user_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task,
-			    &native->registers);
+	task_user_registers(task_current_typed(), &native->registers);
 	native_walk(walk);
 }
 

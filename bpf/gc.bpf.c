@@ -32,7 +32,7 @@ static __always_inline void thread_mark(struct walk *walk, bool collecting)
 		walk->thread = *memo;
 	else
 		walk->thread = (struct thread_memo){ .instance = walk->instance };
-	walk->thread_pointer = task_thread_pointer(task_current());
+	walk->thread_pointer = current_thread_pointer();
 	if (cpython_find_thread(walk))
 		walk->thread.collecting_frame = walk->cpython.frame;
 	if (memo)

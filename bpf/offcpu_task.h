@@ -50,8 +50,7 @@ static __always_inline bool current_is_throttled(void)
 	if (!bpf_core_field_exists(queue->throttle_count))
 		return false;
 	queue = CURRENT(struct task_struct___sched, se.cfs_rq);
-	return (HAS_TASK_PT_REGS ? queue->throttle_count : BPF_CORE_READ(queue, throttle_count)) >
-	       0;
+	return TYPED_READ(queue, throttle_count) > 0;
 }
 
 /* Whether its cgroup is what takes it off the CPU in this state, as enum wait_flags. */

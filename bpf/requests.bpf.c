@@ -114,7 +114,7 @@ WALK_ROUTINE(find_current_frame)
 	walk->thread = (struct thread_memo){ .instance = walk->instance };
 	if (memo && memo->instance == walk->instance)
 		walk->thread.state = memo->state;
-	walk->thread_pointer = task_thread_pointer(task_current());
+	walk->thread_pointer = current_thread_pointer();
 	request_begin(walk, current_plan());
 	if (!cpython_find_thread(walk))
 		walk->cpython.frame = 0;

@@ -9,12 +9,6 @@
 	(settings.typed_pointers &&                                                                \
 	 bpf_core_enum_value_exists(enum bpf_func_id___5_15, BPF_FUNC_task_pt_regs___5_15))
 
-#if defined(__TARGET_ARCH_x86)
-#include "bpf/arch/x86.h"
-#elif defined(__TARGET_ARCH_arm64)
-#include "bpf/arch/arm64.h"
-#endif
-
 #define PID_LEVELS_MAX 33
 
 static __always_inline struct task_struct *task_current(void)
@@ -27,9 +21,24 @@ static __always_inline struct task_struct *task_current(void)
 	(HAS_TASK_PT_REGS ? ((type *)bpf_get_current_task_btf())->member                           \
 			  : BPF_CORE_READ((type *)task_current(), member))
 
+/* The same for what a typed pointer has led to. */
+#define TYPED_READ(pointer, member)                                                                \
+	(HAS_TASK_PT_REGS ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
+static __always_inline struct task_struct *task_current_typed(void)
+{
+	return HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current();
+}
+
+#if defined(__TARGET_ARCH_x86)
+#include "bpf/arch/x86.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "bpf/arch/arm64.h"
+#endif
+
 static __always_inline struct pt_regs *current_saved_registers(void)
 {
-	return task_saved_registers(HAS_TASK_PT_REGS ? bpf_get_current_task_btf() : task_current());
+	return task_saved_registers(task_current_typed());
 }
 
 /* The number that a struct pid has in our namespace, or 0 if it has none there. */

@@ -17,6 +17,11 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 	return beside ?: BPF_CORE_READ(task, thread.uw.tp_value);
 }
 
+static __always_inline __u64 current_thread_pointer(void)
+{
+	return task_thread_pointer(task_current());
+}
+
 /* The thread pointer itself, for a thread that has been switched out since its exec. */
 static __always_inline __u64 task_tls_base(struct task_struct *task)
 {

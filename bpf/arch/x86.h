@@ -8,6 +8,11 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 	return BPF_CORE_READ(task, thread.fsbase);
 }
 
+static __always_inline __u64 current_thread_pointer(void)
+{
+	return CURRENT(struct task_struct, thread.fsbase);
+}
+
 static __always_inline __u64 task_tls_base(struct task_struct *task)
 {
 	return task_thread_pointer(task);
@@ -36,7 +41,13 @@ static __always_inline void registers_read(struct pt_regs *saved,
 static __always_inline void task_user_registers(struct task_struct *task,
 						struct native_registers *registers)
 {
-	registers_read(task_saved_registers(task), registers);
+	struct pt_regs *saved = task_saved_registers(task);
+
+	if (HAS_TASK_PT_REGS)
+		*registers =
+			(struct native_registers){ saved->ip, saved->sp, saved->bp, saved->bx, 0 };
+	else
+		registers_read(saved, registers);
 }
 
 static __always_inline __u64 task_page_size(void)

@@ -30,11 +30,11 @@ struct {
 static __always_inline __u64 mappings_version(struct walk *walk, void *mm)
 {
 	if (bpf_core_field_exists(((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence))
-		return BPF_CORE_READ((struct mm_struct___6_14 *)mm, mm_lock_seq.sequence);
+		return TYPED_READ((struct mm_struct___6_14 *)mm, mm_lock_seq.sequence);
 	if (bpf_core_field_exists(((struct mm_struct___6_4 *)mm)->mm_lock_seq))
-		return BPF_CORE_READ((struct mm_struct___6_4 *)mm, mm_lock_seq);
+		return TYPED_READ((struct mm_struct___6_4 *)mm, mm_lock_seq);
 	if (bpf_core_field_exists(((struct mm_struct___tree *)mm)->vmacache_seqnum))
-		return BPF_CORE_READ((struct mm_struct___tree *)mm, vmacache_seqnum);
+		return TYPED_READ((struct mm_struct___tree *)mm, vmacache_seqnum);
 	return walk->sample.time_ns;
 }
 
