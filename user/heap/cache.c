@@ -82,17 +82,30 @@ void cache_refresh(struct cache *cache, uint64_t address)
 	region->blocks[address / BLOCK_BYTES % REGION_BLOCKS] = NULL;
 }
 
-void cache_freshen(struct cache *cache, uint64_t address, uint64_t size)
+uint64_t cache_read_ns(struct cache *cache, uint64_t address)
 {
-	uint64_t now = clock_now(), end = MIN(address + size, ADDRESS_LIMIT);
+	const struct block *block = cache_region(cache, address % ADDRESS_LIMIT)
+					    ->blocks[address / BLOCK_BYTES % REGION_BLOCKS];
+
+	return block ? block->loaded_ns : 0;
+}
+
+void cache_drop_older(struct cache *cache, uint64_t address, uint64_t size, uint64_t time_ns)
+{
+	uint64_t end = MIN(address + size, ADDRESS_LIMIT);
 
 	for (address -= address % BLOCK_BYTES; address < end; address += BLOCK_BYTES) {
 		struct block **block = &cache_region(cache, address)
 						->blocks[address / BLOCK_BYTES % REGION_BLOCKS];
 
-		if (*block && now - (*block)->loaded_ns > FRESH_NS)
+		if (*block && (*block)->loaded_ns < time_ns)
 			*block = NULL;
 	}
+}
+
+void cache_freshen(struct cache *cache, uint64_t address, uint64_t size)
+{
+	cache_drop_older(cache, address, size, clock_now() - FRESH_NS);
 }
 
 bool cache_mark(struct cache *cache, uint64_t address)

@@ -90,6 +90,12 @@ void cache_refresh(struct cache *cache, uint64_t address);
 /* The same for a range, but for those of its blocks that were read only a moment ago. */
 void cache_freshen(struct cache *cache, uint64_t address, uint64_t size);
 
+/* When the copy of this address was made, or 0 if there is none. */
+uint64_t cache_read_ns(struct cache *cache, uint64_t address);
+
+/* What a pointer leads to may be garbage in a copy that is older than that of the pointer. */
+void cache_drop_older(struct cache *cache, uint64_t address, uint64_t size, uint64_t time_ns);
+
 static inline bool cache_is_marked(struct cache *cache, uint64_t address)
 {
 	const uint64_t *marks = cache_region(cache, address % ADDRESS_LIMIT)->marks;

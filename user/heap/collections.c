@@ -8,6 +8,7 @@
 #define KEY_TAG 1
 
 #define DEQUE_BLOCK_ITEMS 64
+#define DEQUE_BLOCK_BYTES (8ULL * (DEQUE_BLOCK_ITEMS + 2))
 #define NDARRAY_DIMENSIONS_MAX 64
 #define NDARRAY_OWNS_DATA 4
 
@@ -15,6 +16,12 @@ void freshen_if_long(struct walker *walk, uint64_t collection, uint64_t length_o
 {
 	if (walk_word(walk, collection + length_offset) >= LONG_COLLECTION_ITEMS)
 		cache_freshen(walk->cache, collection, length_offset + 32);
+}
+
+void freshen_part(struct walker *walk, uint64_t collection, uint64_t address, uint64_t size)
+{
+	cache_drop_older(walk->cache, address, size, cache_read_ns(walk->cache, collection));
+	cache_freshen(walk->cache, address, size);
 }
 
 void note_length(struct walker *walk, const struct object *collection, uint64_t length_offset)
@@ -36,11 +43,12 @@ static void add_to_batch(struct walker *walk, uint64_t address, uint64_t tag)
 		vec_push(&walk->batch, address | tag);
 }
 
-static bool gather(struct walker *walk, const struct slots *slots, uint64_t from, uint64_t to)
+static bool gather(struct walker *walk, uint64_t collection, const struct slots *slots,
+		   uint64_t from, uint64_t to)
 {
 	if (to >= from + LONG_COLLECTION_ITEMS)
-		cache_freshen(walk->cache, slots->address + 8 * from * slots->stride,
-			      8 * (to - from) * slots->stride);
+		freshen_part(walk, collection, slots->address + 8 * from * slots->stride,
+			     8 * (to - from) * slots->stride);
 	for (uint64_t at = from; at < to && walk_may_continue(walk, 1); at++) {
 		uint64_t slot = slots->address + 8 * at * slots->stride;
 		const uint64_t *item = cache_locate(walk->cache, slot);
@@ -103,7 +111,8 @@ void items_visit(struct walker *walk, const struct object *collection, locate_fn
 			cache_refresh(walk->cache, collection->address);
 			whole = locate(walk, collection->address, &slots);
 		}
-		whole = whole && gather(walk, &slots, at, MIN(at + batch, slots.count));
+		whole = whole &&
+			gather(walk, collection->address, &slots, at, MIN(at + batch, slots.count));
 		visit_batch(walk, first, collection->node);
 	}
 	walk->totals.skipped += !whole;
@@ -174,25 +183,27 @@ void set_visit(struct walker *walk, const struct object *set)
 void deque_visit(struct walker *walk, const struct object *deque)
 {
 	uint64_t body = deque->address + walk->objects->object_body;
-	uint64_t left, block, index;
+	uint64_t left, block, index, read_ns;
 	size_t first = walk->batch.count;
 
 	freshen_if_long(walk, deque->address, walk->objects->object_body);
 	left = walk_word(walk, body);
 	block = walk_word(walk, body + 8);
 	index = walk_word(walk, body + 24) % DEQUE_BLOCK_ITEMS;
+	read_ns = cache_read_ns(walk->cache, body + 8);
 
 	note_length(walk, deque, walk->objects->object_body);
 	do {
 		uint64_t count = MIN(left, DEQUE_BLOCK_ITEMS - index);
 		struct slots slots = { block + 8 * (1 + index), count, 1, false };
 
+		cache_drop_older(walk->cache, block, DEQUE_BLOCK_BYTES, read_ns);
 		if (!cache_locate(walk->cache, block) || !cache_mark(walk->cache, block) ||
-		    !gather(walk, &slots, 0, count)) {
+		    !gather(walk, deque->address, &slots, 0, count)) {
 			walk->totals.skipped++;
 			break;
 		}
-		walk_charge(walk, deque, block, 8 * (DEQUE_BLOCK_ITEMS + 2));
+		walk_charge(walk, deque, block, DEQUE_BLOCK_BYTES);
 		block = walk_word(walk, block + 8 * (DEQUE_BLOCK_ITEMS + 1));
 		left -= count;
 		index = 0;

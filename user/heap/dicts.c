@@ -48,7 +48,7 @@ static bool keys_of_dict(struct walker *walk, uint64_t dict, struct keys *keys)
 	uint64_t address = walk_word(walk, dict + walk->objects->dict_keys);
 
 	if (walk_body(walk, dict) >= LONG_COLLECTION_ITEMS)
-		cache_freshen(walk->cache, address, walk->objects->keys_indices);
+		freshen_part(walk, dict, address, walk->objects->keys_indices);
 	return keys_read(walk, address, keys);
 }
 

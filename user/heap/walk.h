@@ -212,6 +212,10 @@ void deque_visit(struct walker *walk, const struct object *deque);
 void ndarray_visit(struct walker *walk, const struct object *array);
 /* A collection may have moved its items since its block was read. A long one is read again. */
 void freshen_if_long(struct walker *walk, uint64_t collection, uint64_t length_offset);
+
+/* The same for memory that it points to, which must not be older than our copy of the pointer. */
+void freshen_part(struct walker *walk, uint64_t collection, uint64_t address, uint64_t size);
+
 void note_length(struct walker *walk, const struct object *collection, uint64_t length_offset);
 
 /* Where the items of a collection are. An entry of a dict has a key before its value. */
