@@ -105,6 +105,88 @@ ON_EACH_RELEASE(a_list_holds_its_items_and_its_array)
 	assert_int_equal(fixture->report.types.items[0].count, 50);
 }
 
+#define DEQUE_BLOCK_WORDS 66
+
+struct store {
+	uint64_t address, word;
+};
+
+/* Stores that the target makes in the middle of a walk, just before one address is first read. */
+static struct {
+	unsigned int (*read_block)(struct space *space, uint64_t address, void *to);
+	uint64_t trigger;
+	VEC(struct store) stores;
+} race;
+
+static unsigned int read_racing(struct space *space, uint64_t address, void *to)
+{
+	if (race.trigger - address < BLOCK_BYTES) {
+		vec_for_each(&race.stores, store)
+			fake_heap_put((struct fake_heap *)space, store->address, store->word);
+		vec_release(&race.stores);
+	}
+	return race.read_block(space, address, to);
+}
+
+static void store_later(uint64_t address, uint64_t word)
+{
+	vec_push(&race.stores, (struct store){ address, word });
+}
+
+/* Free memory in a block that a walk reads before any object that is made from now on. */
+static uint64_t early_memory(struct fixture *fixture, size_t words)
+{
+	uint64_t address = fake_heap_allocate(fixture->heap, 8 * words);
+
+	assert_true(address + 8 * words <= FAKE_HEAP_BASE + BLOCK_BYTES);
+	fake_heap_allocate(fixture->heap, 2ULL * BLOCK_BYTES);
+	return address;
+}
+
+static void assert_whole_in_a_race(struct fixture *fixture, uint64_t collection, uint64_t items)
+{
+	race.read_block = fixture->heap->space.read_block;
+	race.trigger = collection;
+	fixture->heap->space.read_block = read_racing;
+	fake_heap_allocate(fixture->heap, BLOCK_BYTES);
+	fake_insert(fixture->heap, fixture->globals, "ROWS", collection);
+	assert_int_equal(walk(fixture).skipped, 0);
+	assert_int_equal(count_of(fixture, "bytes"), items);
+}
+
+ON_EACH_RELEASE(a_list_that_moves_its_items_during_a_walk_keeps_them)
+{
+	struct fake_heap *heap = fixture->heap;
+	uint64_t moved = early_memory(fixture, 200), list = blobs(fixture, 50);
+	uint64_t array = fake_heap_get(heap, list + heap->objects.list_items);
+
+	for (uint64_t at = 0; at < 50; at++)
+		store_later(moved + 8 * at, fake_heap_get(heap, array + 8 * at));
+	store_later(list + heap->objects.list_items, moved);
+	assert_whole_in_a_race(fixture, list, 50);
+}
+
+ON_EACH_RELEASE(a_deque_that_gets_a_new_first_block_during_a_walk_keeps_its_items)
+{
+	struct fake_heap *heap = fixture->heap;
+	uint64_t type = fake_type(heap, "collections.deque", 48, 0);
+	uint64_t new_block = early_memory(fixture, DEQUE_BLOCK_WORDS);
+	uint64_t deque = fake_object(heap, type, 48), body = deque + heap->objects.object_body;
+	uint64_t old_block = fake_heap_allocate(heap, 8ULL * DEQUE_BLOCK_WORDS);
+
+	for (uint64_t at = 1; at <= 50; at++)
+		fake_heap_put(heap, old_block + 8 * at,
+			      fake_object(heap, fixture->blob, BLOB_BYTES));
+
+	/* appendleft(): the item, the link to the right, the length, the block and the index. */
+	store_later(new_block + 8ULL * 64, fake_object(heap, fixture->blob, BLOB_BYTES));
+	store_later(new_block + 8ULL * 65, old_block);
+	store_later(body, 51);
+	store_later(body + 8, new_block);
+	store_later(body + 24, 63);
+	assert_whole_in_a_race(fixture, deque, 51);
+}
+
 static bool has_as_many(void *context, const struct container *collection, uint64_t length)
 {
 	return collection->length >= length;
@@ -393,6 +475,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_list_holds_its_items_and_its_array),
+		cmocka_unit_test(a_list_that_moves_its_items_during_a_walk_keeps_them),
+		cmocka_unit_test(a_deque_that_gets_a_new_first_block_during_a_walk_keeps_its_items),
 		cmocka_unit_test(a_list_in_hand_that_has_become_shorter_is_not_growing),
 		cmocka_unit_test(requests_in_flight_do_not_make_their_server_growing),
 		cmocka_unit_test(the_application_names_what_a_library_holds_too),
