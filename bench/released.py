@@ -1,7 +1,7 @@
-"""Today's build beside the last release, in turns.
+"""Today's build beside the last release, both sampling one target at once.
 
 Kernel time is from the kernel's own statistics of each BPF program, which are steady where
-throughputs are not.
+throughputs are not. But it drifts by a third with the host's other work, so turns would not do.
 """
 
 import argparse
@@ -15,8 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -128,13 +128,15 @@ def target_of(case: Case) -> Iterator[int]:
 
 
 def compare(case: Case, programs: list[Path], rounds: int, seconds: float) -> list[str]:
-    results = defaultdict(list)
     seconds *= 3 if case.rate < 50 else 1
-    with target_of(case) as pid:
-        for number in range(rounds):
-            for program in programs[:: -1 if number % 2 else 1]:
-                results[program].append(one_round(program, case, pid, seconds))
-    old, new = ([*map(statistics.median, zip(*results[p], strict=True))] for p in programs)
+    with target_of(case) as pid, ThreadPoolExecutor(len(programs)) as pool:
+        results = [
+            list(pool.map(lambda program: one_round(program, case, pid, seconds), programs))
+            for _ in range(rounds)
+        ]
+    old, new = (
+        [*map(statistics.median, zip(*own, strict=True))] for own in zip(*results, strict=True)
+    )
     pairs = [f"{a:.1f} → {b:.1f}" for a, b in zip(old, new, strict=True)]
     ratio = (new[0] + new[1]) / (old[0] + old[1])
     return [*case.cells, *pairs, cell(ratio, ".2f")]
