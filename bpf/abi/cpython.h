@@ -6,6 +6,9 @@
 
 #include <linux/types.h>
 
+#define RUNPY_FRAMES 2 /* under the module of `python -m`: _run_module_as_main() and _run_code()   \
+			*/
+
 /* The walker reads each of these objects whole, into a buffer of this size. */
 #define CPYTHON_THREAD_MAX 512
 #define CPYTHON_FRAME_MAX 128

@@ -10,7 +10,6 @@
 
 #define LEASE_TERM_LOG 26 /* 67 ms */
 #define LEASE_AFTER_TERMS 6
-#define RUNPY_FRAMES 2 /* _run_module_as_main() and _run_code() */
 
 enum code_lifetime {
 	LIFETIME_LONG,

@@ -112,6 +112,14 @@ def test_samples_are_kept_while_the_gil_is_released(python):
     assert not recording.stacks.under("hasher").under("holder")
 
 
+@pytest.mark.pythons("debian", "3.9", "3.12")
+@pytest.mark.parametrize("program", [["outlived.py"], ["-m", "outlived"]], ids=["script", "module"])
+def test_a_main_module_that_returns_keeps_its_last_samples(python, program):
+    recording = record("-r", 997, "--", python, "-B", *program, cwd=TARGETS)
+    assert recording.stacks.under("<module>").under("spin").total() > 600
+    assert not recording.counted("code that was freed")
+
+
 @pytest.mark.pythons(*CPYTHONS, core=("debian", "3.13t", "3.14t"))
 def test_attaching_to_two_threads(python, processes, tmp_path):
     target = processes.target(python, "two_threads.py")

@@ -290,7 +290,7 @@ enum loss fake_walk(struct fake_python *fake, uint64_t thread_id, struct sample 
 
 	fake->reads = fake->described = 0;
 	*sample = (struct sample){ 0 };
-	walk_begin(walk, 0, 0, fake->time_ns);
+	walk_begin(walk, 0, fake->tid, fake->time_ns);
 	walk->sample.trigger = TRIGGER_CPU;
 	walk->thread_pointer = thread_id;
 	walk_runtime(walk);

@@ -19,6 +19,7 @@ struct fake_python {
 	const struct cpython_layout *layout;
 	size_t reads, described; /* by the last walk */
 	uint64_t time_ns;	 /* of the next */
+	uint32_t tid;		 /* likewise; that of the main thread is 0 */
 
 	uint64_t interpreter_state, next_free;
 	uint32_t next_version;

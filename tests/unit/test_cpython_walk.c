@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "tests/unit/fake_python.h"
@@ -270,6 +271,36 @@ EACH_RELEASE(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples)
 	assert_string_equal(sample.stack.frames[0]->name, "first");
 }
 
+/* A sample's loss, if its module has by the drain become a code object with so many references. */
+static enum loss loss_of_a_module(struct fake_python *fake, bool in_main_thread,
+				  uint64_t references)
+{
+	uint64_t code = fake_code(fake, "<module>", 1), type = fake_code(fake, "unused", 1);
+	struct fake_thread thread = fake_thread(fake);
+	struct sample sample;
+
+	fake->tid = in_main_thread ? 0 : INT32_MAX;
+	fake_call(fake, &thread, code, true);
+	call_distinct(fake, &thread, 3, 0);
+	earn_leases(fake, &thread);
+	fake_code_replace(fake, code, "stranger");
+	fake_put(fake, code, references, 8);
+	fake_put(fake, code + fake->layout->object_type, type, 8);
+	fake_put(fake, type + fake->layout->type_name, type, 8);
+	memcpy(fake->bytes + (type - FAKE_BASE), "code", sizeof("code"));
+	fake->time_ns++;
+	return fake_walk(fake, thread.id, &sample);
+}
+
+EACH_RELEASE(a_main_module_that_has_returned_keeps_its_samples_unless_it_is_replaced)
+{
+	if (fake->layout->code_version)
+		return;
+	assert_int_equal(loss_of_a_module(fake, true, 0), LOSS_NONE);
+	assert_int_equal(loss_of_a_module(fake, true, 1), LOSS_CODE_FREED);
+	assert_int_equal(loss_of_a_module(fake, false, 0), LOSS_CODE_FREED);
+}
+
 EACH_RELEASE(the_cache_evicts_without_mixing_names_up)
 {
 	struct sample sample;
@@ -397,6 +428,8 @@ int main(void)
 		cmocka_unit_test(only_the_main_module_gets_a_lease),
 		cmocka_unit_test(code_that_is_replaced_under_a_lease_never_lends_its_name),
 		cmocka_unit_test(code_that_is_freed_as_the_interpreter_ends_keeps_its_samples),
+		cmocka_unit_test(
+			a_main_module_that_has_returned_keeps_its_samples_unless_it_is_replaced),
 		cmocka_unit_test(the_cache_evicts_without_mixing_names_up),
 		cmocka_unit_test(the_cap_keeps_the_leaf_end),
 		cmocka_unit_test(a_thread_is_found_behind_many_and_then_remembered),

@@ -1,5 +1,7 @@
 #include "resolve/codes.h"
 
+#include <string.h>
+
 #include "resolve/functions.h"
 #include "runtime/paged.h"
 
@@ -25,6 +27,7 @@ struct slot {
 	struct owner *owner;
 	struct code_identity identity;
 	uint32_t retry_at; /* without a function: in units of RETRY_AFTER_NS */
+	enum code_fate fate;
 };
 
 struct codes {
@@ -239,7 +242,8 @@ static bool slot_prove(struct codes *codes, const struct instance *instance,
 		codes->paged_owner = slot->owner;
 		codes->paged_ns = MAX(clock_now(), raw->time_ns);
 	}
-	if (instance->interpreter->ops->code_remains(codes->paged, &slot->identity)) {
+	slot->fate = instance->interpreter->ops->code_fate(codes->paged, &slot->identity);
+	if (slot->fate == CODE_REMAINS) {
 		slot->proved_ns = codes->paged_ns;
 		return true;
 	}
@@ -250,11 +254,28 @@ static bool slot_prove(struct codes *codes, const struct instance *instance,
 	return false;
 }
 
-bool codes_prove(struct codes *codes, const struct instance *instance, const struct raw_sample *raw,
-		 uint64_t value)
+/*
+ * A program's main module is freed as it returns, which may be long before the interpreter ends.
+ * What runs at the root of the main thread afterwards is older code, and so lies elsewhere.
+ */
+static bool main_module_has_returned(const struct slot *slot, const struct raw_sample *raw,
+				     uint32_t at)
 {
-	struct slot *slot = slot_of(codes, raw->cpu, value);
+	size_t callers = 0;
+
+	if (slot->fate != CODE_FREED || raw->tid != raw->pid ||
+	    strcmp(slot->function->code->name, "<module>"))
+		return false;
+	while (++at < raw->length)
+		callers += WORD_TAG(raw->words[at]) == WORD_CODE;
+	return !callers || callers == RUNPY_FRAMES;
+}
+
+bool codes_prove(struct codes *codes, const struct instance *instance, const struct raw_sample *raw,
+		 uint32_t at)
+{
+	struct slot *slot = slot_of(codes, raw->cpu, WORD_VALUE(raw->words[at]));
 
 	return !slot || raw->time_ns <= slot->proved_ns || !slot->function ||
-	       slot_prove(codes, instance, raw, slot);
+	       slot_prove(codes, instance, raw, slot) || main_module_has_returned(slot, raw, at);
 }

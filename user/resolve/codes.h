@@ -39,6 +39,6 @@ size_t codes_familiar_frames(const struct codes *codes, const struct raw_sample 
 struct frame *codes_compiled_frame(struct codes *codes, unsigned int cpu, uint64_t value,
 				   bool leaf);
 
-/* For a value with CODE_LEASED: whether its code was still there after the sample. */
+/* For a word with CODE_LEASED: whether its code was still there after the sample. */
 bool codes_prove(struct codes *codes, const struct instance *instance, const struct raw_sample *raw,
-		 uint64_t value);
+		 uint32_t at);

@@ -68,7 +68,7 @@ static struct frame *code_frame(struct resolver *resolver, const struct instance
 	const struct raw_sample *raw = draft->raw;
 	struct frame *frame;
 
-	if (value & CODE_LEASED && !codes_prove(resolver->codes, instance, raw, value)) {
+	if (value & CODE_LEASED && !codes_prove(resolver->codes, instance, raw, at)) {
 		draft->flaw = LOSS_CODE_FREED;
 		return NULL;
 	}

@@ -18,6 +18,12 @@ struct code {
 	bool hidden; /* a runtime's own plumbing, which its tracebacks leave out too */
 };
 
+enum code_fate {
+	CODE_REMAINS, /* or it has gone as the interpreter ends, when none is made in its place */
+	CODE_FREED,   /* and no other code has its address now */
+	CODE_REPLACED,
+};
+
 void code_free(struct code *code);
 
 /* Adds a run, unless it would continue the last. */

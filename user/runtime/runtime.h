@@ -82,9 +82,9 @@ struct runtime_ops {
 	/* Makes sense of a RECORD_CODE with `size` bytes of data. NULL if nothing can be named. */
 	struct code *(*decode)(struct instance *instance, const struct raw_code *raw, size_t size);
 
-	/* If its walker emits CODE_LEASED: false if that code has been freed while the program
-	 * runs. */
-	bool (*code_remains)(const struct instance *instance, const struct code_identity *identity);
+	/* If its walker emits CODE_LEASED: what has become of that code. */
+	enum code_fate (*code_fate)(const struct instance *instance,
+				    const struct code_identity *identity);
 
 	/* If its walker emits WORD_PRIVATE: the common word that stands for one. */
 	uint64_t (*translate)(struct instance *instance, const struct raw_sample *sample,

@@ -119,7 +119,20 @@ static bool is_ending(const struct instance *instance)
 	return err ? err == -ESRCH || err == -EFAULT : thread != 0;
 }
 
-bool cpython_code_remains(const struct instance *instance, const struct code_identity *identity)
+/* Freed memory may still name its type, but starts with a pointer or 0 in place of a count. */
+static bool is_live_code(const struct instance *instance, uint64_t address)
+{
+	const struct cpython_layout *layout = &instance->interpreter->layout.cpython;
+	const struct memory *memory = &instance->memory;
+	uint64_t references = memory_word(memory, address);
+	uint64_t type = memory_word(memory, address + layout->object_type);
+	uint64_t name = memory_word(memory, memory_word(memory, type + layout->type_name));
+
+	return references && references <= UINT32_MAX && !memcmp(&name, "code", sizeof("code"));
+}
+
+enum code_fate cpython_code_fate(const struct instance *instance,
+				 const struct code_identity *identity)
 {
 	static struct host_walk host = { .read = on_read };
 	struct walk *walk = &host.walk;
@@ -131,6 +144,8 @@ bool cpython_code_remains(const struct instance *instance, const struct code_ide
 	    cpython_fingerprint(walk) == identity->fingerprint &&
 	    (!cpython_lines_are_unproved(walk) ||
 	     (uint32_t)cpython_hash_lines(walk) == identity->lines))
-		return true;
-	return is_ending(instance);
+		return CODE_REMAINS;
+	if (is_ending(instance))
+		return CODE_REMAINS;
+	return is_live_code(instance, identity->address) ? CODE_REPLACED : CODE_FREED;
 }

@@ -5,4 +5,5 @@
 
 struct code *cpython_code_decode(struct instance *instance, const struct raw_code *raw,
 				 size_t size);
-bool cpython_code_remains(const struct instance *instance, const struct code_identity *identity);
+enum code_fate cpython_code_fate(const struct instance *instance,
+				 const struct code_identity *identity);
