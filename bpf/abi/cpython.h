@@ -6,8 +6,8 @@
 
 #include <linux/types.h>
 
-#define RUNPY_FRAMES 2 /* under the module of `python -m`: _run_module_as_main() and _run_code()   \
-			*/
+/* The callers of the module that `python -m` runs: _run_module_as_main() and _run_code(). */
+#define RUNPY_FRAMES 2
 
 /* The walker reads each of these objects whole, into a buffer of this size. */
 #define CPYTHON_THREAD_MAX 512
