@@ -23,8 +23,7 @@ WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __
 
 WALK_INLINE bool cpython_notes_frames(const struct walk *walk)
 {
-	return walk_option(walk, WALK_REQUESTS) || (walk_option(walk, WALK_ENTRIES | WALK_TASKS) &&
-						    walk->layout.cpython.frame_is_entry);
+	return walk_option(walk, WALK_ENTRIES | WALK_TASKS) && walk->layout.cpython.frame_is_entry;
 }
 
 /* Notes of a frame all that a step would. False if only a step can. */
@@ -44,9 +43,9 @@ WALK_INLINE bool cpython_note_in_run(struct walk *walk, const __u8 *frame, __u64
  * Takes a run of the commonest frames, with none of the work of a step: those that lie in the
  * window, above their caller, and whose code is known. Anything else ends the run, and is left to a
  * step. It is `plain` if one stamp proves them all, no thread has bytecode of its own, and no frame
- * has to be noted. Returns whether it ended only for its length.
+ * has to be noted, but for the entries of `requests`. Returns whether it ended only for its length.
  */
-WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain)
+WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain, const bool requests)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
 	struct cpython_walk *py = &walk->cpython;
@@ -86,7 +85,8 @@ WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain)
 			  : !cpython_is_proved(walk, slot, key, cpython_stamp(walk, key)))
 			break;
 		offset = walk_field(__u64, instructions, at, CHUNK_SIZE) - slot->bytecode;
-		if (offset >= BYTECODE_MAX || !(plain || cpython_note_in_run(walk, frame, key)))
+		if (offset >= BYTECODE_MAX || (requests && request_is_entry(walk, key)) ||
+		    !(plain || cpython_note_in_run(walk, frame, key)))
 			break;
 		slot->used = walk->serial;
 		words[taken] = tag | index << 32 | offset;
@@ -104,12 +104,17 @@ WALK_INLINE bool cpython_take_run(struct walk *walk, const bool plain)
 
 WALK_ROUTINE(cpython_take_plain_run)
 {
-	return cpython_take_run(walk, true);
+	return cpython_take_run(walk, true, false);
+}
+
+WALK_ROUTINE(cpython_take_request_run)
+{
+	return cpython_take_run(walk, true, true);
 }
 
 WALK_ROUTINE(cpython_take_other_run)
 {
-	return cpython_take_run(walk, false);
+	return cpython_take_run(walk, false, false);
 }
 
 /* The run of a walk that wants no names. It adds nothing to the sample. */
@@ -197,7 +202,8 @@ WALK_INLINE void cpython_take_plain_runs(struct walk *walk)
 {
 	WALK_ROLLED for (int runs = 0; runs < RUNS_MAX; runs++)
 	{
-		if (!cpython_take_plain_run(walk))
+		if (walk_option(walk, WALK_REQUESTS) ? !cpython_take_request_run(walk)
+						     : !cpython_take_plain_run(walk))
 			break;
 	}
 }

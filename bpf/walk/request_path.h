@@ -45,11 +45,13 @@ WALK_INLINE bool path_key_matches(struct walk *walk, __u64 key)
 WALK_ROUTINE(path_try_entry)
 {
 	struct request_walk *request = &walk->request;
-	__u64 key = request->entries + (__u64)request->stride * (request->at + 1) - 16;
+	__u64 end = request->entries + (__u64)request->stride * (request->at + 1), pair[2];
 
-	if (path_key_matches(walk, path_word(walk, key))) {
-		request->object = path_word(
-			walk, request->values ? request->values + 8 * request->at : key + 8);
+	if (walk_read(walk, pair, sizeof(pair), end - sizeof(pair)) &&
+	    path_key_matches(walk, pair[0])) {
+		request->object = request->values
+					  ? path_word(walk, request->values + 8 * request->at)
+					  : pair[1];
 		return STEP_DONE;
 	}
 	request->at = request->at + 1 < request->count ? request->at + 1 : 0;
@@ -81,11 +83,16 @@ WALK_ROUTINE(path_open_dict)
 {
 	struct request_walk *request = &walk->request;
 	const struct request_plan *plan = &request->plan;
-	__u64 type = path_word(walk, request->object + plan->object_type);
+	__u64 keys, values;
 
-	return path_word(walk, type + plan->type_flags) & PATH_DICT_SUBCLASS &&
-	       walk_read(walk, request->copy, 16, request->object + plan->dict_keys) &&
-	       path_open_keys(walk, request->copy[0], request->copy[1]);
+	if (!walk_read_span(walk, request->copy, plan->dict_keys + 16, sizeof(request->copy),
+			    request->object))
+		return false;
+	keys = copy_field(request, __u64, plan->dict_keys);
+	values = copy_field(request, __u64, plan->dict_keys + 8);
+	return path_word(walk, copy_field(request, __u64, plan->object_type) + plan->type_flags) &
+		       PATH_DICT_SUBCLASS &&
+	       path_open_keys(walk, keys, values);
 }
 
 /* Until something asks for its __dict__, an instance has only values, for its class's keys. */

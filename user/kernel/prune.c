@@ -14,7 +14,7 @@ static const struct {
 } walkers[] = {
 	{ WALK_NATIVE, "native_steps_batch" },	  { WALK_OUTER, "cpython_walk_outer_on" },
 	{ WALK_TASKS, "asyncio_walk_on" },	  { WALK_REQUESTS, "request_walk_on" },
-	{ WALK_REQUESTS, "cpython_skip_run_on" },
+	{ WALK_REQUESTS, "cpython_skip_run_on" }, { WALK_REQUESTS, "cpython_take_request_run_on" },
 };
 
 /* 0 if there is none of that name. */
