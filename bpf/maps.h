@@ -28,7 +28,6 @@ MAP(binaries, LRU_HASH, BINARIES_MAX, struct binary_key, struct binary);
 MAP(layouts, HASH, LAYOUTS_MAX, __u32, struct layout);
 MAP(task_layouts, HASH, 1, __u32, struct task_layout);
 MAP(request_plans, HASH, 1, __u32, struct request_plan);
-MAP(counters, PERCPU_ARRAY, 1, __u32, struct counters);
 MAP(scope_cgroup, CGROUP_ARRAY, 1, __u32, __u32);
 
 /* A value of a per-CPU map is limited to 32 KB, so this is a plain one with an entry per CPU. */
@@ -45,11 +44,20 @@ struct {
 	__uint(max_entries, 4096);
 } ring SEC(".maps");
 
+/* By CPU. User space maps it, since a system call for it would be much of a low rate's cost. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct cpu_counters));
+} counters SEC(".maps");
+
 static __always_inline struct counters *counters_here(void)
 {
-	__u32 zero = 0;
+	__u32 cpu = bpf_get_smp_processor_id();
 
-	return bpf_map_lookup_elem(&counters, &zero);
+	return bpf_map_lookup_elem(&counters, &cpu);
 }
 
 #define COUNT(counter, amount)                                                                     \

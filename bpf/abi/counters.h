@@ -63,3 +63,8 @@ struct counters {
 	__u64 lost_exits; /* RECORD_EXIT that did not fit in the ring */
 	__u64 table_full; /* processes for which there was no room in a map */
 };
+
+/* No two CPUs write to one cache line. */
+struct cpu_counters {
+	struct counters counters;
+} __attribute__((aligned(64)));

@@ -39,6 +39,7 @@ struct kernel {
 	struct process_bpf *hooks; /* loaded first, so it is the one that creates the maps */
 	VEC(struct named_map) lent;
 	struct ring_buffer *ring;
+	struct cpu_counters *counters;
 	struct thread_lister *lister;
 	int cpu_count;
 	unsigned int drained;
@@ -137,6 +138,7 @@ static void size_maps(struct kernel *kernel)
 	settings->wake_above = ring / 4;
 	bpf_map__set_max_entries(kernel->hooks->maps.ring, ring);
 	bpf_map__set_max_entries(kernel->hooks->maps.walks, kernel->cpu_count);
+	bpf_map__set_max_entries(kernel->hooks->maps.counters, kernel->cpu_count);
 	if (settings->walk_options & WALK_TASKS)
 		bpf_map__set_max_entries(kernel->hooks->maps.task_layouts, TASK_LAYOUTS_MAX);
 	if (settings->walk_options & WALK_REQUESTS)
@@ -156,6 +158,7 @@ static void describe_machine(struct settings *settings)
 static int kernel_start(struct kernel *kernel, struct error *error)
 {
 	uint32_t namespace = proc_namespace(getpid(), "pid"), zero = 0;
+	void *counters;
 	int err;
 
 	kernel->options.settings.pid_namespace = namespace == INITIAL_PID_NAMESPACE ? 0 : namespace;
@@ -170,6 +173,11 @@ static int kernel_start(struct kernel *kernel, struct error *error)
 	err = kernel_load(kernel, kernel->hooks, error);
 	if (err)
 		return err;
+	counters = mmap(NULL, kernel->cpu_count * sizeof(*kernel->counters), PROT_READ, MAP_SHARED,
+			kernel_map(kernel, "counters"), 0);
+	if (counters == MAP_FAILED)
+		return refusal_explain(-errno, "map the counters", error);
+	kernel->counters = counters;
 
 	if (kernel->options.settings.scope == SCOPE_CGROUP)
 		err = bpf_map_update_elem(kernel_map(kernel, "scope_cgroup"), &zero,
@@ -208,6 +216,8 @@ void kernel_close(struct kernel *kernel)
 	if (!kernel)
 		return;
 	ring_buffer__free(kernel->ring);
+	if (kernel->counters)
+		munmap(kernel->counters, kernel->cpu_count * sizeof(*kernel->counters));
 	process_bpf__destroy(kernel->hooks);
 	vec_release(&kernel->lent);
 	free(kernel);
@@ -262,7 +272,9 @@ void kernel_drain(struct kernel *kernel)
 
 void kernel_counters(const struct kernel *kernel, struct counters *sum)
 {
-	percpu_sum(kernel->hooks->maps.counters, sum);
+	*sum = (struct counters){ 0 };
+	for (int cpu = 0; cpu < kernel->cpu_count; cpu++)
+		percpu_add(sum, &kernel->counters[cpu], sizeof(*sum));
 }
 
 void kernel_put_layout(struct kernel *kernel, uint32_t id, const struct layout *layout)
