@@ -2,7 +2,8 @@
  * Before 3.13 no one word says whether a code object has been replaced, and a proof costs reads for
  * each frame. So a function that has lasted for some terms gets a lease: the kernel proves it
  * once in a term, and marks its other frames CODE_LEASED. User space then proves it once more,
- * after the sample, and drops the sample if that fails.
+ * after the sample, and drops the sample if that fails, unless it is a main module that has
+ * returned.
  */
 #pragma once
 
