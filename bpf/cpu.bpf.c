@@ -22,9 +22,13 @@ int pybpf_sample(struct bpf_perf_event_data *context)
 	if (number)
 		walk->sample.count =
 			drifting_count(++*number, context->sample_period, wanted.period_ns);
-	capture_stack(walk);
-	capture_pool(walk);
-	capture_kernel(walk, context);
+	if (!wanted.pypy && walk->layout.kind == RUNTIME_PYPY) {
+		walk->loss = LOSS_NO_PROCESS;
+	} else {
+		capture_stack(walk);
+		capture_pool(walk);
+		capture_kernel(walk, context);
+	}
 	capture_end(walk);
 	return 0;
 }

@@ -11,4 +11,5 @@
 struct cpu_settings {
 	__u64 period_ns;      /* that a count stands for */
 	__u32 native_threads; /* send their samples too */
+	__u32 pypy;	      /* its walker has not been pruned */
 };

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.attach import Recorder
 from support.guest import Guest
 from support.paths import PYBPF, TARGETS
 from support.pybpf import Folded, pybpf, record
@@ -234,6 +235,19 @@ def test_cpython_and_pypy_in_one_run():
         for root in {stack[0] for stack in stacks}
     ]
     assert sorted(compiled) == [0, pytest.approx(1, abs=0.15)]
+
+
+def test_a_pypy_that_a_running_cpython_starts(processes, tmp_path):
+    launcher = "import subprocess, sys; input('ready\\n'); subprocess.run(sys.argv[1:])"
+    target = processes.start(
+        Python("debian"), "-c", launcher, DEBIAN, HOT, 1.5, stdin=subprocess.PIPE
+    )
+    assert target.stdout.readline() == "ready\n"
+    recorder = Recorder(processes, tmp_path, "-r", 499, "-p", target.pid)
+    print(file=target.stdin, flush=True)
+    stacks = recorder.wait().stacks.under("loop")
+    assert stacks.total() > 100
+    assert stacks.share(lambda stack: "loop_[j]" in map(marked, stack)) > 0.85
 
 
 def top_shares(processes, *command):

@@ -104,17 +104,21 @@ static const char *reason_to_widen(struct cpu_clock *clock, const struct counter
 	return births_would_show(clock, counters) ? "start many threads or processes" : NULL;
 }
 
+static void widen(struct cpu_clock *clock, const char *reason)
+{
+	log_debug("the targets %s; sampling on every CPU", reason);
+	clock->cpus.cgroup_fd = -1;
+	cpu_events_open(&clock->cpus);
+	/* These close last, or a short process could live and end between the two. */
+	perf_close_all(&clock->thread_events);
+}
+
 void cpu_clock_poll(struct cpu_clock *clock, const struct counters *counters)
 {
 	const char *reason = reason_to_widen(clock, counters, clock_now());
 
-	if (reason) {
-		log_debug("the targets %s; sampling on every CPU", reason);
-		clock->cpus.cgroup_fd = -1;
-		cpu_events_open(&clock->cpus);
-		/* These close last, or a short process could live and end between the two. */
-		perf_close_all(&clock->thread_events);
-	}
+	if (reason)
+		widen(clock, reason);
 	cpu_events_poll(&clock->cpus);
 }
 
@@ -147,6 +151,37 @@ static int attach(struct cpu_clock *clock, const struct cpu_target *target, stru
 	return err ? refusal_explain_perf(err, error) : 0;
 }
 
+static struct cpu_bpf *load(struct kernel *kernel, struct cpu_settings wanted, struct error *error)
+{
+	struct cpu_bpf *programs = kernel_open_programs_for(kernel, cpu_bpf, wanted.pypy);
+
+	if (programs)
+		programs->rodata->wanted = wanted;
+	if (!kernel_load(kernel, programs, error))
+		return programs;
+	cpu_bpf__destroy(programs);
+	return NULL;
+}
+
+/* The events that threads have inherited cannot be given another program. */
+int cpu_clock_add_pypy(struct cpu_clock *clock, struct error *error)
+{
+	struct cpu_settings wanted = clock->programs->rodata->wanted;
+	struct cpu_bpf *programs;
+
+	if (wanted.pypy)
+		return 0;
+	wanted.pypy = true;
+	programs = load(clock->kernel, wanted, error);
+	if (!programs)
+		return -EINVAL;
+	clock->cpus.program = bpf_program__fd(programs->progs.pybpf_sample);
+	widen(clock, "start PyPy");
+	cpu_bpf__destroy(clock->programs);
+	clock->programs = programs;
+	return 0;
+}
+
 struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target *target,
 				 struct error *error)
 {
@@ -155,11 +190,11 @@ struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target 
 	clock->kernel = kernel;
 	clock->period_ns = NS_PER_S / target->rate;
 	clock->sleeps_ns = clock_now();
-	clock->programs = kernel_open_programs(kernel, cpu_bpf);
-	if (clock->programs)
-		clock->programs->rodata->wanted =
-			(struct cpu_settings){ clock->period_ns, target->native_threads };
-	if (!kernel_load(kernel, clock->programs, error) && !attach(clock, target, error))
+	clock->programs = load(
+		kernel,
+		(struct cpu_settings){ clock->period_ns, target->native_threads, target->pypy },
+		error);
+	if (clock->programs && !attach(clock, target, error))
 		return clock;
 	cpu_clock_close(clock);
 	return NULL;

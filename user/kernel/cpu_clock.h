@@ -10,10 +10,14 @@ struct cpu_target {
 	int cgroup_fd;		 /* or -1 */
 	unsigned int rate;
 	bool native_threads; /* also sample the threads that run no Python */
+	bool pypy;	     /* its walker is a quarter of what the verifier checks */
 };
 
 struct cpu_clock *cpu_clock_open(struct kernel *kernel, const struct cpu_target *target,
 				 struct error *error);
+
+/* Replaces the program, if that has no walker for PyPy. */
+int cpu_clock_add_pypy(struct cpu_clock *clock, struct error *error);
 
 /* Call it a few times a second. */
 void cpu_clock_poll(struct cpu_clock *clock, const struct counters *counters);

@@ -86,10 +86,11 @@ static int share_maps(struct kernel *kernel, struct bpf_object *object)
 	return 0;
 }
 
-int kernel_open_skeleton(const struct kernel *kernel, struct bpf_object_skeleton *skeleton)
+int kernel_open_skeleton(const struct kernel *kernel, struct bpf_object_skeleton *skeleton,
+			 bool pypy)
 {
 	void *object = object_pruned(skeleton->data, skeleton->data_sz,
-				     kernel->options.settings.walk_options);
+				     kernel->options.settings.walk_options, pypy);
 	int err;
 
 	skeleton->data = object;

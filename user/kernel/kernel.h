@@ -28,18 +28,20 @@ void kernel_close(struct kernel *kernel);
 struct thread_lister **kernel_thread_lister(struct kernel *kernel);
 
 /* Opens the skeleton of this type, with only the walkers that the settings call for; or NULL. */
-#define kernel_open_programs(kernel, type)                                                         \
+#define kernel_open_programs(kernel, type) kernel_open_programs_for(kernel, type, true)
+#define kernel_open_programs_for(kernel, type, pypy)                                               \
 	({                                                                                         \
 		struct type *opened_ = xcalloc(1, sizeof(*opened_));                               \
 		if (type##__create_skeleton(opened_) ||                                            \
-		    kernel_open_skeleton(kernel, opened_->skeleton)) {                             \
+		    kernel_open_skeleton(kernel, opened_->skeleton, pypy)) {                       \
 			type##__destroy(opened_);                                                  \
 			opened_ = NULL;                                                            \
 		}                                                                                  \
 		opened_;                                                                           \
 	})
 
-int kernel_open_skeleton(const struct kernel *kernel, struct bpf_object_skeleton *skeleton);
+int kernel_open_skeleton(const struct kernel *kernel, struct bpf_object_skeleton *skeleton,
+			 bool pypy);
 
 /* Gives an opened skeleton the settings and the shared maps, and loads it. */
 #define kernel_load(kernel, opened, error)                                                         \

@@ -43,16 +43,20 @@ static void redirect_calls(char *object, const Elf64_Shdr *sections, const Elf64
 				ELF64_R_INFO(to, ELF64_R_TYPE(relocations[at].r_info));
 }
 
-void *object_pruned(const void *object, size_t size, uint32_t walk_options)
+void *object_pruned(const void *object, size_t size, uint32_t walk_options, bool pypy)
 {
 	char *copy = xmemdup(object, size);
 	const Elf64_Ehdr *header = (void *)copy;
 	const Elf64_Shdr *sections = (void *)(copy + header->e_shoff);
 
-	for (size_t at = 0; at < header->e_shnum; at++)
-		for (size_t row = 0; sections[at].sh_type == SHT_REL && row < ARRAY_SIZE(walkers);
-		     row++)
+	for (size_t at = 0; at < header->e_shnum; at++) {
+		if (sections[at].sh_type != SHT_REL)
+			continue;
+		for (size_t row = 0; row < ARRAY_SIZE(walkers); row++)
 			if (!(walk_options & walkers[row].option))
 				redirect_calls(copy, sections, &sections[at], walkers[row].routine);
+		if (!pypy)
+			redirect_calls(copy, sections, &sections[at], "pypy_walk_on");
+	}
 	return copy;
 }

@@ -8,4 +8,4 @@
 #include "base/util.h"
 
 /* A copy of one of our own BPF objects for these enum walk_options, for free(). */
-void *object_pruned(const void *object, size_t size, uint32_t walk_options);
+void *object_pruned(const void *object, size_t size, uint32_t walk_options, bool pypy);
