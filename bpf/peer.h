@@ -33,6 +33,12 @@ static __always_inline struct sock *file_socket(struct file *file)
 	return (file_mode(file) & S_IFMT) == S_IFSOCK ? BPF_CORE_READ(socket, sk) : NULL;
 }
 
+/* 0 for a socket of the kernel's own that has no file. */
+static __always_inline __u64 socket_inode(struct sock *socket)
+{
+	return BPF_CORE_READ(socket, sk_socket, file, f_inode, i_ino);
+}
+
 static __always_inline bool socket_listens(struct sock *socket)
 {
 	return BPF_CORE_READ(socket, __sk_common.skc_state) == TCP_LISTEN;

@@ -19,6 +19,8 @@
 #define SHIMS_MAX 4
 #define SENDER_INTERVAL_NS 40000000
 
+const volatile bool socket_tracepoints = false; /* from Linux 6.3 */
+
 __u64 lost; /* starts and ends that could not be sent */
 
 /* The sockets that have been written to and not yet read from, by inode. */
@@ -170,8 +172,7 @@ static __always_inline void capture_sender(struct walk *walk, const struct reque
 	capture_stack(walk);
 }
 
-static __always_inline void exchange_begins(__u64 inode, struct sock *socket,
-					    const struct request_plan *plan)
+static __always_inline void exchange_begins(struct sock *socket, const struct request_plan *plan)
 {
 	struct walk *walk = capture_begin(TRIGGER_REQUEST_SEND, 0);
 
@@ -181,7 +182,7 @@ static __always_inline void exchange_begins(__u64 inode, struct sock *socket,
 	/* A server written in C answers with no frame, which shows that the call has ended. */
 	if (walk->loss == LOSS_NO_FRAMES)
 		event_allow_no_stack(walk);
-	walk->request.found.socket = inode;
+	walk->request.found.socket = socket_inode(socket);
 	request_push(walk);
 	event_peer((__u64)socket);
 	capture_end(walk);
@@ -226,6 +227,43 @@ static __always_inline bool syscall_receives(long number)
  * A reply that is there in time causes no wait, and a loop waits for all its sockets at once. So
  * round trips are counted from the calls themselves: some writes, and then a read.
  */
+static __always_inline bool write_is_first(__u64 inode)
+{
+	__u8 yes = true;
+
+	return inode && !bpf_map_update_elem(&unanswered, &inode, &yes, BPF_NOEXIST);
+}
+
+static __always_inline void socket_was_read(struct sock *socket, const struct request_plan *plan)
+{
+	__u64 inode = socket_inode(socket);
+
+	if (!bpf_map_delete_elem(&unanswered, &inode))
+		exchange_ends(inode, plan);
+}
+
+SEC("raw_tp/sock_send_length")
+int pybpf_send(struct bpf_raw_tracepoint_args *context)
+{
+	const struct request_plan *plan = (int)context->args[1] > 0 ? current_plan() : NULL;
+	struct sock *socket = (struct sock *)context->args[0];
+
+	if (plan && write_is_first(socket_inode(socket)))
+		exchange_begins(socket, plan);
+	return 0;
+}
+
+SEC("raw_tp/sock_recv_length")
+int pybpf_receive(struct bpf_raw_tracepoint_args *context)
+{
+	const struct request_plan *plan = (int)context->args[1] > 0 ? current_plan() : NULL;
+
+	if (plan)
+		socket_was_read((struct sock *)context->args[0], plan);
+	return 0;
+}
+
+/* For a suspended request's polls and connections, and for kernels without the two above. */
 SEC("raw_tp/sys_exit")
 int pybpf_exchange(struct bpf_raw_tracepoint_args *context)
 {
@@ -233,10 +271,7 @@ int pybpf_exchange(struct bpf_raw_tracepoint_args *context)
 	long result = context->args[1];
 	struct syscall call;
 	struct sock *socket;
-	struct file *file;
-	__u8 yes = true;
 	bool connects;
-	__u64 inode;
 
 	if (!plan)
 		return 0;
@@ -244,19 +279,15 @@ int pybpf_exchange(struct bpf_raw_tracepoint_args *context)
 	if (syscall_is_epoll(call.number))
 		poll_count();
 	connects = call.number == __NR_connect && result == -EINPROGRESS;
-	if (!connects &&
-	    (result <= 0 || !(syscall_sends(call.number) || syscall_receives(call.number))))
+	if (!connects && (socket_tracepoints || result <= 0 ||
+			  !(syscall_sends(call.number) || syscall_receives(call.number))))
 		return 0;
-	file = task_file(task_current(), call.arguments[0]);
-	socket = file_socket(file);
+	socket = file_socket(task_file(task_current(), call.arguments[0]));
 	if (!socket)
 		return 0;
-	inode = BPF_CORE_READ(file, f_inode, i_ino);
-	if (syscall_receives(call.number)) {
-		if (!bpf_map_delete_elem(&unanswered, &inode))
-			exchange_ends(inode, plan);
-	} else if (connects || !bpf_map_update_elem(&unanswered, &inode, &yes, BPF_NOEXIST)) {
-		exchange_begins(inode, socket, plan);
-	}
+	if (syscall_receives(call.number))
+		socket_was_read(socket, plan);
+	else if (connects || write_is_first(socket_inode(socket)))
+		exchange_begins(socket, plan);
 	return 0;
 }

@@ -1,16 +1,20 @@
 """pybpf requests and --requests, against the clients of the proving ground."""
 
 import math
+import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from support import builds
 from support.attach import Recorder
 from support.ground import on_servers
+from support.guest import Guest
 from support.paths import TARGETS
 from support.pybpf import function, pybpf
 from support.pythons import Python
-from support.requests import Watcher, functions_of
+from support.requests import Report, Watcher, functions_of
 from support.targets import wait_until
 
 MS = 1_000_000
@@ -168,6 +172,46 @@ def test_calls_of_a_coroutine_function(processes, tmp_path, python):
     assert report.counts == {"fetch": 10}
     [slow] = report.slow
     assert first_cause(slow)["what"] == "sleep"
+
+
+def round_trips_of(report):
+    [slow] = report.slow
+    return [part["count"] for part in slow["parts"] if part.get("count")]
+
+
+def test_round_trips_are_counted(processes, tmp_path):
+    report = run_calls(processes, tmp_path, Python("debian"), "round_trips", "--function", "ask")
+    assert round_trips_of(report) == [7]
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_round_trips_are_counted_without_the_tracepoints_of_sockets(tmp_path):
+    guest = Guest("5.10")
+    script = f"""
+        mkfifo /tmp/orders /tmp/answers
+        {guest.python("debian")} {TARGETS}/calls.py </tmp/orders >/tmp/answers &
+        exec 3>/tmp/orders 4</tmp/answers
+        read -r line <&4
+        {builds.static(guest.arch)} requests --json --function ask -p $! 3>&- &
+        until ls -l /proc/$!/fd 2>/dev/null | grep -q signalfd; do kill -0 $! || exit; sleep 1; done
+        echo round_trips >&3
+        read -r line <&4
+        kill $!; wait $!
+    """
+    result = guest.run(script, tmp_path, timeout=800)
+    assert result.returncode == 0, result.stderr[-4000:]
+    assert round_trips_of(Report(result.stdout, result.stderr)) == [7]
+
+
+@pytest.mark.parametrize(("name", "hooked"), [("ask", False), ("fetch", True)])
+def test_system_calls_are_hooked_only_for_requests_that_suspend(processes, tmp_path, name, hooked):
+    target = processes.target(Python("debian"), "calls.py")
+    watcher = Watcher(processes, tmp_path, "--function", name, "-p", target.pid)
+    infos = "".join(map(Path.read_text, Path(f"/proc/{watcher.process.pid}/fdinfo").iterdir()))
+    tracepoints = re.findall(r"^tp_name:\s*(\S+)", infos, re.M)
+    assert ("sys_exit" in tracepoints) == (hooked or "sock_send_length" not in tracepoints)
+    assert "sched_switch" in tracepoints
 
 
 def test_a_call_that_has_not_ended_is_reported(processes, tmp_path):

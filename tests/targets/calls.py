@@ -1,6 +1,7 @@
 """Calls for --function. Each line of input names a function of this module to run."""
 
 import asyncio
+import socket
 import sys
 import threading
 import time
@@ -20,6 +21,13 @@ class Worker:
 
 async def fetch(seconds):
     await asyncio.sleep(seconds)
+
+
+def ask(connection, times):
+    for _ in range(times):
+        connection.sendall(b"?")
+        connection.sendall(b"?")
+        connection.recv(1)
 
 
 def tiny():
@@ -45,6 +53,22 @@ def coroutines():
             await fetch(0.5 if number == 3 else 0.02)
 
     asyncio.run(main())
+
+
+def round_trips():
+    """One call that writes twice and reads once, seven times."""
+
+    def answer(connection):
+        while connection.recv(2, socket.MSG_WAITALL):
+            time.sleep(0.1)
+            connection.sendall(b"!")
+
+    with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+        server.bind("")
+        server.listen()
+        client.connect(server.getsockname())
+        threading.Thread(target=answer, args=server.accept()[:1]).start()
+        ask(client, 7)
 
 
 def stuck():

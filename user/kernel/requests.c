@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "kernel/features.h"
 #include "kernel/refusal.h"
 #include "requests.skel.h"
 
@@ -38,6 +39,24 @@ void request_plan_drop(struct kernel *kernel, int pid)
 	bpf_map_delete_elem(kernel_map(kernel, "request_plans"), &pid);
 }
 
+int request_program_hook_syscalls(struct request_program *program, struct error *error)
+{
+	struct bpf_link **link = &program->programs->links.pybpf_exchange;
+
+	*link = *link ?: bpf_program__attach(program->programs->progs.pybpf_exchange);
+	return *link ? 0 : refusal_explain(-errno, "hook system calls", error);
+}
+
+static void choose_hooks(struct requests_bpf *programs)
+{
+	bool modern = kernel_has_tracepoint("sock_recv_length");
+
+	programs->rodata->socket_tracepoints = modern;
+	bpf_program__set_autoload(programs->progs.pybpf_send, modern);
+	bpf_program__set_autoload(programs->progs.pybpf_receive, modern);
+	bpf_program__set_autoattach(programs->progs.pybpf_exchange, !modern);
+}
+
 static int program_start(struct request_program *program, struct error *error)
 {
 	int fd = bpf_program__fd(program->programs->progs.pybpf_request);
@@ -59,6 +78,8 @@ struct request_program *request_program_open(struct kernel *kernel, struct error
 	struct request_program *program = xcalloc(1, sizeof(*program));
 
 	program->programs = kernel_open_programs(kernel, requests_bpf);
+	if (program->programs)
+		choose_hooks(program->programs);
 	if (!kernel_load(kernel, program->programs, error) && !program_start(program, error))
 		return program;
 	request_program_close(program);

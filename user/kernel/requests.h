@@ -12,6 +12,9 @@ void request_plan_drop(struct kernel *kernel, int pid);
 struct request_program *request_program_open(struct kernel *kernel, struct error *error);
 void request_program_close(struct request_program *program);
 
+/* For requests that suspend. It slows every system call of the machine. */
+int request_program_hook_syscalls(struct request_program *program, struct error *error);
+
 /* Those of one plan, in a process and in the children that it forks from now on. */
 struct request_watch {
 	struct watchpoint *starts[REQUEST_ENTRIES], *ends[REQUEST_ENTRIES];

@@ -29,6 +29,7 @@ enum warning {
 	WARNING_SURPLUS = 1 << 2,
 	WARNING_GENERATOR = 1 << 3,
 	WARNING_FULL = 1 << 4,
+	WARNING_SYSCALLS = 1 << 5,
 };
 
 /* Watchpoints last in forked children only for as long as their parent's descriptors are open. */
@@ -91,6 +92,17 @@ static void join_plan(struct entries *entries, struct server *server, uint32_t i
 	entries->found++;
 }
 
+static bool put_plan(struct entries *entries, int pid, const struct request_plan *plan)
+{
+	struct error error;
+
+	if (plan->timed && plan->suspends &&
+	    request_program_hook_syscalls(entries->program, &error) &&
+	    first_warning(entries, WARNING_SYSCALLS))
+		log_info("a busy event loop will not be told from a wait: %s", error.text);
+	return request_plan_put(entries->host->kernel, pid, plan);
+}
+
 /* The plan comes last, so that a child that inherits it has inherited the watchpoints too. */
 static void adopt_survey(struct entries *entries, struct server *server,
 			 const struct request_survey *survey)
@@ -112,8 +124,7 @@ static void adopt_survey(struct entries *entries, struct server *server,
 				 pid, watchpoint_failure(-err));
 		return;
 	}
-	if (!request_plan_put(entries->host->kernel, pid, plan) &&
-	    first_warning(entries, WARNING_FULL))
+	if (!put_plan(entries, pid, plan) && first_warning(entries, WARNING_FULL))
 		log_info("more than %d processes serve requests, and newer ones are left out\n"
 			 "Choose a narrower target.",
 			 REQUEST_PLANS_MAX);
@@ -197,8 +208,7 @@ static void survey_server(struct entries *entries, struct server *server)
 	/* The kernel has dropped the plan of a process that has ended, and it must not come back.
 	 */
 	if (request_plan_get(entries->host->kernel, server->instance->process.pid, plan))
-		request_plan_put(entries->host->kernel, server->instance->process.pid,
-				 &survey.plan);
+		put_plan(entries, server->instance->process.pid, &survey.plan);
 	server->survey = survey;
 }
 
