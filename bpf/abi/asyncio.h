@@ -79,10 +79,12 @@ struct asyncio_layout {
 #define TASK_NAME_BYTES (7 * TASK_NAME_WORDS)
 #define TASK_NAME_HEADER(size, width) ((__u64)(size) << 8 | (width))
 
-/* In a WORD_TASK_FRAME: the frames further in are missing. */
+/* In a WORD_TASK_FRAME: the frames further in are missing. No frame has so high a value. */
 #define TASK_FRAMES_CUT WORD_VALUE(~0ULL)
+#define TASK_FRAMES_UNREADABLE (TASK_FRAMES_CUT - 1)
 
 enum task_note {
 	TASK_NOTE_CUT = 1,    /* the chain is a cycle, or too long */
 	TASK_NOTE_UNFAMILIAR, /* a Task is not of the size that the layout gives */
+	TASK_NOTE_UNREADABLE, /* the last task may have a waiter */
 };

@@ -50,16 +50,17 @@ WALK_INLINE __u64 asyncio_find_awaited(struct walk *walk, int kind)
 	/* Up to 3.12, a plain `yield` leaves it in the same state. */
 	if (kind == ASYNC_GENERATOR &&
 	    layout->state_awaiting == (__u8)(layout->state_created + 1)) {
-		walk_read(walk, &word, 1,
-			  generator_field(walk, __u64, walk->layout.cpython.frame_instruction) + 3);
+		asyncio_read(walk, &word, 1,
+			     generator_field(walk, __u64, walk->layout.cpython.frame_instruction) +
+				     3);
 		if (word < RESUME_AFTER_AWAIT)
 			return 0;
 	}
 	if (layout->frame_stack_depth)
 		top = walk->asyncio.address + layout->generator_frame + layout->frame_locals +
 		      8ULL * generator_field(walk, __u32, layout->frame_stack_depth);
-	return walk_read_word(walk, &word, top - layout->awaited_below) ? word & ~REFERENCE_TAGS
-									: 0;
+	return asyncio_read_word(walk, &word, top - layout->awaited_below) ? word & ~REFERENCE_TAGS
+									   : 0;
 }
 
 /* Adds the frame of `awaited`, if it has one, and moves on to what that awaits. */
@@ -100,9 +101,13 @@ WALK_ROUTINE(asyncio_frame_step)
 WALK_INLINE void asyncio_push_frames(struct walk *walk, __u64 coroutine)
 {
 	walk->asyncio.awaited = coroutine;
+	walk->asyncio.unreadable = false;
 	for (int steps = 0; steps < TASK_FRAMES_MAX; steps++) {
-		if (asyncio_frame_step(walk))
-			return;
+		if (!asyncio_frame_step(walk))
+			continue;
+		if (walk->asyncio.unreadable)
+			walk_push(walk, WORD_TASK_FRAME, TASK_FRAMES_UNREADABLE);
+		return;
 	}
 	walk_push(walk, WORD_TASK_FRAME, TASK_FRAMES_CUT);
 }
@@ -141,10 +146,15 @@ WALK_ROUTINE(asyncio_chain_step)
 {
 	struct asyncio_walk *async = &walk->asyncio;
 
-	if (!async->last_is_open &&
-	    !asyncio_open(walk, async->chain[(async->chain_length - 1) % TASK_CHAIN_MAX]))
+	async->unreadable = false;
+	if ((!async->last_is_open &&
+	     !asyncio_open(walk, async->chain[(async->chain_length - 1) % TASK_CHAIN_MAX])) ||
+	    !asyncio_open_waiter(walk)) {
+		if (async->unreadable)
+			walk_push(walk, WORD_TASK_NOTE, TASK_NOTE_UNREADABLE);
 		return STEP_DONE;
-	if (!asyncio_open_waiter(walk) || !asyncio_push_task(walk, 0))
+	}
+	if (!asyncio_push_task(walk, 0))
 		return STEP_DONE;
 
 	/* From 3.14 a root is known by one word, and need not be opened again. */

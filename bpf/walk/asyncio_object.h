@@ -49,6 +49,23 @@ WALK_INLINE bool text_has_bytes(const __u8 *text, const char *bytes, unsigned in
 
 #define text_is(text, literal) text_has_bytes(text, literal, sizeof(literal))
 
+/* A page that is swapped out, or is being migrated, must not pass for the end of a chain. */
+WALK_INLINE bool asyncio_check_read(struct walk *walk, bool succeeded)
+{
+	walk->asyncio.unreadable |= !succeeded;
+	return succeeded;
+}
+
+WALK_INLINE bool asyncio_read(struct walk *walk, void *to, __u64 size, __u64 address)
+{
+	return asyncio_check_read(walk, walk_read(walk, to, size, address));
+}
+
+WALK_INLINE bool asyncio_read_word(struct walk *walk, __u64 *to, __u64 address)
+{
+	return asyncio_read(walk, to, sizeof(*to), address);
+}
+
 /* Reads up to `size` bytes of something that may be shorter, and the last thing in its mapping. */
 WALK_INLINE bool asyncio_peek(struct walk *walk, void *to, __u64 size, __u64 limit, __u64 address)
 {
@@ -129,6 +146,7 @@ WALK_INLINE int asyncio_classify_type(struct walk *walk)
 		async->unfamiliar = true;
 		return ASYNC_OTHER;
 	}
+	async->type_size = slot->size;
 	return slot->kind;
 }
 
@@ -139,29 +157,41 @@ WALK_INLINE int asyncio_classify(struct walk *walk)
 	return asyncio_classify_type(walk);
 }
 
+WALK_INLINE bool asyncio_has_frame(enum async_kind kind)
+{
+	return kind == ASYNC_COROUTINE || kind == ASYNC_GENERATOR || kind == ASYNC_ASYNC_GENERATOR;
+}
+
 /* Reads the object at `address` into `object`, and returns its kind. */
 WALK_ROUTINE(asyncio_open_address)
 {
 	struct asyncio_walk *async = &walk->asyncio;
-	__u32 span = walk->layout.asyncio.object_span;
+	__u32 span = walk->layout.asyncio.object_span, size;
+	int kind;
 
 	if (span < async->layout.task_size)
 		span = async->layout.task_size;
-	if (!async->address ||
-	    !asyncio_peek(walk, async->object, span, ASYNCIO_OBJECT_MAX, async->address))
+	if (!async->address)
 		return ASYNC_OTHER;
-	return asyncio_classify(walk);
+	if (walk_read_span(walk, async->object, span, ASYNCIO_OBJECT_MAX, async->address))
+		return asyncio_classify(walk);
+
+	/* The next page need not be there, if the object ends before it. */
+	span = SMALLEST_PAGE - async->address % SMALLEST_PAGE;
+	if (!asyncio_check_read(walk, walk_read_span(walk, async->object, span, ASYNCIO_OBJECT_MAX,
+						     async->address)))
+		return ASYNC_OTHER;
+	kind = asyncio_classify(walk);
+	size = asyncio_has_frame(kind)
+		       ? walk->layout.asyncio.generator_frame + walk->layout.asyncio.frame_locals
+		       : async->type_size;
+	return kind && asyncio_check_read(walk, size <= span) ? kind : ASYNC_OTHER;
 }
 
 WALK_INLINE int asyncio_open(struct walk *walk, __u64 address)
 {
 	walk->asyncio.address = address;
 	return asyncio_open_address(walk);
-}
-
-WALK_INLINE bool asyncio_has_frame(enum async_kind kind)
-{
-	return kind == ASYNC_COROUTINE || kind == ASYNC_GENERATOR || kind == ASYNC_ASYNC_GENERATOR;
 }
 
 /* Of the future or task that is open. */
@@ -176,8 +206,8 @@ WALK_INLINE void asyncio_read_members(struct walk *walk, __u64 address, __u64 co
 	struct asyncio_walk *async = &walk->asyncio;
 
 	async->member_count = count < MEMBERS_MAX ? count : MEMBERS_MAX;
-	if (!asyncio_peek(walk, async->members, 8ULL * async->member_count, sizeof(async->members),
-			  address))
+	if (!asyncio_check_read(walk, asyncio_peek(walk, async->members, 8ULL * async->member_count,
+						   sizeof(async->members), address)))
 		async->member_count = 0;
 }
 
@@ -186,7 +216,7 @@ WALK_INLINE void asyncio_read_tuple(struct walk *walk, __u64 tuple)
 	__u64 count = 0;
 
 	if (tuple)
-		walk_read_word(walk, &count, tuple + walk->layout.asyncio.object_body);
+		asyncio_read_word(walk, &count, tuple + walk->layout.asyncio.object_body);
 	asyncio_read_members(walk, tuple + walk->layout.asyncio.tuple_items, count);
 }
 
@@ -205,8 +235,8 @@ WALK_ROUTINE(asyncio_search_members)
 		async->address =
 			at % 2 && async->wanted & MEMBERS_WITH_HASHES ? 0 : async->members[at];
 		if (async->wanted & MEMBERS_IN_CELLS)
-			walk_read_word(walk, &async->address,
-				       async->address + walk->layout.asyncio.object_body);
+			asyncio_read_word(walk, &async->address,
+					  async->address + walk->layout.asyncio.object_body);
 		if (asyncio_open_address(walk) == (__u8)async->wanted)
 			return true;
 	}

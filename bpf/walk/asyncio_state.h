@@ -46,6 +46,7 @@ struct asyncio_walk {
 	/* The object that is in `object`, and some that it refers to. */
 	__u64 address, type;
 	__u32 type_size, wanted, member_count;
+	__u32 unreadable; /* an object was, since the step began */
 	__u64 members[MEMBERS_MAX];
 
 	__u8 object[ASYNCIO_OBJECT_MAX + 8];

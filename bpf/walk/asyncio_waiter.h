@@ -28,8 +28,9 @@ WALK_ROUTINE(asyncio_name_callback)
 	__u64 qualname = object_word(walk, walk->layout.asyncio.function_qualname);
 	const __u8 *name = walk->asyncio.text;
 
-	if (!asyncio_peek(walk, walk->asyncio.text, QUALNAME_MAX, QUALNAME_MAX,
-			  qualname + walk->layout.cpython.str_ascii_data))
+	if (!asyncio_check_read(walk,
+				asyncio_peek(walk, walk->asyncio.text, QUALNAME_MAX, QUALNAME_MAX,
+					     qualname + walk->layout.cpython.str_ascii_data)))
 		return CALLBACK_OTHER;
 	if (text_is(name, "gather.<locals>._done_callback") ||
 	    text_is(name, "_wait.<locals>._on_completion") ||
@@ -47,19 +48,19 @@ WALK_INLINE __u64 asyncio_locate_values(struct walk *walk, __u64 instance)
 	__u64 word = 0;
 
 	if (layout->values_inline) {
-		walk_read(walk, &word, 1, instance + layout->values_valid);
+		asyncio_read(walk, &word, 1, instance + layout->values_valid);
 		return word ? instance + layout->values_inline : 0;
 	}
 	if (layout->values_before &&
-	    walk_read_word(walk, &word, instance - layout->values_before) && word)
+	    asyncio_read_word(walk, &word, instance - layout->values_before) && word)
 		return word;
 
 	/* In 3.12 one word is either, and an odd one falls a byte short of the values. */
-	if (!walk_read_word(walk, &word, instance - layout->dict_before))
+	if (!asyncio_read_word(walk, &word, instance - layout->dict_before))
 		return 0;
 	if (word % 2)
 		return word + 1;
-	return walk_read_word(walk, &word, word + layout->dict_values) ? word : 0;
+	return asyncio_read_word(walk, &word, word + layout->dict_values) ? word : 0;
 }
 
 /* Opens the task or the future that a callback of `future` leads to, and returns its kind. */
@@ -112,7 +113,8 @@ WALK_INLINE void asyncio_begin_callbacks(struct walk *walk)
 	async->first_callback = object_word(walk, async->layout.future_callback);
 	async->callback_at = 0;
 	async->callback_count = 1;
-	if (list && walk_read(walk, head, sizeof(head), list + walk->layout.asyncio.object_body)) {
+	if (list &&
+	    asyncio_read(walk, head, sizeof(head), list + walk->layout.asyncio.object_body)) {
 		async->callback_count += head[0];
 		async->callback_items = head[1];
 	}
@@ -126,8 +128,8 @@ WALK_INLINE __u64 asyncio_next_callback(struct walk *walk)
 
 	if (!at)
 		return async->first_callback;
-	if (!walk_read_word(walk, &word, async->callback_items + 8 * (at - 1)) ||
-	    !walk_read_word(walk, &word, word + walk->layout.asyncio.tuple_items))
+	if (!asyncio_read_word(walk, &word, async->callback_items + 8 * (at - 1)) ||
+	    !asyncio_read_word(walk, &word, word + walk->layout.asyncio.tuple_items))
 		return 0;
 	return word;
 }
@@ -182,7 +184,7 @@ WALK_INLINE bool asyncio_open_waiter(struct walk *walk)
 		return true;
 
 	/* Only the set tells of its waiters: those of as_completed, or a library's own. */
-	if (!set || !walk_read(walk, head, sizeof(head), set + walk->layout.asyncio.set_mask))
+	if (!set || !asyncio_read(walk, head, sizeof(head), set + walk->layout.asyncio.set_mask))
 		return false;
 	asyncio_read_members(walk, head[1], 2 * (head[0] + 1));
 	return asyncio_open_member(walk, ASYNC_TASK, MEMBERS_WITH_HASHES) &&

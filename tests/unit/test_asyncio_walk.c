@@ -173,6 +173,24 @@ static void a_chain_grows_closes_and_ends(void **state)
 	}
 }
 
+static void what_cannot_be_read_is_marked(void **state)
+{
+	for (size_t at = FIRST_ASYNC_RELEASE; at < FAKE_RELEASES; at++) {
+		struct fixture fixture = fixture_new(fake_releases[at]);
+		const struct task_layout *layout = &fixture.layout->task;
+		uint64_t root = task_new(&fixture, "root"), absent = FAKE_BASE + 2 * FAKE_SIZE;
+
+		awaits(&fixture, root, fixture.running);
+		put(&fixture, root + layout->task_coroutine, absent);
+		expect(&fixture, LOSS_CUT_UNREADABLE, "[task root];[truncated];[task leaf];leaf");
+		put(&fixture,
+		    fixture.running + (layout->future_awaited_by ?: layout->future_callback),
+		    absent);
+		expect(&fixture, LOSS_CUT_UNREADABLE, "[truncated];[task leaf];leaf");
+		fake_python_free(fixture.fake);
+	}
+}
+
 static void what_only_looks_like_the_task_is_not_taken(void **state)
 {
 	for (size_t at = FIRST_ASYNC_RELEASE; at < FAKE_RELEASES; at++) {
@@ -214,6 +232,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_chain_grows_closes_and_ends),
+		cmocka_unit_test(what_cannot_be_read_is_marked),
 		cmocka_unit_test(what_only_looks_like_the_task_is_not_taken),
 		cmocka_unit_test(spoiled_memory_costs_a_bounded_number_of_reads),
 	};

@@ -208,6 +208,8 @@ static void take_suspended(struct splicer *splicer, struct cursor *cursor)
 
 		if (WORD_VALUE(*word) == TASK_FRAMES_CUT)
 			to->flaw = LOSS_TOO_DEEP;
+		else if (WORD_VALUE(*word) == TASK_FRAMES_UNREADABLE)
+			to->flaw = LOSS_CUT_UNREADABLE;
 		else
 			frame = codes_frame(splicer->codes, cursor->raw->cpu, WORD_VALUE(*word));
 		if (frame == &frame_unknown)
@@ -221,6 +223,7 @@ static void take_suspended(struct splicer *splicer, struct cursor *cursor)
 static bool take_tasks(struct splicer *splicer, struct cursor *cursor)
 {
 	struct draft *to = &splicer->spliced;
+	uint64_t note;
 
 	to->frames.count = 0;
 	to->flaw = cursor->stack->flaw;
@@ -234,9 +237,10 @@ static bool take_tasks(struct splicer *splicer, struct cursor *cursor)
 			return false;
 		draft_add(to, marker);
 	}
-	if (cursor->word < cursor->end && *cursor->word == WORD(WORD_TASK_NOTE, TASK_NOTE_CUT)) {
+	note = next_is(cursor, WORD_TASK_NOTE) ? WORD_VALUE(*cursor->word) : 0;
+	if (note == TASK_NOTE_CUT || note == TASK_NOTE_UNREADABLE) {
 		draft_add(to, &frame_truncated);
-		to->flaw = LOSS_TASK_CHAIN;
+		to->flaw = note == TASK_NOTE_CUT ? LOSS_TASK_CHAIN : LOSS_CUT_UNREADABLE;
 	}
 	return true;
 }

@@ -350,7 +350,7 @@ struct stack reader_stack(struct task_reader *reader, const struct reading *read
 	struct stack stack = { xcalloc(reading->words.count + 1, sizeof(struct frame *)), 0 };
 
 	vec_for_each(&reading->words, word) {
-		struct frame *frame = *word == TASK_FRAMES_CUT
+		struct frame *frame = *word >= TASK_FRAMES_UNREADABLE
 					      ? &frame_truncated
 					      : reader->query->frame(reader->query->context, *word);
 
