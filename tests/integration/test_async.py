@@ -57,7 +57,11 @@ def record_shapes(python, rounds, *shapes, flags=(), **run):
 
 
 def burning(recording):
-    return recording.stacks.under("burn").functions()
+    """Less the few that say they were cut short, as when the kernel was migrating a page."""
+    stacks = recording.stacks.under("burn").functions()
+    whole = stacks.where(lambda stack: "[truncated]" not in stack)
+    assert stacks.total() - whole.total() <= min(recording.counted("unreadable memory"), 3)
+    return whole
 
 
 def record_scenario(processes, python, *scenario):
