@@ -21,6 +21,10 @@ import measure
 from measure import PYBPF, ROOT, Command, Failure, cell
 from throughput import Round, share_lost, standard_error, take_round, typical
 
+sys.path.append(str(ROOT / "tests"))
+from support.releases import RELEASES, release  # noqa: E402
+
+RELEASED = "released "  # before a tool's name: that of the last release
 SETTLE_S = 0.3  # some hooks are set only once a target has shown a need for them
 TOOLS: dict[str, Command] = {
     "record": ["record", "-f", "folded", "-o", "/dev/null"],
@@ -31,6 +35,8 @@ TOOLS: dict[str, Command] = {
     "requests": ["requests"],
     "gc": ["gc"],
     "top": ["top", "--batch"],
+    RELEASED + "latency": ["latency"],
+    RELEASED + "top": ["top", "--batch"],
 }
 
 
@@ -98,14 +104,16 @@ def is_running(pid: int) -> bool:
     return False
 
 
-def observed_round(tool: Command, workload: Workload, seconds: float) -> Round:
-    with measure.running([PYBPF, *tool, "-p", workload.pid], subprocess.DEVNULL) as process:
+def observed_round(tool: str, workload: Workload, seconds: float) -> Round:
+    program = release(RELEASES[-1]) / "build/pybpf" if tool.startswith(RELEASED) else PYBPF
+    command: Command = [program, *TOOLS[tool], "-p", workload.pid]
+    with measure.running(command, subprocess.DEVNULL) as process:
         while process.poll() is None and not is_running(process.pid):
             time.sleep(0.01)
         time.sleep(SETTLE_S)
         slices = take_round(workload.count, seconds)
         if process.poll() is not None:
-            raise Failure(f"pybpf {tool[0]} failed")
+            raise Failure(f"pybpf {tool} failed")
     return slices
 
 
@@ -116,7 +124,7 @@ def losses(workload: Workload, tools: list[str], rounds: int, seconds: float) ->
     for number, tool in itertools.product(range(rounds), tools):
         measure.progress(f"round {number + 1}: {tool}")
         alone.append(take_round(workload.count, seconds / 2))
-        observed[tool].append(observed_round(TOOLS[tool], workload, seconds))
+        observed[tool].append(observed_round(tool, workload, seconds))
     measure.progress("")
     shares = [
         f"{share_lost(alone, each):.1%} ± {100 * standard_error(alone, each):.1f}"

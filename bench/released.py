@@ -2,6 +2,7 @@
 
 Kernel time is from the kernel's own statistics of each BPF program, which are steady where
 throughputs are not. But it drifts by a third with the host's other work, so turns would not do.
+For the same reason, two targets are compared while they share one core.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import latency
@@ -64,6 +65,10 @@ CASES = (
     Case("3.14", ("latency",)),
     Case("3.14", ("top", "--batch")),
     Case("3.14", ("agent",), rate=99),
+)
+PAIRS = (
+    *((Case(python, ("record",)), CASES[0]) for python in VERSIONS[1:]),
+    *((case, replace(case, depth=50)) for case in CASES if case.depth > 50),
 )
 
 
@@ -142,9 +147,21 @@ def compare(case: Case, programs: list[Path], rounds: int, seconds: float) -> li
     return [*case.cells, *pairs, cell(ratio, ".2f")]
 
 
+def compare_targets(pair: tuple[Case, Case], rounds: int, seconds: float) -> list[str]:
+    with target_of(pair[0]) as first, target_of(pair[1]) as second, ThreadPoolExecutor(2) as pool:
+
+        def kernel_us(case: Case, pid: int) -> float:
+            return one_round(PYBPF, case, pid, seconds)[0]
+
+        results = [list(pool.map(kernel_us, pair, (first, second))) for _ in range(rounds)]
+    times = [cell(statistics.median(own), ".1f") for own in zip(*results, strict=True)]
+    names = [f"{case.python} under {case.depth}" for case in pair]
+    return [*names, *times, cell(statistics.median(a / b for a, b in results), ".2f")]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="the first case")
+    parser.add_argument("--quick", action="store_true", help="the first row of each table")
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases whose row matches")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.0)
@@ -154,13 +171,19 @@ def main() -> int:
     print(f"{measure.describe_machine()}; {arguments.rounds} rounds of {arguments.seconds} s")
 
     rows = [["target", "command", "Hz", "depth", "kernel µs", "user µs", "MB", "time ratio"]]
+    pairs = [["target", "beside", "kernel µs", "the other's", "ratio"]]
     with timing_programs():
         for case in CASES[: 1 if arguments.quick else None]:
             if re.search(arguments.only, name := " ".join(case.cells)):
                 measure.progress(name)
                 rows.append(compare(case, programs, arguments.rounds, arguments.seconds))
+        for pair in PAIRS[: 1 if arguments.quick else None]:
+            if re.search(arguments.only, name := f"{pair[0].python} beside {pair[1].python}"):
+                measure.progress(name)
+                pairs.append(compare_targets(pair, arguments.rounds, arguments.seconds))
     measure.progress("")
     measure.print_table(f"For each sample, from {RELEASES[-1]} to this build", rows, text_columns=2)
+    measure.print_table("For each sample of two targets at 997 Hz", pairs, text_columns=2)
     return 0
 
 

@@ -16,6 +16,8 @@ CONNECTIONS = 32
 
 
 def ping_pong(board: memoryview) -> None:
+    """Two switches for each round. Wake-ups that preempt would add up to five, as timing has it."""
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     there: queue.SimpleQueue[int] = queue.SimpleQueue()
     back: queue.SimpleQueue[int] = queue.SimpleQueue()
 
