@@ -143,7 +143,7 @@ WALK_INLINE void cpython_mark_caller(struct walk *walk, const __u8 *frame, __u32
 /* The newest entry frame is published before its executor is written, so that may be anything. */
 WALK_INLINE bool cpython_is_executor(struct walk *walk, __u64 object)
 {
-	__u64 *word = walk->cpython.text;
+	__u64 *word = &walk->cpython.word;
 
 	if (!object || walk->cpython.depth > 1)
 		return object;

@@ -20,6 +20,8 @@
 
 #define CODE_SIZE 16 /* the offset of a word that never changes: ob_size, or co_argcount */
 
+#define OBJECT_PAGE 4096
+
 #define LINES_ALWAYS 1 /* in a slot's fingerprint */
 #define LINES_CHECK_PERIOD 64
 #define MODULE_NAME 0x3e656c75646f6d3c /* "<module>" */
@@ -36,23 +38,26 @@ WALK_INLINE __u64 code_address(__u64 key)
 	return key & ((1ULL << TLBC_SHIFT) - 1);
 }
 
-/* Fills in a part's size and width, and returns the address of its bytes, or 0. */
-WALK_INLINE __u64 cpython_locate_str(struct walk *walk, struct raw_code_part *part)
+/* Fills in a part's size and width from `header`, and returns the address of its bytes, or 0. */
+WALK_INLINE __u64 cpython_parse_str(struct walk *walk, struct raw_code_part *part)
 {
 	const struct cpython_layout *layout = &walk->layout.cpython;
-	__u64 length;
-	__u32 state;
+	__u64 length = header_field(walk, __u64, layout->str_length);
+	__u32 state = header_field(walk, __u32, layout->str_state) >> (layout->str_kind_shift & 31);
 
-	if (!walk_read_span(walk, walk->cpython.header, layout->str_ascii_data, CPYTHON_HEADER_MAX,
-			    part->object))
-		return 0;
-	length = header_field(walk, __u64, layout->str_length);
-	state = header_field(walk, __u32, layout->str_state) >> (layout->str_kind_shift & 31);
 	if (length >> 24 || !(state & 8))
 		return 0;
 	part->width = state & 7;
 	part->size = length * part->width;
 	return part->object + (state & 16 ? layout->str_ascii_data : layout->str_compact_data);
+}
+
+WALK_INLINE __u64 cpython_locate_str(struct walk *walk, struct raw_code_part *part)
+{
+	return walk_read_span(walk, walk->cpython.header, walk->layout.cpython.str_ascii_data,
+			      CPYTHON_HEADER_MAX, part->object)
+		       ? cpython_parse_str(walk, part)
+		       : 0;
 }
 
 WALK_INLINE __u64 cpython_locate_bytes(struct walk *walk, struct raw_code_part *part)
@@ -67,27 +72,53 @@ WALK_INLINE __u64 cpython_locate_bytes(struct walk *walk, struct raw_code_part *
 	return part->object + layout->bytes_data;
 }
 
-/* Sums up the string at `candidate` by its end. */
+WALK_INLINE void block_clear(__u8 *block)
+{
+	typedef __u64 __attribute__((aligned(WALK_ALIGNMENT(__u64)), may_alias)) word;
+
+	for (int at = 0; at < HASH_BLOCK / 8; at++)
+		((word *)block)[at] = 0;
+}
+
+/* A block's sum does not wait for that of the one before, so the CPU works on several at once. */
+WALK_INLINE __u64 block_hash(const __u8 *block)
+{
+	__u64 hash = 0;
+
+	for (int at = 0; at < HASH_BLOCK; at += 8)
+		hash = walk_mix(hash, walk_field(__u64, block, at, HASH_BLOCK));
+	return hash;
+}
+
+/* Sums up the string at `candidate` by its end, which mostly comes in one read with its header. */
 WALK_ROUTINE(cpython_hash_text)
 {
 	struct cpython_walk *py = &walk->cpython;
 	struct raw_code_part part = { .object = py->candidate };
-	__u64 data = cpython_locate_str(walk, &part), hash = 0, size;
+	__u64 read = OBJECT_PAGE - part.object % OBJECT_PAGE, data, size, at;
 
-	if (!data)
+	if (read > SHORT_STR_MAX)
+		read = SHORT_STR_MAX;
+	if (read < walk->layout.cpython.str_ascii_data)
+		read = walk->layout.cpython.str_ascii_data;
+	if (!walk_read_span(walk, py->header, read, SHORT_STR_MAX, part.object) ||
+	    !(data = cpython_parse_str(walk, &part)))
 		return 0;
-	size = part.size < sizeof(py->text) ? part.size : sizeof(py->text);
-	__builtin_memset(py->text, 0, sizeof(py->text));
-	walk_read_span(walk, py->text, size, sizeof(py->text), data + part.size - size);
-	for (unsigned int i = 0; i < sizeof(py->text) / sizeof(py->text[0]); i++)
-		hash = walk_mix(hash, py->text[i]);
-	return hash;
+	size = part.size < HASH_BLOCK ? part.size : HASH_BLOCK;
+	at = data + part.size - size - part.object;
+	if (at + size > read) {
+		if (!walk_read_span(walk, py->header, size, HASH_BLOCK, part.object + at))
+			return 0;
+		at = 0;
+	}
+	block_clear(py->header + (__u8)(at + size));
+	return block_hash(py->header + (__u8)at);
 }
 
 /* Sums up a string by the hash that it has cached, as nearly every name has. */
 WALK_INLINE __u32 cpython_hash_str(struct walk *walk, __u64 object)
 {
-	__u64 *hash = walk->cpython.text;
+	__u64 *hash = &walk->cpython.word;
 
 	if (!walk_read_word(walk, hash, object + walk->layout.cpython.str_length + 8))
 		return 0;
@@ -103,14 +134,15 @@ WALK_ROUTINE(cpython_hash_lines)
 	};
 	__u64 data = cpython_locate_bytes(walk, &part), hash = part.size;
 	__u64 size = part.size < CODE_PART_MAX ? part.size : CODE_PART_MAX;
-	__u64 *words = (__u64 *)walk->code.data;
+	__u8 *table = walk->code.data;
 
-	bounded(size);
-	words[size / 8 % (CODE_PART_MAX / 8)] = 0;
-	if (!data || !walk_read_span(walk, words, size, CODE_PART_MAX, data))
+	if (!data || !walk_read_span(walk, table, size, CODE_PART_MAX, data))
 		return 0;
-	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX / 8 && 8 * at < size; at++) hash =
-		walk_mix(hash, words[at]);
+	block_clear(table + size % (2 * CODE_PART_MAX));
+	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX && at < size; at += HASH_BLOCK)
+	{
+		hash = walk_mix(hash, block_hash(table + at));
+	}
 	return hash;
 }
 

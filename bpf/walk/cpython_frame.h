@@ -11,7 +11,7 @@
 /* The first eight bytes of a type's name, or 0. */
 WALK_INLINE __u64 cpython_type_name(struct walk *walk, __u64 type)
 {
-	__u64 *word = walk->cpython.text;
+	__u64 *word = &walk->cpython.word;
 
 	return walk_read_word(walk, word, type + walk->layout.cpython.type_name) &&
 			       walk_read_word(walk, word, *word)

@@ -10,7 +10,7 @@
 #define BYTECODE_MAX (1 << 28)
 #define RUN_MAX 32
 #define RUNS_MAX 8
-#define OBJECT_PAGE 4096
+#define DENSE_PAGE_FRAMES 4
 
 WALK_INLINE __u64 cpython_code_key(const struct cpython_layout *layout, const __u8 *frame)
 {
@@ -140,21 +140,25 @@ WALK_ROUTINE(cpython_skip_run)
 
 /*
  * Brings the frame object that comes next into the window. Those of a chain of
- * calls are often allocated side by side, so the second in one page has the whole page read.
+ * calls are often allocated side by side, so the second in one page has the whole page read, and
+ * so has the first after a page that held several.
  */
 WALK_ROUTINE(cpython_read_object)
 {
 	struct cpython_walk *py = &walk->cpython;
 	__u64 span = walk->layout.cpython.frame_span, size = span;
-	bool whole_page = (py->frame ^ py->window) < OBJECT_PAGE &&
-			  py->frame % OBJECT_PAGE + span <= OBJECT_PAGE;
+	bool dense =
+		py->window_size > 1 && walk->sample.length - py->window_length >= DENSE_PAGE_FRAMES;
+	bool whole_page = dense || (py->frame ^ py->window) < OBJECT_PAGE;
 
 	py->window = py->frame;
+	py->window_length = walk->sample.length;
 	if (whole_page) {
 		py->window -= py->frame % OBJECT_PAGE;
-		size = OBJECT_PAGE;
+		size += py->frame % OBJECT_PAGE;
+		size = size > OBJECT_PAGE ? size : OBJECT_PAGE;
 	}
-	py->window_size = walk_read_span(walk, py->frames, size, OBJECT_PAGE, py->window)
+	py->window_size = walk_read_span(walk, py->frames, size, 2 * OBJECT_PAGE, py->window)
 				  ? size - span + 1
 				  : 0;
 	return py->window_size != 0;

@@ -10,7 +10,7 @@ WALK_INLINE __u64 slot_home(const struct walk *walk, __u64 key)
 	return ((key ^ walk->instance) * 0x9e3779b97f4a7c15 >> (64 - CODE_SLOTS_LOG)) & ~1;
 }
 
-/* Of the two slots in its home's cache line, the one that may have `key`. It takes no branch. */
+/* Of the two slots at its home, the one that may have `key`. It takes no branch. */
 WALK_INLINE __u64 slot_guess(const struct walk *walk, __u64 key)
 {
 	__u64 at = slot_home(walk, key), other = walk->slots[at].key ^ key, negated = -other;

@@ -8,6 +8,8 @@
 #include "bpf/walk/request_state.h"
 
 #define CHUNK_SIZE 16384
+#define SHORT_STR_MAX 192 /* with its header */
+#define HASH_BLOCK 64
 
 /* What is remembered of a thread from one sample to the next. */
 struct thread_memo {
@@ -62,6 +64,7 @@ struct cpython_walk {
 
 	/* The part of the data stack that is in `frames`, and the chunk to read after it. */
 	__u64 window, window_size, chunk, top;
+	__u32 window_length; /* of the sample, when a frame object was last read */
 
 	/* The code object being looked up, and the last one that was. */
 	__u64 key, last_key, last_file;
@@ -74,8 +77,8 @@ struct cpython_walk {
 	/* Copies of the target's objects. The slack lets a masked offset be read as 8 bytes. */
 	__u8 thread[CPYTHON_THREAD_MAX + 16];
 	__u8 code[CPYTHON_CODE_MAX + 8];
-	__u8 header[CPYTHON_HEADER_MAX + 16];
-	__u64 text[8];
+	__u8 header[SHORT_STR_MAX + HASH_BLOCK];
+	__u64 word;
 	__u8 frames[CHUNK_SIZE + CPYTHON_FRAME_MAX + 8];
 };
 

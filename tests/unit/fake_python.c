@@ -152,11 +152,10 @@ void fake_python_free(struct fake_python *fake)
 static uint64_t write_str(struct fake_python *fake, uint64_t object, const char *text)
 {
 	const struct cpython_layout *layout = fake->layout;
-	const uint32_t compact_ascii = 1 | 8 | 16;
 
 	fake_put(fake, object + layout->str_length, strlen(text), 8);
 	fake_put(fake, object + layout->str_length + 8, ~0ULL, 8);
-	fake_put(fake, object + layout->str_state, compact_ascii << layout->str_kind_shift, 4);
+	fake_put(fake, object + layout->str_state, FAKE_COMPACT_ASCII << layout->str_kind_shift, 4);
 	for (size_t i = 0; text[i]; i++)
 		fake_put(fake, object + layout->str_ascii_data + i, text[i], 1);
 	return object;

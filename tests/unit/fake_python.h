@@ -8,6 +8,7 @@
 #define FAKE_BASE 0x10000000
 #define FAKE_SIZE (2 << 20)
 #define FAKE_RELEASES 11
+#define FAKE_COMPACT_ASCII (1 | 8 | 16) /* the state of a str */
 
 extern const struct cpython_release fake_releases[FAKE_RELEASES];
 

@@ -165,6 +165,56 @@ EACH_RELEASE(a_lease_saves_the_proofs_of_a_term)
 	assert_int_equal(leased_frames(fake), leases ? 50 : 0);
 }
 
+EACH_RELEASE(frame_objects_side_by_side_take_one_read_for_a_page)
+{
+	uint64_t code = fake_code(fake, "again", 1), first = fake->next_free, pages;
+	struct sample sample;
+
+	for (int i = 0; i < 500; i++)
+		fake_call(fake, thread, code, false);
+	pages = (fake->next_free - first) / OBJECT_PAGE;
+	earn_leases(fake, thread);
+	assert_int_equal(fake_walk(fake, thread->id, &sample), LOSS_NONE);
+	assert_int_equal(sample.stack.depth, 500);
+	assert_in_range(fake->reads, 1, pages + 8);
+}
+
+/* Whether a routine's sum depends on the byte at `address`. */
+static bool is_summed(struct fake_python *fake, int (*sum)(struct walk *), uint64_t address)
+{
+	int before = sum(&fake->host.walk);
+
+	fake->bytes[address - FAKE_BASE] ^= 1;
+	return sum(&fake->host.walk) != before;
+}
+
+EACH_RELEASE(a_sum_covers_the_last_byte_and_nothing_after_it)
+{
+	const struct cpython_layout *layout = fake->layout;
+	struct cpython_walk *py = &fake->host.walk.cpython;
+	uint64_t page_end = roundup(fake->next_free, OBJECT_PAGE) + OBJECT_PAGE;
+
+	for (uint64_t size = 1; size < 2 * SHORT_STR_MAX; size++) {
+		uint64_t object = page_end - 16 * (size % 19);
+		uint64_t text_end = object + layout->str_ascii_data + size;
+		uint64_t table_end = object + layout->bytes_data + size;
+
+		fake_put(fake, object + layout->str_length, size, 8);
+		fake_put(fake, object + layout->str_state,
+			 FAKE_COMPACT_ASCII << layout->str_kind_shift, 4);
+		py->candidate = object;
+		assert_true(is_summed(fake, cpython_hash_text, text_end - 1));
+		assert_true(is_summed(fake, cpython_hash_text, text_end - MIN(size, HASH_BLOCK)));
+		assert_false(is_summed(fake, cpython_hash_text, text_end));
+
+		fake_put(fake, object + layout->bytes_size, size, 8);
+		memcpy(py->code + layout->code_lines, &object, sizeof(object));
+		assert_true(is_summed(fake, cpython_hash_lines, table_end - 1));
+		assert_true(is_summed(fake, cpython_hash_lines, table_end - size));
+		assert_false(is_summed(fake, cpython_hash_lines, table_end));
+	}
+}
+
 /* The first walk knows no code, and so takes a step for each frame. */
 EACH_RELEASE(runs_note_all_that_steps_do)
 {
@@ -422,6 +472,8 @@ int main(void)
 		cmocka_unit_test(a_count_of_code_objects_that_has_run_out_proves_nothing),
 		cmocka_unit_test(a_reused_address_gets_its_new_name),
 		cmocka_unit_test(a_reused_address_is_noticed_in_the_middle_of_a_known_stack),
+		cmocka_unit_test(frame_objects_side_by_side_take_one_read_for_a_page),
+		cmocka_unit_test(a_sum_covers_the_last_byte_and_nothing_after_it),
 		cmocka_unit_test(runs_note_all_that_steps_do),
 		cmocka_unit_test(young_code_gets_no_lease),
 		cmocka_unit_test(a_lease_saves_the_proofs_of_a_term),
