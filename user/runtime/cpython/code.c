@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "bpf/walk/cpython_code.h"
+#include "bpf/walk/cpython_fingerprint.h"
 #include "runtime/cpython/build.h"
 #include "runtime/cpython/lines.h"
 #include "runtime/cpython/str.h"
