@@ -87,6 +87,7 @@ WALK_ROUTINE(cpython_hash_text)
 			return 0;
 		at = 0;
 	}
+	bounded(at);
 	block_clear(py->header + (__u8)(at + size));
 	return block_hash(py->header + (__u8)at);
 }
@@ -114,6 +115,7 @@ WALK_ROUTINE(cpython_hash_lines)
 
 	if (!data || !walk_read_span(walk, table, size, CODE_PART_MAX, data))
 		return 0;
+	bounded(size);
 	block_clear(table + size % (2 * CODE_PART_MAX));
 	WALK_ROLLED for (__u64 at = 0; at < CODE_PART_MAX && at < size; at += HASH_BLOCK)
 	{
