@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import sys
 import tempfile
 import threading
@@ -141,7 +140,7 @@ def healthy():
         while True:
             for at in range(offset, len(locks) - 1):
                 with locks[at], locks[at + 1]:
-                    os.sched_yield()
+                    time.sleep(1e-5)  # so that the others queue up
 
     locks = [kind() for kind in (threading.Lock, threading.RLock) * 3]
     return [start(work, locks, number % 3) for number in range(8)]
